@@ -1,0 +1,1 @@
+//! Timely operators and their kernels.
