@@ -1,1 +1,4 @@
 //! Timely operators and their kernels.
+
+pub mod random;
+pub mod simd;

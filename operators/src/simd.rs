@@ -1,0 +1,119 @@
+//! The instruction set that kernels run on, chosen at run time.
+//!
+//! A kernel is written once, as a [`pulp::WithSimd`] whose methods are all `#[inline(always)]`,
+//! and run with [`Level::dispatch`]. Tests run it at each of [`Level::supported`].
+
+use std::fmt;
+use std::sync::OnceLock;
+
+use pulp::{Simd, WithSimd};
+
+/// The environment variable that caps the instruction set: `portable`, `avx2` or `avx512`.
+pub const CAP_VARIABLE: &str = "GEMSBOK_SIMD";
+
+/// An instruction set, narrowest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    /// Plain Rust on 128-bit groups, which the compiler vectorises for any processor.
+    Portable,
+    /// AVX2 with fused multiply-add.
+    Avx2,
+    /// AVX-512 (F, BW, CD, DQ and VL).
+    Avx512,
+}
+
+impl Level {
+    const ALL: [Level; 3] = [Level::Portable, Level::Avx2, Level::Avx512];
+
+    /// The widest level that this processor has and that [`CAP_VARIABLE`] allows.
+    pub fn current() -> Level {
+        static CURRENT: OnceLock<Level> = OnceLock::new();
+        *CURRENT.get_or_init(|| Level::widest_up_to(std::env::var(CAP_VARIABLE).ok().as_deref()))
+    }
+
+    /// Every level that this processor has, narrowest first.
+    pub fn supported() -> impl Iterator<Item = Level> {
+        Level::ALL.into_iter().filter(|level| level.is_supported())
+    }
+
+    /// Runs `kernel` compiled for this level, or portably if the processor lacks it.
+    pub fn dispatch<K: WithSimd>(self, kernel: K) -> K::Output {
+        #[cfg(target_arch = "x86_64")]
+        match (self, pulp::x86::V4::try_new(), pulp::x86::V3::try_new()) {
+            (Level::Avx512, Some(simd), _) => return Simd::vectorize(simd, kernel),
+            (Level::Avx2, _, Some(simd)) => return Simd::vectorize(simd, kernel),
+            _ => {}
+        }
+        Simd::vectorize(pulp::Scalar128b, kernel)
+    }
+
+    /// The level's spelling in [`CAP_VARIABLE`] and in logs.
+    pub fn name(self) -> &'static str {
+        match self {
+            Level::Portable => "portable",
+            Level::Avx2 => "avx2",
+            Level::Avx512 => "avx512",
+        }
+    }
+
+    fn is_supported(self) -> bool {
+        match self {
+            Level::Portable => true,
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 => pulp::x86::V3::is_available(),
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512 => pulp::x86::V4::is_available(),
+            #[cfg(not(target_arch = "x86_64"))]
+            _ => false,
+        }
+    }
+
+    fn widest_up_to(cap: Option<&str>) -> Level {
+        let named = |cap: &str| {
+            let level = Level::ALL.into_iter().find(|level| level.name().eq_ignore_ascii_case(cap));
+            if level.is_none() {
+                tracing::warn!("{CAP_VARIABLE}={cap} is ignored; use portable, avx2 or avx512");
+            }
+            level
+        };
+        let cap = cap.and_then(named).unwrap_or(Level::Avx512);
+        Level::supported().filter(|&level| level <= cap).max().unwrap_or(Level::Portable)
+    }
+}
+
+impl fmt::Display for Level {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.name())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Lanes;
+
+    impl WithSimd for Lanes {
+        type Output = usize;
+
+        fn with_simd<S: Simd>(self, _: S) -> usize {
+            S::F32_LANES
+        }
+    }
+
+    #[test]
+    fn each_level_runs_at_its_own_width() {
+        for (level, lanes) in Level::supported().zip([4, 8, 16]) {
+            assert_eq!(level.dispatch(Lanes), lanes, "{level}");
+        }
+    }
+
+    #[test]
+    fn a_cap_narrows_the_level_and_an_unknown_one_does_not() {
+        let widest = Level::supported().max();
+        assert_eq!(Level::widest_up_to(Some("Portable")), Level::Portable);
+        assert!(Level::widest_up_to(Some("avx2")) <= Level::Avx2);
+        assert_eq!(Some(Level::widest_up_to(Some("mmx"))), widest);
+        assert_eq!(Some(Level::widest_up_to(None)), widest);
+    }
+}
