@@ -1,4 +1,6 @@
 //! Timely operators and their kernels.
 
+pub mod broadcast;
 pub mod random;
 pub mod simd;
+pub mod team;

@@ -1,0 +1,27 @@
+//! Why a team could not form, or could not go on.
+
+use std::io;
+
+/// The exit code of a process that has lost a peer.
+pub const PEER_LOST_EXIT_CODE: i32 = 5;
+
+/// Why a team could not form, or could not go on.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message documents its variant")]
+pub enum ClusterError {
+    #[error("a process needs at least one worker; give -w 1 or more")]
+    NoWorkers,
+    #[error("there is no process {process} among {processes}; -p counts from 0 and stays below -n")]
+    NoSuchProcess { process: usize, processes: usize },
+    #[error("cannot start a thread: {0}; lower -w or raise the limit on threads")]
+    Thread(#[source] io::Error),
+}
+
+impl ClusterError {
+    /// Whether a setting is wrong or differs between processes, so that trying again cannot help.
+    /// Otherwise a peer is absent or lost, or the system refused a resource.
+    pub fn is_misconfiguration(&self) -> bool {
+        matches!(self, Self::NoWorkers | Self::NoSuchProcess { .. })
+    }
+}
