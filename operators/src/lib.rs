@@ -4,3 +4,4 @@ pub mod broadcast;
 pub mod random;
 pub mod simd;
 pub mod team;
+pub mod topn;
