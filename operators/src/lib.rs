@@ -1,5 +1,6 @@
 //! Timely operators and their kernels.
 
+pub mod als;
 pub mod broadcast;
 pub mod random;
 pub mod simd;

@@ -1,0 +1,40 @@
+//! Matrix factorisation by alternating least squares.
+//!
+//! [`train`] is the dataflow that fits both sides of a sparse matrix, of which each worker holds
+//! some [`Rows`]. [`Solver`] and [`FoldIn`] fit a single row against a finished side.
+//!
+//! ```
+//! use std::sync::Arc;
+//! use operators::als::{self, Feedback, Objective, Rows, Training};
+//! use operators::team::{self, TeamConfig};
+//!
+//! let estimates = team::execute(TeamConfig::threads(2), |team| {
+//!     // Each worker holds one user. The second rates both items twice as high as the first.
+//!     let user = team.index() as u32;
+//!     let mut by_user = Rows::starting_at(user, 2);
+//!     by_user.push(user, 0, 1.0 + user as f32);
+//!     by_user.push(user, 1, 2.0 + 2.0 * user as f32);
+//!     let by_item = by_user.transpose(team, 2);
+//!     let objective = Objective { feedback: Feedback::Explicit, lambda: 1e-4 };
+//!     let training = Training { objective, features: 1, iterations: 5, seed: 7 };
+//!     let fit = als::train(team, training, Arc::new(by_user), Arc::new(by_item), |_, _| {});
+//!     let model = team.wait(fit);
+//!     als::dot(model.users.vector(1), model.items.vector(1))
+//! })?;
+//! assert!((estimates[0] - 4.0).abs() < 0.01);
+//! # Ok::<(), team::ClusterError>(())
+//! ```
+
+mod conjugate;
+#[cfg(test)]
+mod kernel_tests;
+mod objective;
+mod solve;
+mod sparse;
+mod symmetric;
+mod train;
+
+pub use self::objective::{Feedback, Objective};
+pub use self::solve::{Change, FoldIn, Solver, dot, gram};
+pub use self::sparse::{Row, Rows, balance};
+pub use self::train::{Factorisation, Factors, Training, train};

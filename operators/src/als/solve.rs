@@ -1,0 +1,168 @@
+//! Direct solves of a single user or item, for the speed layer and for queries.
+
+use super::objective::{Feedback, Objective, Term};
+use super::symmetric::{Factorised, Symmetric};
+use crate::simd::Level;
+
+/// `Σ v vᵀ` over `vectors`, row by row. Entries of a vector past `features` are ignored.
+pub fn gram<'a>(features: usize, vectors: impl Iterator<Item = &'a [f32]>) -> Vec<f64> {
+    let mut sum = Symmetric::zero(Level::current(), features);
+    sum.add_outer(vectors.map(|vector| (vector, 1.0)));
+    sum.to_full()
+}
+
+/// The dot product of two vectors of one length, summed in `f64`.
+pub fn dot(a: &[f32], b: &[f32]) -> f64 {
+    // Several running sums, because one would wait for each addition in turn.
+    let mut sums = [0.0; 8];
+    let mut add = |a: &[f32], b: &[f32]| {
+        for ((sum, &a), &b) in sums.iter_mut().zip(a).zip(b) {
+            *sum += f64::from(a) * f64::from(b);
+        }
+    };
+    let ((a_groups, a_rest), (b_groups, b_rest)) = (a.as_chunks::<8>(), b.as_chunks::<8>());
+    a_groups.iter().zip(b_groups).for_each(|(a, b)| add(a, b));
+    add(a_rest, b_rest);
+    sums.iter().sum()
+}
+
+/// A pair whose strength changed, as seen from one of its ends.
+#[derive(Clone, Copy, Debug)]
+pub struct Change<'a> {
+    /// The vector of the other end.
+    pub other: &'a [f32],
+    /// The strength that the row was solved with, if the pair existed.
+    pub before: Option<f32>,
+    /// The strength now, unless the pair was deleted.
+    pub after: Option<f32>,
+}
+
+/// Solves rows of one side against fixed vectors of the other side.
+///
+/// Results are always finite, and scale with the vectors: no fixed threshold calls them singular.
+#[derive(Clone, Debug)]
+pub struct Solver {
+    objective: Objective,
+    features: usize,
+    /// What all rows' equations start from.
+    common: Symmetric,
+}
+
+impl Solver {
+    /// A solver against the side whose [`gram`] matrix is given.
+    pub fn new(objective: Objective, features: usize, gram: &[f64]) -> Self {
+        Solver::at_level(Level::current(), objective, features, gram)
+    }
+
+    pub(super) fn at_level(
+        level: Level,
+        objective: Objective,
+        features: usize,
+        gram: &[f64],
+    ) -> Self {
+        let common = match objective.feedback {
+            Feedback::Implicit { .. } => Symmetric::from_full(level, features, gram),
+            Feedback::Explicit => Symmetric::zero(level, features),
+        };
+        Solver { objective, features, common }
+    }
+
+    /// The vector that minimises the objective over `pairs`: (the other end's vector, strength).
+    ///
+    /// It costs `pairs * features² / 2 + features³ / 6` multiplications.
+    pub fn solve<'a>(&self, pairs: impl IntoIterator<Item = (&'a [f32], f32)>) -> Vec<f32> {
+        let mut right = vec![0.0; self.features];
+        let pairs = pairs.into_iter().inspect(|&(other, strength)| {
+            add_scaled(&mut right, f64::from(self.objective.term(strength).target), other);
+        });
+        let matrix = self.curvature(pairs.map(|(other, strength)| (other, strength, 1.0)));
+        narrow(matrix.solve(right))
+    }
+
+    /// Moves `solved`, a row's vector before `changes`, to its vector after them.
+    ///
+    /// This is a Newton step. `sample` is drawn from the row's pairs as they are now, each with the
+    /// number of pairs that it stands for: (vector, strength, count). Given all of them, the result
+    /// is exact. Given a few hundred it is close, and a row of any length costs the same.
+    pub fn adjust<'a>(
+        &self,
+        solved: &[f32],
+        changes: impl IntoIterator<Item = Change<'a>>,
+        sample: impl IntoIterator<Item = (&'a [f32], f32, f32)>,
+    ) -> Vec<f32> {
+        let term =
+            |strength: Option<f32>| strength.map_or(Term::default(), |s| self.objective.term(s));
+        let mut residual = vec![0.0; self.features];
+        let mut ridge = 0.0;
+        for Change { other, before, after } in changes {
+            let (before, after) = (term(before), term(after));
+            let pull = f64::from(after.weight - before.weight) * dot(other, solved);
+            add_scaled(&mut residual, f64::from(after.target - before.target) - pull, other);
+            ridge += f64::from(after.ridge - before.ridge);
+        }
+        add_scaled(&mut residual, -ridge, solved);
+        let mut moved = self.curvature(sample.into_iter()).solve(residual);
+        add_scaled(&mut moved, 1.0, solved);
+        narrow(moved)
+    }
+
+    fn curvature<'a>(&self, pairs: impl Iterator<Item = (&'a [f32], f32, f32)>) -> Factorised {
+        let mut matrix = self.common.clone();
+        let mut ridge = 0.0;
+        matrix.add_outer(pairs.map(|(other, strength, count)| {
+            let term = self.objective.term(strength);
+            ridge += f64::from(term.ridge * count);
+            (other, term.weight * count)
+        }));
+        matrix.add_to_diagonal(ridge);
+        matrix.factorise()
+    }
+}
+
+/// Oryx's fold-in, which moves a vector by one event and needs none of its history.
+#[derive(Clone, Debug)]
+pub struct FoldIn {
+    implicit: bool,
+    gram: Factorised,
+}
+
+impl FoldIn {
+    /// A fold-in against the side whose [`gram`] matrix is given.
+    pub fn new(implicit: bool, features: usize, gram: &[f64]) -> Self {
+        FoldIn {
+            implicit,
+            gram: Symmetric::from_full(Level::current(), features, gram).factorise(),
+        }
+    }
+
+    /// `current` after an event of `strength` with `other`, or `None` if the event asks for no move.
+    pub fn step(&self, current: Option<&[f32]>, other: &[f32], strength: f32) -> Option<Vec<f32>> {
+        let estimate = current.map(|current| dot(current, other));
+        let (from, strength) = (estimate.unwrap_or(0.5), f64::from(strength));
+        let share = strength.abs() / (1.0 + strength.abs());
+        let target = if !self.implicit {
+            strength
+        } else if strength > 0.0 && from < 1.0 {
+            from + share * (1.0 - from.max(0.0))
+        } else if strength < 0.0 && from > 0.0 {
+            from - share * from.min(1.0)
+        } else {
+            return None;
+        };
+        let gap = target - estimate.unwrap_or(0.0);
+        let mut moved =
+            self.gram.solve(other.iter().map(|&value| gap * f64::from(value)).collect());
+        add_scaled(&mut moved, 1.0, current.unwrap_or_default());
+        Some(narrow(moved))
+    }
+}
+
+fn add_scaled(sum: &mut [f64], factor: f64, vector: &[f32]) {
+    sum.iter_mut().zip(vector).for_each(|(sum, &value)| *sum += factor * f64::from(value));
+}
+
+/// Rounds to `f32`. A vector that does not fit says nothing useful, and becomes zero.
+fn narrow(values: Vec<f64>) -> Vec<f32> {
+    let fits = values.iter().all(|&value| (value as f32).is_finite());
+    values.iter().map(|&value| if fits { value as f32 } else { 0.0 }).collect()
+}

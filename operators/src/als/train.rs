@@ -1,0 +1,249 @@
+//! The training loop.
+
+use std::cell::RefCell;
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::conjugate::{Effort, Improve, padded_gram, stride};
+use super::{Objective, Rows, gram};
+use crate::random::Random;
+use crate::simd::Level;
+use crate::team::{self, AllGather, Collectives, Dense, Pending, Team};
+
+/// Most rows stop after two to four steps; the cap is for those with very unequal confidences.
+const EFFORT: Effort = Effort { steps: 8, tolerance: 0.03 };
+
+/// The settings of one fit.
+#[derive(Clone, Copy, Debug)]
+pub struct Training {
+    /// What to minimise.
+    pub objective: Objective,
+    /// The length of each vector; at least 1.
+    pub features: usize,
+    /// How often all items and then all users are solved; at least 1.
+    pub iterations: usize,
+    /// Decides the users' first vectors.
+    pub seed: u64,
+}
+
+/// The vectors of all users, or of all items. Clones share them.
+#[derive(Clone, Debug)]
+pub struct Factors {
+    features: usize,
+    padded: Dense<f32>,
+    gram: Vec<f64>,
+}
+
+impl Factors {
+    /// The vector of row `number`. It is zero if the row has no pair to learn from.
+    pub fn vector(&self, number: u32) -> &[f32] {
+        &self.padded[number as usize * stride(self.features)..][..self.features]
+    }
+
+    /// All vectors, in order.
+    pub fn vectors(&self) -> impl ExactSizeIterator<Item = &[f32]> + Clone {
+        self.padded.chunks_exact(stride(self.features)).map(|vector| &vector[..self.features])
+    }
+
+    /// The vectors' [`gram`] matrix.
+    pub fn gram(&self) -> &[f64] {
+        &self.gram
+    }
+}
+
+/// A fitted model, whole on every worker and held once in each process.
+#[derive(Clone, Debug)]
+pub struct Factorisation {
+    /// The users' vectors.
+    pub users: Factors,
+    /// The items' vectors.
+    pub items: Factors,
+}
+
+/// Launches the dataflow that factorises a matrix, of which this worker holds the rows `by_user`
+/// and the [transposed](Rows::transpose) rows `by_item`.
+///
+/// A round of the loop all-gathers one side's vectors, all-reduces their Gram matrix, and solves
+/// this worker's rows of the other side. `progress` hears the rounds done and the rounds in all.
+/// The same matrix, seed, workers and instruction set give the same bits.
+pub fn train(
+    team: &mut Team,
+    training: Training,
+    by_user: Arc<Rows>,
+    by_item: Arc<Rows>,
+    mut progress: impl FnMut(usize, usize) + 'static,
+) -> Pending<Factorisation> {
+    let first = first_vectors(training, &by_user);
+    let share = Share { training, rows: [by_user, by_item], gathered: None, previous: None };
+    let share = Rc::new(RefCell::new(share));
+    team.launch("Als", |scope| {
+        team::repeat(scope, first, |solved| {
+            let summing = Rc::clone(&share);
+            solved
+                .all_gather()
+                .kernel("Gram", move |&round, all| {
+                    summing.borrow_mut().receive(round as usize, all)
+                })
+                .all_reduce(|sum, part| {
+                    sum.iter_mut().zip(part).for_each(|(sum, part)| *sum += part)
+                })
+                .kernel("Solve", move |&round, gram| {
+                    progress(round as usize, 2 * training.iterations);
+                    share.borrow_mut().solve(round as usize, gram)
+                })
+        })
+    })
+}
+
+/// One worker's part of a fit. Even rounds gather users and solve items; odd ones do the reverse.
+struct Share {
+    training: Training,
+    /// By user, then by item.
+    rows: [Arc<Rows>; 2],
+    /// The side that this round holds fixed.
+    gathered: Option<Dense<f32>>,
+    /// The side that this round solves, as it was.
+    previous: Option<Factors>,
+}
+
+impl Share {
+    /// Keeps a round's fixed side, and returns this worker's part of its Gram matrix.
+    fn receive(&mut self, round: usize, all: Dense<f32>) -> Vec<f64> {
+        let Training { features, objective, iterations, .. } = self.training;
+        let own = &all[span(&self.rows[round % 2], features)];
+        // Explicit feedback does without, but the finished model has both matrices.
+        let needed = objective.is_implicit() || round + 1 >= 2 * iterations;
+        let part = if needed { gram(features, own.chunks_exact(stride(features))) } else { vec![] };
+        self.gathered = Some(all);
+        part
+    }
+
+    fn solve(&mut self, round: usize, gram: Vec<f64>) -> ControlFlow<Factorisation, Vec<f32>> {
+        let Training { features, objective, iterations, .. } = self.training;
+        let padded = self.gathered.take().expect("a round gathers before it solves");
+        let fixed = Factors { features, padded, gram };
+        let rows = &self.rows[(round + 1) % 2];
+        let mut vectors = match self.previous.take() {
+            Some(items) if round >= 2 * iterations => {
+                return Break(Factorisation { users: fixed, items });
+            }
+            Some(previous) => previous.padded[span(rows, features)].to_vec(),
+            None => vec![0.0; span(rows, features).len()],
+        };
+        let gram =
+            if objective.is_implicit() { padded_gram(features, &fixed.gram) } else { vec![] };
+        Level::current().dispatch(Improve {
+            objective,
+            features,
+            effort: EFFORT,
+            others: &fixed.padded,
+            gram: &gram,
+            rows: rows.iter(),
+            vectors: &mut vectors,
+        });
+        self.previous = Some(fixed);
+        Continue(vectors)
+    }
+}
+
+/// Where the vectors of `rows` lie among those of their side.
+fn span(rows: &Rows, features: usize) -> Range<usize> {
+    let Range { start, end } = rows.numbers();
+    start as usize * stride(features)..end as usize * stride(features)
+}
+
+/// A random unit vector for each user with a pair, which depends only on the seed and the user.
+fn first_vectors(Training { features, seed, .. }: Training, by_user: &Rows) -> Vec<f32> {
+    let mut vectors = vec![0.0; span(by_user, features).len()];
+    let users = by_user.numbers().zip(vectors.chunks_exact_mut(stride(features)));
+    for (user, vector) in users.filter(|&(user, _)| !by_user.row(user).columns.is_empty()) {
+        let mut random = Random::new(seed).at(u64::from(user));
+        vector[..features].fill_with(|| (random.unit() - 0.5) as f32);
+        let length = super::dot(vector, vector).sqrt().max(f64::MIN_POSITIVE);
+        vector.iter_mut().for_each(|value| *value = (f64::from(*value) / length) as f32);
+    }
+    vectors
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::als::{Feedback, Solver, balance};
+    use crate::team::TeamConfig;
+
+    type Matrix = Vec<Vec<(u32, f32)>>;
+
+    fn fit(matrix: &Matrix, items: usize, training: Training, workers: usize) -> Factorisation {
+        let models = team::execute(TeamConfig::threads(workers), |team| {
+            let lengths: Vec<u64> = matrix.iter().map(|row| row.len() as u64).collect();
+            let users = balance(&lengths, workers)[team.index()].clone();
+            let mut by_user = Rows::starting_at(users.start, 0);
+            for user in users.clone() {
+                matrix[user as usize].iter().for_each(|&(item, r)| by_user.push(user, item, r));
+            }
+            by_user.extend_to(users.end);
+            let by_item = by_user.transpose(team, items);
+            let fit = train(team, training, Arc::new(by_user), Arc::new(by_item), |_, _| {});
+            team.wait(fit)
+        });
+        models.unwrap().remove(0)
+    }
+
+    fn random_matrix() -> Matrix {
+        let mut random = Random::new(5);
+        let mut row = |_| {
+            let pairs = (0..20).map(|item| (item, random.below(12) as f32 - 6.0));
+            pairs.filter(|&(_, strength)| strength > 0.0 || strength == -1.0).collect()
+        };
+        (0..30).map(&mut row).chain([vec![]]).collect()
+    }
+
+    fn training(feedback: Feedback, features: usize) -> Training {
+        Training {
+            objective: Objective { feedback, lambda: 0.1 },
+            features,
+            iterations: 12,
+            seed: 1,
+        }
+    }
+
+    fn largest_gap(a: &[f32], b: &[f32]) -> f32 {
+        a.iter().zip(b).map(|(a, b)| (a - b).abs()).fold(0.0, f32::max)
+    }
+
+    #[test]
+    fn users_end_close_to_their_exact_solve() {
+        let matrix = random_matrix();
+        for feedback in [Feedback::Implicit { alpha: 1.0 }, Feedback::Explicit] {
+            let training = training(feedback, 3);
+            let Factorisation { users, items } = fit(&matrix, 20, training, 2);
+            let solver = Solver::new(training.objective, 3, items.gram());
+            for (row, vector) in matrix.iter().zip(users.vectors()) {
+                let exact = solver.solve(row.iter().map(|&(item, r)| (items.vector(item), r)));
+                assert!(largest_gap(&exact, vector) < 0.01, "{exact:?} is not {vector:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn runs_repeat_exactly_and_worker_counts_agree() {
+        let (matrix, training) = (random_matrix(), training(Feedback::Implicit { alpha: 1.0 }, 2));
+        let [one, three, again] = [1, 3, 3].map(|workers| fit(&matrix, 20, training, workers));
+        assert_eq!(three.users.padded[..], again.users.padded[..]);
+        assert!(largest_gap(&one.users.padded, &three.users.padded) < 0.01);
+    }
+
+    #[test]
+    fn more_features_than_users_or_huge_strengths_give_finite_vectors() {
+        for (lambda, strength) in [(0.0, 1.0), (0.001, 1.0), (0.001, f32::MAX)] {
+            let matrix: Matrix = (0..10).map(|user| vec![(user, strength)]).collect();
+            let objective = Objective { feedback: Feedback::Implicit { alpha: 1.0 }, lambda };
+            let training = Training { objective, features: 15, iterations: 6, seed: 1 };
+            let Factorisation { users, items } = fit(&matrix, 10, training, 2);
+            assert!(users.padded.iter().chain(&items.padded[..]).all(|value| value.is_finite()));
+            assert!(crate::als::dot(users.vector(3), items.vector(3)) > 0.5);
+        }
+    }
+}
