@@ -87,6 +87,21 @@ impl fmt::Display for Level {
     }
 }
 
+/// Asks for `values` ahead of their use, where the processor cannot guess what comes next.
+#[inline(always)]
+#[allow(unsafe_code)]
+pub(crate) fn prefetch<T>(values: &[T]) {
+    const CACHE_LINE: usize = 64;
+    for _offset in (0..size_of_val(values)).step_by(CACHE_LINE) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch is only a hint, and SSE is part of every x86-64 processor.
+        unsafe {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            _mm_prefetch::<_MM_HINT_T0>(values.as_ptr().cast::<i8>().wrapping_add(_offset));
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,0 +1,147 @@
+//! One worker's share of Lloyd's rounds, skipping the points that cannot have changed cluster.
+//!
+//! Each point keeps Hamerly's two bounds: at most how far its centre is, and at least how far all
+//! others are. When centres move, the triangle inequality loosens both, and only the points whose
+//! bounds then meet are searched again.
+
+use super::rows::add_offset;
+use super::search::{Nearest, Search};
+use super::{Rows, Space};
+
+/// Points are sifted and searched in blocks of this many, whose bounds stay in the cache.
+const BLOCK: usize = 2048;
+/// The share by which distances are widened, far above their rounding error.
+const SLACK: f64 = 1e-9;
+const UNASSIGNED: Nearest = Nearest { centre: u32::MAX, upper: f64::INFINITY, lower: 0.0 };
+
+/// Which centre each of a worker's points belongs to, and what the members add up to.
+pub(super) struct Assignment {
+    nearest: Vec<Nearest>,
+    centres: Option<Rows>,
+    /// For each cluster, the sum of its members' offsets from the columns' means.
+    pub sums: Rows,
+    pub sizes: Vec<u64>,
+}
+
+/// What the centres' last move means for the points of one cluster.
+#[derive(Clone, Copy)]
+struct Shift {
+    own: f64,
+    /// The longest move of another centre.
+    others: f64,
+    /// The nearest other centre is at least this far from this one.
+    gap: f64,
+}
+
+impl Assignment {
+    pub(super) fn new(points: &Rows, k: usize) -> Self {
+        Assignment {
+            nearest: vec![UNASSIGNED; points.len()],
+            centres: None,
+            sums: Rows::zeros(points.width(), k),
+            sizes: vec![0; k],
+        }
+    }
+
+    /// Gives each point to the nearest of `centres`, and returns how many changed cluster.
+    pub(super) fn update(&mut self, space: &Space, points: &Rows, centres: &Rows) -> u64 {
+        let search = Search::new(space, centres);
+        let shifts =
+            self.centres.replace(centres.clone()).map(|old| shifts(space, &search, &old, centres));
+        let mut unsure = Vec::with_capacity(BLOCK);
+        let mut moved = 0;
+        for start in (0..points.len()).step_by(BLOCK) {
+            let block = start..points.len().min(start + BLOCK);
+            unsure.clear();
+            match &shifts {
+                Some(shifts) => {
+                    unsure.extend(block.filter(|&row| !loosen(&mut self.nearest[row], shifts)))
+                }
+                None => unsure.extend(block),
+            }
+            search.some(points, &unsure, |row, nearest| {
+                let was = std::mem::replace(&mut self.nearest[row], nearest).centre;
+                if was != nearest.centre {
+                    self.transfer(space, points.row(row), was, nearest.centre);
+                    moved += 1;
+                }
+            });
+        }
+        moved
+    }
+
+    /// The cluster of each point.
+    pub(super) fn clusters(&self) -> impl Iterator<Item = usize> {
+        self.nearest.iter().map(|nearest| nearest.centre as usize)
+    }
+
+    #[inline(always)]
+    fn transfer(&mut self, space: &Space, point: &[f64], from: u32, to: u32) {
+        let (from, to) = (from as usize, to as usize);
+        if let Some(size) = self.sizes.get_mut(from) {
+            *size -= 1;
+            add_offset(self.sums.row_mut(from), -1.0, point, space.means());
+            if *size == 0 {
+                // What is left is rounding error, which the next member should not inherit.
+                self.sums.row_mut(from).fill(0.0);
+            }
+        }
+        self.sizes[to] += 1;
+        add_offset(self.sums.row_mut(to), 1.0, point, space.means());
+    }
+}
+
+fn shifts(space: &Space, search: &Search, old: &Rows, new: &Rows) -> Vec<Shift> {
+    let distance = |(old, new)| space.metric().squared(old, new).sqrt() * (1.0 + SLACK);
+    let moves: Vec<f64> = old.iter().zip(new.iter()).map(distance).collect();
+    let mut longest_first = moves.clone();
+    longest_first.sort_by(|a, b| b.total_cmp(a));
+    let (longest, next) = (longest_first[0], longest_first.get(1).copied().unwrap_or(0.0));
+    let mut shifts = Vec::with_capacity(moves.len());
+    // A centre is nearest to itself, so its lower bound is the gap to its neighbour.
+    search.all(new, |centre, nearest| {
+        let own = moves[centre];
+        let others = if own == longest { next } else { longest };
+        shifts.push(Shift { own, others, gap: nearest.lower * (1.0 - SLACK) });
+    });
+    shifts
+}
+
+/// Loosens a point's bounds, and tells whether they still prove its centre the nearest.
+#[inline(always)]
+fn loosen(nearest: &mut Nearest, shifts: &[Shift]) -> bool {
+    let shift = shifts[nearest.centre as usize];
+    nearest.upper = nearest.upper * (1.0 + SLACK) + shift.own;
+    nearest.lower = (nearest.lower * (1.0 - SLACK) - shift.others).max(shift.gap - nearest.upper);
+    nearest.upper < nearest.lower
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kmeans::space::Moments;
+    use crate::random::Random;
+
+    #[test]
+    fn bounds_never_change_an_assignment() {
+        for seed in 0..12 {
+            let mut random = Random::new(seed);
+            let (width, k) = (1 + random.below(5), 1 + random.below(9));
+            let points =
+                Rows::new(width, (0..width * 200).map(|_| random.below(9) as f64).collect());
+            let space = Space::new(&Moments::of(&points), seed % 2 == 0);
+            let mut centres = Rows::collect(width, points.iter().take(k));
+            let mut assignment = Assignment::new(&points, k);
+            for round in 0..10 {
+                assignment.update(&space, &points, &centres);
+                let plain =
+                    points.iter().map(|point| space.metric().nearest(point, centres.iter()).0);
+                assert!(assignment.clusters().eq(plain), "seed {seed}, round {round}");
+                assert_eq!(assignment.sizes.iter().sum::<u64>(), 200);
+                let step = [0.25, 0.25, 3.0][round % 3];
+                let centre = centres.row_mut(random.below(k));
+                centre.iter_mut().for_each(|value| *value += step * (random.below(3) as f64 - 1.0));
+            }
+        }
+    }
+}

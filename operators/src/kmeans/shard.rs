@@ -1,0 +1,151 @@
+//! What a worker does with its points in each step of a fit.
+
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+use super::bounds::Assignment;
+use super::pool::Pool;
+use super::rows::{add_each, add_offset};
+use super::search::Search;
+use super::{Points, Rows};
+use crate::random::Random;
+
+/// One step of a fit, broadcast to all workers.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) enum Step {
+    /// Take in the `added` candidates for seeds, and draw `count` more, each point in proportion to
+    /// its squared distance from the candidates (uniformly, while there are none).
+    Draw { added: Rows, count: usize, round: u64 },
+    /// Assign the points to `centres` and sum each cluster. The sums are offsets from the columns'
+    /// means, kept up to date by the points that moved.
+    Assign { centres: Rows },
+    /// Offer the `count` points that lie farthest from their centre among `centres`.
+    Outliers { centres: Rows, count: usize },
+    /// Assign the points to `centres` and sum each cluster afresh, as offsets from its own centre,
+    /// so that the result holds no rounding error of earlier rounds.
+    Settle { centres: Rows },
+}
+
+/// What the workers found in a step. Reports add up.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Report {
+    /// How many points are nearest to each centre or candidate.
+    pub sizes: Vec<u64>,
+    /// The sum of each cluster, row after row.
+    pub sums: Vec<f64>,
+    /// How many points changed cluster.
+    pub moved: u64,
+    /// The points that were drawn or offered.
+    pub pool: Pool,
+}
+
+impl Report {
+    pub(super) fn merge(&mut self, other: Report) {
+        add_each(&mut self.sizes, &other.sizes);
+        add_each(&mut self.sums, &other.sums);
+        self.moved += other.moved;
+        self.pool.merge(&other.pool);
+    }
+}
+
+/// One worker's points, and what it remembers about them between steps.
+pub(super) struct Shard {
+    points: Rc<Points>,
+    random: Random,
+    candidates: usize,
+    /// While seeding: each point's nearest candidate and its squared distance.
+    closest: Vec<(usize, f64)>,
+    assignment: Option<Assignment>,
+}
+
+impl Shard {
+    pub(super) fn new(points: Rc<Points>, random: Random) -> Self {
+        Shard { points, random, candidates: 0, closest: Vec::new(), assignment: None }
+    }
+
+    pub(super) fn take(&mut self, step: &Step) -> Report {
+        match step {
+            Step::Draw { added, count, round } => {
+                let sizes = self.add_candidates(added);
+                Report {
+                    sizes,
+                    pool: self.draw(*count, self.random.at(*round)),
+                    ..Report::default()
+                }
+            }
+            Step::Assign { centres } => self.assign(centres),
+            Step::Outliers { centres, count } => {
+                Report { pool: self.outliers(centres, *count), ..Report::default() }
+            }
+            Step::Settle { centres } => {
+                let report = self.assign(centres);
+                let mut sums = Rows::zeros(centres.width(), centres.len());
+                for (point, cluster) in self.members() {
+                    add_offset(sums.row_mut(cluster), 1.0, point, centres.row(cluster));
+                }
+                Report { sums: sums.values().to_vec(), ..report }
+            }
+        }
+    }
+
+    /// Returns how many points are now nearest to each candidate.
+    fn add_candidates(&mut self, added: &Rows) -> Vec<u64> {
+        let Points { rows, space, .. } = &*self.points;
+        if !added.is_empty() {
+            self.closest.resize(rows.len(), (0, f64::INFINITY));
+            Search::new(space, added).all(rows, |row, nearest| {
+                let centre = nearest.centre as usize;
+                let squared = space.metric().squared(rows.row(row), added.row(centre));
+                if squared < self.closest[row].1 {
+                    self.closest[row] = (self.candidates + centre, squared);
+                }
+            });
+            self.candidates += added.len();
+        }
+        let mut sizes = vec![0; self.candidates];
+        self.closest.iter().for_each(|&(candidate, _)| sizes[candidate] += 1);
+        sizes
+    }
+
+    /// Weighted sampling without replacement: the lowest exponential draws over weights win
+    /// (Efraimidis and Spirakis), which needs no total weight and so no second pass.
+    fn draw(&self, count: usize, random: Random) -> Pool {
+        let mut pool = Pool::new(count);
+        for (row, (point, &id)) in self.points.rows.iter().zip(&self.points.ids).enumerate() {
+            let weight = self.closest.get(row).map_or(1.0, |&(_, squared)| squared);
+            let unit = random.at(id).unit();
+            // The exponential draw is at least `unit`, which spares nearly every logarithm.
+            if unit / weight < pool.threshold() {
+                pool.offer(-(-unit).ln_1p() / weight, point);
+            }
+        }
+        pool
+    }
+
+    fn assign(&mut self, centres: &Rows) -> Report {
+        let Points { rows, space, .. } = &*self.points;
+        self.closest = Vec::new();
+        let assignment =
+            self.assignment.get_or_insert_with(|| Assignment::new(rows, centres.len()));
+        let moved = assignment.update(space, rows, centres);
+        let (sizes, sums) = (assignment.sizes.clone(), assignment.sums.values().to_vec());
+        Report { sizes, sums, moved, pool: Pool::default() }
+    }
+
+    fn outliers(&self, centres: &Rows, count: usize) -> Pool {
+        let mut pool = Pool::new(count);
+        for (point, cluster) in self.members() {
+            let squared = self.points.space.metric().squared(point, centres.row(cluster));
+            if squared > 0.0 {
+                pool.offer(-squared, point);
+            }
+        }
+        pool
+    }
+
+    /// Each point with the cluster that it was last assigned to.
+    fn members(&self) -> impl Iterator<Item = (&[f64], usize)> {
+        self.points.rows.iter().zip(self.assignment.iter().flat_map(Assignment::clusters))
+    }
+}
