@@ -1,0 +1,152 @@
+//! A route: what it answers to, what it does and how it is documented.
+
+use std::sync::Arc;
+
+use crate::{ApiError, App, Model, NoteSpool, Reply, Request, Shape, Spool};
+
+/// An HTTP method. HEAD is answered as GET.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the names are HTTP's")]
+pub enum Method {
+    Get,
+    Post,
+    Put,
+    Delete,
+}
+
+/// The type of a query parameter, for the OpenAPI document and the console.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Param {
+    /// A whole number.
+    Integer,
+    /// `true` or `false`.
+    Flag,
+    /// Text that may be given several times.
+    Texts,
+}
+
+/// What a query is answered from. It does not change while the handler runs.
+pub struct Served<'a, A: App> {
+    /// The configured app.
+    pub app: &'a A,
+    /// The app's notes.
+    pub notes: &'a <A::Model as Model<A>>::Notes,
+    pub(crate) model: Result<&'a A::Model, &'a dyn Fn() -> ApiError>,
+}
+
+impl<'a, A: App> Served<'a, A> {
+    /// The model, or a 503 that says why there is none yet.
+    pub fn model(&self) -> Result<&'a A::Model, ApiError> {
+        self.model.map_err(|explain| explain())
+    }
+}
+
+/// The part of a route that does not depend on the app's types.
+#[derive(Clone, Debug)]
+pub(crate) struct Endpoint {
+    pub method: Method,
+    pub path: &'static str,
+    pub summary: &'static str,
+    pub params: Vec<(&'static str, Param, &'static str)>,
+    /// What the body holds, if the route takes one.
+    pub body: Option<&'static str>,
+    /// `None` for a write, which answers with no content.
+    pub shape: Option<Shape>,
+}
+
+type Query<A> = dyn Fn(&Served<A>, &Request) -> Result<Reply, ApiError> + Send + Sync;
+type Write<A> = dyn Fn(&A, &Request, &mut Spool) -> Result<(), ApiError> + Send + Sync;
+
+pub(crate) enum Action<A: App> {
+    Query(Arc<Query<A>>),
+    Write(Arc<Write<A>>),
+    Note(Arc<Write<A>>),
+    Erase,
+}
+
+/// One HTTP route of an app.
+///
+/// In a path, `{name}` is one segment. The last part may be `{name+}`, one or more segments, or
+/// `{name*}`, any number. Handlers run on threads of their own and may block. The engine gives
+/// every write durability, `?wait=true`, `Idempotency-Key`, read-only mode and back-pressure.
+pub struct Route<A: App> {
+    pub(crate) endpoint: Endpoint,
+    pub(crate) action: Action<A>,
+}
+
+impl<A: App> Route<A> {
+    /// A route that reads the model.
+    pub fn query(
+        method: Method,
+        path: &'static str,
+        summary: &'static str,
+        shape: Shape,
+        handler: impl Fn(&Served<A>, &Request) -> Result<Reply, ApiError> + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(method, path, summary, Some(shape), Action::Query(Arc::new(handler)))
+    }
+
+    /// A route that adds messages to the input topic.
+    pub fn write(
+        method: Method,
+        path: &'static str,
+        summary: &'static str,
+        handler: impl Fn(&A, &Request, &mut Spool) -> Result<(), ApiError> + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(method, path, summary, None, Action::Write(Arc::new(handler)))
+    }
+
+    /// A POST whose body, or each file in it, goes through [`App::read`].
+    pub fn upload(path: &'static str, summary: &'static str) -> Self {
+        let route = Self::write(Method::Post, path, summary, |app, request, spool| {
+            request.each_part(|lines| Ok(app.read(lines, spool)?))
+        });
+        route.body("Lines of input, as in a file")
+    }
+
+    /// A route that changes the app's [`Notes`](crate::Notes).
+    pub fn note(
+        method: Method,
+        path: &'static str,
+        summary: &'static str,
+        handler: impl Fn(&A, &Request, &mut NoteSpool) -> Result<(), ApiError> + Send + Sync + 'static,
+    ) -> Self {
+        let write = move |app: &A, request: &Request, spool: &mut Spool| {
+            handler(app, request, &mut NoteSpool(spool))
+        };
+        Self::new(method, path, summary, None, Action::Note(Arc::new(write)))
+    }
+
+    /// A DELETE that erases the [subject](App::subject) named by the path's one parameter.
+    pub fn erase(path: &'static str, summary: &'static str) -> Self {
+        Self::new(Method::Delete, path, summary, None, Action::Erase)
+    }
+
+    /// Documents a query parameter.
+    #[must_use]
+    pub fn param(mut self, name: &'static str, kind: Param, meaning: &'static str) -> Self {
+        self.endpoint.params.push((name, kind, meaning));
+        self
+    }
+
+    /// Says that the route takes a body, and what it holds. Other routes' bodies are not read.
+    #[must_use]
+    pub fn body(mut self, meaning: &'static str) -> Self {
+        self.endpoint.body = Some(meaning);
+        self
+    }
+
+    fn new(
+        method: Method,
+        path: &'static str,
+        summary: &'static str,
+        shape: Option<Shape>,
+        action: Action<A>,
+    ) -> Self {
+        Self {
+            endpoint: Endpoint { method, path, summary, params: Vec::new(), body: None, shape },
+            action,
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! An app's serving model.
+
+use serde_json::{Map, Value};
+
+use crate::{App, AppError, BadRecord, Generation, Lines, Route};
+
+/// What a server answers from: a generation, and the speed layer's changes to it.
+///
+/// A model is cloned as it was loaded, once for each run, so keep its bulk behind an `Arc` or in
+/// mapped [`Array`](crate::Array)s. Queries share a read lock; frames are applied under the write lock.
+pub trait Model<A: App>: Clone + Send + Sync + 'static {
+    /// What users attach to the model, or `()`.
+    type Notes: Notes;
+
+    /// Opens a generation.
+    fn load(app: &A, generation: &Generation) -> Result<Self, AppError>;
+
+    /// Applies one message of a [`Frame`](crate::Frame).
+    fn apply(&mut self, key: &str, payload: &str) -> Result<(), BadRecord>;
+
+    /// Applies an `UP` that Oryx's speed layer wrote.
+    fn apply_oryx(&mut self, payload: &str) -> Result<(), BadRecord> {
+        self.apply("UP", payload)
+    }
+
+    /// Runs after each whole frame or batch of Oryx's `UP`s, and once before a model is first
+    /// served, still under the write lock.
+    fn settle(&mut self, _notes: &Self::Notes) {}
+
+    /// Brings what the model derives from the notes up to date for the `changed` keys. On a
+    /// freshly loaded model it is called first, with `None` for all keys.
+    fn renote(&mut self, _notes: &Self::Notes, _changed: Option<&[String]>) {}
+
+    /// The app's HTTP routes.
+    fn routes() -> Vec<Route<A>>;
+
+    /// Describes the model at the end of a run and in the console.
+    fn summary(&self, app: &A, notes: &Self::Notes) -> Summary;
+
+    /// `gemsbok predict`: writes one row of named values for each answer. `input` is the user's
+    /// file, if one was given, and `top` the length of a ranked list.
+    fn predict(
+        &self,
+        _app: &A,
+        _notes: &Self::Notes,
+        _input: Option<&mut Lines>,
+        _top: usize,
+        _write: &mut dyn FnMut(&[(&str, Value)]) -> Result<(), AppError>,
+    ) -> Result<(), AppError> {
+        Err(AppError::unsupported::<A>("predict"))
+    }
+}
+
+/// The fields of one note.
+pub type Note = Map<String, Value>;
+
+/// Keyed facts that outlive every generation, such as a shop's catalogue. The engine stores them
+/// and brings them to each server.
+pub trait Notes: Default + Send + Sync + 'static {
+    /// Sets the given fields of the note at `key`, or with `None` removes the note.
+    fn patch(&mut self, key: &str, fields: Option<&Note>);
+}
+
+impl Notes for () {
+    fn patch(&mut self, _key: &str, _fields: Option<&Note>) {}
+}
+
+/// A short account of a model.
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+pub struct Summary {
+    /// A few lines for a terminal; [`table`](crate::table) lays out columns.
+    pub text: String,
+    /// Fields that `--json` adds to its object, and that the console reads, such as a schema.
+    pub fields: Map<String, Value>,
+    /// Up to a few hundred typical GET requests, as percent-encoded paths. A run times them, and
+    /// `gemsbok bench` draws its reads from them.
+    pub queries: Vec<String>,
+}

@@ -1,0 +1,114 @@
+//! Which keys exist, which are secret, and which only Oryx needs.
+
+use super::{Config, ConfigError, Overlay};
+
+/// The keys whose values are Oryx's class names and select the app.
+pub(super) const CLASS_KEYS: [&str; 3] =
+    ["batch.update-class", "speed.model-manager-class", "serving.model-manager-class"];
+
+/// Keys and sections that matter only to Spark, YARN, ZooKeeper or the JVM.
+const NEEDLESS: &[&str] = &[
+    "default-streaming-config",
+    "serving.application-resources",
+    "serving.memory",
+    "serving.min-model-load-fraction",
+    "serving.no-init-topics",
+    "serving.yarn",
+    "speed.min-model-load-fraction",
+    "speed.streaming.generation-interval-sec",
+];
+
+/// The same, as the ends of keys that stand under each of several sections.
+const NEEDLESS_UNDER: [(&[&str], &[&str]); 3] = [
+    (
+        &["batch", "speed"],
+        &[
+            "streaming.config",
+            "streaming.deploy-mode",
+            "streaming.driver-memory",
+            "streaming.dynamic-allocation",
+            "streaming.executor-cores",
+            "streaming.executor-memory",
+            "streaming.master",
+            "streaming.num-executors",
+            "ui.port",
+        ],
+    ),
+    (
+        &["input-topic", "update-topic"],
+        &[
+            "lock.master",
+            "message.decoder-class",
+            "message.encoder-class",
+            "message.key-class",
+            "message.key-decoder-class",
+            "message.message-class",
+            "message.message-decoder-class",
+        ],
+    ),
+    (&["batch.storage"], &["key-writable-class", "message-writable-class"]),
+];
+
+pub(super) fn is_secret(key: &str) -> bool {
+    let words = ["password", "secret", "token", "_key", "key.pem", "jaas", "sas_", "credential"];
+    let key = key.to_ascii_lowercase();
+    words.iter().any(|word| key.contains(word))
+}
+
+fn is_within(key: &str, section: &str) -> bool {
+    key.strip_prefix(section).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
+fn needless_keys() -> impl Iterator<Item = String> {
+    let nested = NEEDLESS_UNDER.iter().flat_map(|(sections, ends)| {
+        sections.iter().flat_map(|section| ends.iter().map(move |end| format!("{section}.{end}")))
+    });
+    NEEDLESS.iter().map(|key| (*key).to_owned()).chain(nested)
+}
+
+/// Refuses a key that the defaults lack, naming the nearest one that they have.
+pub(super) fn check_known(
+    config: &Config,
+    defaults: &Overlay,
+    free_sections: &[String],
+) -> Result<(), ConfigError> {
+    let needless: Vec<String> = needless_keys().collect();
+    let mut ignored = Vec::new();
+    for (key, origin) in config.origins() {
+        let is_free = free_sections.iter().any(|section| is_within(key, section));
+        if is_free || defaults.contains_key(key) || CLASS_KEYS.contains(&key) {
+            continue;
+        }
+        if needless.iter().any(|section| is_within(key, section)) {
+            ignored.push(key);
+            continue;
+        }
+        let known = defaults.keys().chain(&needless).map(String::as_str).chain(CLASS_KEYS);
+        let (distance, nearest) =
+            known.map(|known| (distance(key, known), known)).min().unwrap_or_default();
+        let message =
+            format!("oryx.{key} ({origin}) is not a setting; did you mean oryx.{nearest}?");
+        // Oryx lets a file carry keys of its own, so there only a near miss is a mistake.
+        if config.oryx_mode && distance > 2 {
+            tracing::warn!("{message}");
+        } else {
+            return Err(ConfigError(message));
+        }
+    }
+    if !ignored.is_empty() {
+        tracing::info!(
+            "these settings matter only to Oryx and have no effect: {}",
+            ignored.join(", ")
+        );
+    }
+    Ok(())
+}
+
+/// Edit distance, except that the right name in the wrong section counts as near.
+fn distance(key: &str, known: &str) -> usize {
+    let edits = strsim::damerau_levenshtein(key, known);
+    let ends = |key: &str| {
+        (key.split('.').next().map(String::from), key.rsplit('.').next().map(String::from))
+    };
+    if ends(key) == ends(known) { edits.min(3) } else { edits }
+}

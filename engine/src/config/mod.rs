@@ -1,0 +1,208 @@
+//! Settings: HOCON files laid over commented defaults, flattened to dotted keys under `oryx.`.
+
+mod keys;
+mod load;
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use load::{Sources, load};
+
+/// Settings by key, without the leading `oryx.`.
+pub type Overlay = BTreeMap<String, Setting>;
+
+/// The value of one key. HOCON converts freely between numbers and text, so all is kept as text.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Setting {
+    /// `null`.
+    Unset,
+    /// A string, number or boolean.
+    Text(String),
+    /// A list of those.
+    List(Vec<String>),
+}
+
+impl Display for Setting {
+    /// Writes the value as HOCON.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unset => f.write_str("null"),
+            Self::Text(text) => write!(f, "{}", serde_json::json!(text)),
+            Self::List(items) => write!(f, "{}", serde_json::json!(items)),
+        }
+    }
+}
+
+/// Where a setting's value came from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Origin {
+    Default,
+    OryxDefault,
+    Remembered,
+    File(PathBuf),
+    CommandLine,
+    Inferred,
+}
+
+impl Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Default => f.write_str("default"),
+            Self::OryxDefault => f.write_str("Oryx's default"),
+            Self::Remembered => f.write_str("remembered by --dir"),
+            Self::File(path) => path.display().fmt(f),
+            Self::CommandLine => f.write_str("command line"),
+            Self::Inferred => f.write_str("inferred from the first input"),
+        }
+    }
+}
+
+/// A setting that cannot be used. The message names the key and what would be right.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ConfigError(String);
+
+impl ConfigError {
+    /// A fault that concerns several keys. For one key, use [`Config::invalid`].
+    pub fn new(cause_and_remedy: impl Display) -> Self {
+        Self(cause_and_remedy.to_string())
+    }
+}
+
+/// The effective settings. Keys are given without the leading `oryx.`.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Config {
+    entries: BTreeMap<String, (Setting, Origin)>,
+    oryx_mode: bool,
+}
+
+impl Config {
+    /// The value as it was written.
+    pub fn setting(&self, key: &str) -> &Setting {
+        self.entries.get(key).map_or(&Setting::Unset, |(setting, _)| setting)
+    }
+
+    /// A value that must be set.
+    pub fn get<T: FromStr>(&self, key: &str) -> Result<T, ConfigError> {
+        self.optional(key)?.ok_or_else(|| self.invalid(key, "must be set"))
+    }
+
+    /// A value that may be `null`.
+    pub fn optional<T: FromStr>(&self, key: &str) -> Result<Option<T>, ConfigError> {
+        let text = match self.setting(key) {
+            Setting::Unset => return Ok(None),
+            Setting::Text(text) => text,
+            Setting::List(_) => return Err(self.invalid(key, "must be one value, not a list")),
+        };
+        let wanted = match std::any::type_name::<T>() {
+            "f32" | "f64" => "must be a number",
+            "i32" | "i64" => "must be a whole number",
+            "u16" => "must be a whole number from 0 to 65535",
+            "u8" | "u32" | "u64" | "usize" => "must be a whole number that is not negative",
+            "bool" => "must be true or false",
+            _ => "is not valid",
+        };
+        text.parse().map(Some).map_err(|_| self.invalid(key, wanted))
+    }
+
+    /// A boolean in any of HOCON's spellings.
+    pub fn flag(&self, key: &str) -> Result<bool, ConfigError> {
+        match self.get::<String>(key)?.to_ascii_lowercase().as_str() {
+            "true" | "yes" | "on" => Ok(true),
+            "false" | "no" | "off" => Ok(false),
+            _ => Err(self.invalid(key, "must be true or false")),
+        }
+    }
+
+    /// A value that must pass `test`; `rule` says so in words, as in "must be above 0".
+    pub fn checked<T: FromStr>(
+        &self,
+        key: &str,
+        rule: &str,
+        test: impl FnOnce(&T) -> bool,
+    ) -> Result<T, ConfigError> {
+        Some(self.get(key)?).filter(test).ok_or_else(|| self.invalid(key, rule))
+    }
+
+    /// One of a few named values.
+    pub fn choice<T: Clone>(&self, key: &str, choices: &[(&str, T)]) -> Result<T, ConfigError> {
+        let name: String = self.get(key)?;
+        let chosen = choices.iter().find(|(known, _)| *known == name);
+        chosen.map(|(_, value)| value.clone()).ok_or_else(|| {
+            let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
+            self.invalid(key, format_args!("must be one of {}", names.join(", ")))
+        })
+    }
+
+    /// A list, which may also be written as comma-separated text; `None` if it is `null`.
+    pub fn list(&self, key: &str) -> Option<Vec<String>> {
+        match self.setting(key) {
+            Setting::Unset => None,
+            Setting::List(items) => Some(items.clone()),
+            Setting::Text(text) => Some(
+                text.split(',')
+                    .map(str::trim)
+                    .filter(|item| !item.is_empty())
+                    .map(String::from)
+                    .collect(),
+            ),
+        }
+    }
+
+    /// The names and values in a free-form section: one that is `{}` in the defaults.
+    pub fn section(&self, key: &str) -> Vec<(String, String)> {
+        let prefix = format!("{key}.");
+        let values = self.entries.iter().filter_map(|(key, (setting, _))| match setting {
+            Setting::Text(text) => Some((key.strip_prefix(&prefix)?.to_owned(), text.clone())),
+            _ => None,
+        });
+        values.collect()
+    }
+
+    /// Whether the value is the user's rather than a default.
+    pub fn is_given(&self, key: &str) -> bool {
+        self.entries
+            .get(key)
+            .is_some_and(|(_, origin)| !matches!(origin, Origin::Default | Origin::OryxDefault))
+    }
+
+    /// Whether the app was selected by Oryx's class names, so that Oryx's layers may be reading.
+    pub fn oryx_mode(&self) -> bool {
+        self.oryx_mode
+    }
+
+    /// The error for a value that breaks `rule`, as in "must be above 0".
+    pub fn invalid(&self, key: &str, rule: impl Display) -> ConfigError {
+        let origin = self.entries.get(key).map_or(&Origin::Default, |(_, origin)| origin);
+        ConfigError(format!("oryx.{key} = {} ({origin}) {rule}", self.shown(key)))
+    }
+
+    /// The value as it may be logged.
+    pub(crate) fn shown(&self, key: &str) -> String {
+        match self.setting(key) {
+            Setting::Unset => "null".into(),
+            _ if keys::is_secret(key) => "\"*****\"".into(),
+            setting => setting.to_string(),
+        }
+    }
+
+    pub(crate) fn origins(&self) -> impl Iterator<Item = (&str, &Origin)> {
+        self.entries.iter().map(|(key, (_, origin))| (key.as_str(), origin))
+    }
+
+    /// The settings whose key and origin pass `keep`.
+    pub(crate) fn select(&self, keep: impl Fn(&str, &Origin) -> bool) -> Overlay {
+        let kept = self.entries.iter().filter(|(key, (_, origin))| keep(key, origin));
+        kept.map(|(key, (setting, _))| (key.clone(), setting.clone())).collect()
+    }
+
+    pub(crate) fn overlay(&mut self, overlay: &Overlay, origin: &Origin) {
+        for (key, setting) in overlay {
+            self.entries.insert(key.clone(), (setting.clone(), origin.clone()));
+        }
+    }
+}

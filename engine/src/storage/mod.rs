@@ -1,0 +1,33 @@
+//! What outlives a process: history, generations and the small objects that list them.
+
+mod artifacts;
+mod generation;
+mod mapped;
+mod store;
+
+pub use artifacts::Artifacts;
+pub use generation::{Array, Element, Generation};
+pub(crate) use generation::{FileEntry, Files};
+pub(crate) use store::Store;
+
+/// The version of every stored format. A reader refuses a higher one and leaves it untouched.
+pub(crate) const FORMAT: u32 = 1;
+
+/// Storage could not be read or written.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum StorageError {
+    #[error("cannot use {location} for storage: {cause}")]
+    Location { location: String, cause: String },
+    #[error("{path} is missing; restore it from a backup")]
+    Missing { path: String },
+    #[error("{path} was written by another process meanwhile")]
+    Taken { path: String },
+    #[error("{path} is damaged: {cause}; restore it from a backup")]
+    Damaged { path: String, cause: String },
+    #[error(
+        "{path} has format version {found}, but this Gemsbok reads up to {FORMAT}; use a newer release"
+    )]
+    Newer { path: String, found: u32 },
+    #[error("storage failed at {path}: {cause}")]
+    Failed { path: String, cause: String },
+}

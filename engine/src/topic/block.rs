@@ -1,0 +1,141 @@
+//! Records in bulk, so that no path from a file to a worker allocates for each one.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+/// Consecutive records of one partition that share their headers.
+///
+/// An empty block from a cursor only says that the partition has moved on to its offset.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Block {
+    pub partition: u32,
+    /// The first record's offset. The topic assigns it.
+    pub offset: u64,
+    pub write: Option<WriteMark>,
+    pub headers: Vec<(String, String)>,
+    /// Empty until a record has a key. An empty key is Kafka's null key.
+    keys: Column,
+    values: Column,
+}
+
+/// Ties records to the write that brought them, so that a repeated write counts once.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct WriteMark {
+    pub id: String,
+    /// How many of the write's records in this partition precede the block.
+    pub index: u64,
+    /// When the write was made, if it may be forgotten. A file is remembered for good.
+    pub time_ms: Option<i64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Column {
+    lengths: Vec<u32>,
+    #[serde(with = "serde_bytes")]
+    bytes: Vec<u8>,
+}
+
+impl Column {
+    fn push(&mut self, item: &[u8]) {
+        self.lengths.push(item.len() as u32);
+        self.bytes.extend_from_slice(item);
+    }
+
+    fn iter(&self) -> impl Iterator<Item = &[u8]> {
+        let mut rest = &self.bytes[..];
+        self.lengths.iter().map_while(move |&length| rest.split_off(..length as usize))
+    }
+}
+
+impl Block {
+    /// The size at which a block is best sent on.
+    pub const TARGET_BYTES: usize = 1 << 20;
+
+    /// An empty block whose records will start at the given place.
+    pub fn at(partition: u32, offset: u64) -> Self {
+        Self { partition, offset, ..Self::default() }
+    }
+
+    pub fn of(key: &str, value: impl AsRef<[u8]>) -> Self {
+        let mut block = Self::default();
+        block.push(key.as_bytes(), value.as_ref());
+        block
+    }
+
+    pub fn with_header(mut self, name: &str, value: impl ToString) -> Self {
+        self.headers.push((name.to_owned(), value.to_string()));
+        self
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
+    }
+
+    pub fn push(&mut self, key: &[u8], value: &[u8]) {
+        if !key.is_empty() {
+            self.keys.lengths.resize(self.len(), 0);
+            self.keys.push(key);
+        }
+        self.values.push(value);
+    }
+
+    pub fn len(&self) -> usize {
+        self.values.lengths.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The offset after the last record.
+    pub fn end(&self) -> u64 {
+        self.offset + self.len() as u64
+    }
+
+    /// Roughly the memory that the records take.
+    pub fn size(&self) -> usize {
+        self.keys.bytes.len() + self.values.bytes.len() + 4 * self.len()
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &[u8]> {
+        self.values.iter()
+    }
+
+    /// Each record's key and value.
+    pub fn records(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        self.keys.iter().chain(std::iter::repeat(&[][..])).zip(self.values())
+    }
+
+    /// An empty block with these headers, to be filled from the record at `offset` on.
+    fn continued_at(&self, offset: u64) -> Self {
+        let write = self
+            .write
+            .clone()
+            .map(|mark| WriteMark { index: mark.index + (offset - self.offset), ..mark });
+        Self { write, headers: self.headers.clone(), ..Self::at(self.partition, offset) }
+    }
+
+    /// The records within `offsets`.
+    pub fn clipped(self, offsets: Range<u64>) -> Self {
+        if offsets.start <= self.offset && self.end() <= offsets.end {
+            return self;
+        }
+        let kept = self.filtered(|offset, _| offsets.contains(&offset)).pop();
+        kept.unwrap_or_else(|| Self::at(self.partition, self.end().min(offsets.end)))
+    }
+
+    /// The records whose offset and value pass `keep`, in as many blocks as the gaps make.
+    pub fn filtered(&self, mut keep: impl FnMut(u64, &[u8]) -> bool) -> Vec<Self> {
+        let mut blocks: Vec<Self> = Vec::new();
+        for (offset, (key, value)) in (self.offset..).zip(self.records()) {
+            if keep(offset, value) {
+                match blocks.last_mut() {
+                    Some(last) if last.end() == offset => last.push(key, value),
+                    _ => blocks.push_mut(self.continued_at(offset)).push(key, value),
+                }
+            }
+        }
+        blocks
+    }
+}

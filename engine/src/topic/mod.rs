@@ -1,0 +1,103 @@
+//! Topics: ordered, durable logs through which the layers meet.
+
+mod block;
+mod position;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use block::{Block, WriteMark};
+pub(crate) use position::Position;
+
+use crate::{Config, ConfigError};
+
+/// A log of records in one or more partitions. Any number of processes may share it.
+pub(crate) trait Topic: Send + Sync {
+    /// How many partitions there are now.
+    fn partitions(&self) -> Result<u32, TopicError>;
+
+    /// Appends each block to its partition, in order, and returns once all are durable. The result
+    /// is the position just after the last of these records in each partition that they touched.
+    /// After an error, a prefix of each partition's records may have been stored.
+    fn append(&self, blocks: Vec<Block>) -> Result<Position, TopicError>;
+
+    /// Where the kept records start and end.
+    fn bounds(&self) -> Result<Bounds, TopicError>;
+
+    /// Reads from `from` on, or from the first kept record where that is later.
+    fn cursor(&self, from: &Position) -> Result<Box<dyn Cursor>, TopicError>;
+
+    /// Lets go of the records before `position`. The embedded log overwrites every one of them;
+    /// Kafka is left to its own retention.
+    fn trim(&self, position: &Position) -> Result<(), TopicError>;
+
+    /// The most bytes in one record's value.
+    fn max_message_bytes(&self) -> usize;
+
+    /// What a Kafka consumer group has committed, if anything.
+    fn group_position(&self, _group: &str) -> Result<Option<Position>, TopicError> {
+        Ok(None)
+    }
+}
+
+/// Reads a topic in order within each partition.
+pub(crate) trait Cursor: Send {
+    /// The next block, as soon as there is one; `None` if none came within `wait`. A cursor always
+    /// gets to the end that [`Topic::bounds`] reports, if need be with an empty block. It starts
+    /// past the offset that was due only where records were dropped or never held data.
+    fn poll(&mut self, wait: Duration) -> Result<Option<Block>, TopicError>;
+}
+
+/// The first kept record of each partition, and the place after the last.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Bounds {
+    pub start: Position,
+    pub end: Position,
+}
+
+/// Which of the three topics is meant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Role {
+    Input,
+    Update,
+    Control,
+}
+
+/// A topic could not be opened, read or written.
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum TopicError {
+    #[error("topic {topic} does not exist; create it with `gemsbok setup`")]
+    Missing { topic: String },
+    /// Trying again cannot help: a damaged block, a newer format, a refused setting.
+    #[error("topic {topic} cannot be used: {cause}")]
+    Unusable { topic: String, cause: String },
+    /// It may work later: a broker is down or a disk is full.
+    #[error("topic {topic} is unavailable: {cause}")]
+    Unavailable { topic: String, cause: String },
+}
+
+/// Where one topic is, checked but not yet opened.
+#[derive(Clone)]
+pub(crate) struct Address {}
+
+impl Address {
+    /// Embedded topics are files in `dir`.
+    pub fn read(_config: &Config, _dir: &Path, _role: Role) -> Result<Self, ConfigError> {
+        Ok(Self {})
+    }
+
+    pub fn is_embedded(&self) -> bool {
+        true
+    }
+
+    /// Creates an embedded topic on first use. A Kafka topic must exist.
+    pub fn open(&self) -> Result<Arc<dyn Topic>, TopicError> {
+        Err(TopicError::Missing { topic: String::new() })
+    }
+
+    /// Creates the topic if it is missing, and describes it in one line.
+    pub fn set_up(&self) -> Result<String, TopicError> {
+        Err(TopicError::Missing { topic: String::new() })
+    }
+}

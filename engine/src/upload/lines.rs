@@ -1,0 +1,200 @@
+//! Bytes to lines of text.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use encoding_rs::{Encoding, UTF_8};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::bufread::MultiGzDecoder;
+
+use super::{Fault, InputError};
+
+/// The longest line that is read.
+pub const MAX_LINE_BYTES: usize = 1 << 19;
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
+/// One line, without its ending.
+#[derive(Clone, Copy, Debug)]
+pub struct Line<'a> {
+    /// Counted from 1.
+    pub number: u64,
+    /// The text, which may be empty.
+    pub text: &'a str,
+}
+
+/// The lines of a file or body, whatever its compression, byte order mark and line endings.
+///
+/// ```
+/// let mut lines = engine::Lines::from_bytes(b"\xef\xbb\xbfone\r\ntwo");
+/// assert_eq!(lines.next_line()?.map(|line| line.text), Some("one"));
+/// # Ok::<(), engine::InputError>(())
+/// ```
+pub struct Lines<'a> {
+    source: Box<dyn Read + 'a>,
+    buffer: Vec<u8>,
+    /// The start of what is not yet returned, and how far that is known to hold no line ending.
+    start: usize,
+    searched: usize,
+    after_cr: bool,
+    number: u64,
+    bytes_left: u64,
+    hasher: blake3::Hasher,
+}
+
+impl<'a> Lines<'a> {
+    /// Reads UTF-8 text from memory.
+    pub fn from_bytes(bytes: &'a [u8]) -> Self {
+        Self::decoding(Box::new(bytes), UTF_8, u64::MAX)
+    }
+
+    /// Reads at most `max_bytes` of text from `source`, which may be gzip.
+    pub(crate) fn open(
+        source: impl Read + 'a,
+        encoding: &'static Encoding,
+        max_bytes: u64,
+    ) -> Result<Self, InputError> {
+        let mut source = BufReader::new(source);
+        let is_gzip = source.fill_buf().map_err(InputError::new)?.starts_with(&GZIP_MAGIC);
+        let bytes: Box<dyn Read> =
+            if is_gzip { Box::new(MultiGzDecoder::new(source)) } else { Box::new(source) };
+        Ok(Self::decoding(bytes, encoding, max_bytes))
+    }
+
+    fn decoding(bytes: Box<dyn Read + 'a>, encoding: &'static Encoding, max_bytes: u64) -> Self {
+        // UTF-8 passes through unrepaired, so that a wrong byte is refused rather than replaced.
+        let source = DecodeReaderBytesBuilder::new()
+            .encoding(Some(encoding).filter(|encoding| *encoding != UTF_8))
+            .utf8_passthru(true)
+            .bom_override(true)
+            .strip_bom(true)
+            .build(bytes);
+        Self {
+            source: Box::new(source),
+            buffer: Vec::new(),
+            start: 0,
+            searched: 0,
+            after_cr: false,
+            number: 0,
+            bytes_left: max_bytes,
+            hasher: blake3::Hasher::new(),
+        }
+    }
+
+    /// The next line, ended by LF, CR, CRLF or the end of the input.
+    pub fn next_line(&mut self) -> Result<Option<Line<'_>>, InputError> {
+        let end = loop {
+            match memchr::memchr2(b'\n', b'\r', &self.buffer[self.searched..])
+                .map(|at| self.searched + at)
+            {
+                Some(end) if self.after_cr && end == self.start && self.buffer[end] == b'\n' => {
+                    self.pass(end)
+                }
+                Some(end) => break end,
+                None if self.buffer.len() - self.start > MAX_LINE_BYTES => break self.buffer.len(),
+                None if self.fill()? => {}
+                None if self.buffer.is_empty() => return Ok(None),
+                None => break self.buffer.len(),
+            }
+        };
+        let start = self.start;
+        self.pass(end);
+        self.number += 1;
+        if end - start > MAX_LINE_BYTES {
+            return Err(InputError::at(
+                self.number,
+                format_args!("longer than the limit of {MAX_LINE_BYTES} bytes a line"),
+            ));
+        }
+        match std::str::from_utf8(&self.buffer[start..end]) {
+            Ok(text) if memchr::memchr(0, text.as_bytes()).is_none() => {
+                Ok(Some(Line { number: self.number, text }))
+            }
+            _ => Err(InputError::at(
+                self.number,
+                "not UTF-8 text; name its encoding, as in --encoding windows-1252 or, over HTTP, with a charset in the Content-Type",
+            )),
+        }
+    }
+
+    /// A hash of the text read so far.
+    pub(crate) fn digest(&self) -> blake3::Hash {
+        self.hasher.finalize()
+    }
+
+    /// How many more bytes of text the limit allows.
+    pub(crate) fn bytes_left(&self) -> u64 {
+        self.bytes_left
+    }
+
+    fn pass(&mut self, line_end: usize) {
+        self.after_cr = self.buffer.get(line_end) == Some(&b'\r');
+        self.start = (line_end + 1).min(self.buffer.len());
+        self.searched = self.start;
+    }
+
+    /// Drops what was returned and reads on; false at the end of the input.
+    fn fill(&mut self) -> Result<bool, InputError> {
+        self.buffer.drain(..self.start);
+        (self.start, self.searched) = (0, self.buffer.len());
+        let unreadable = |error: io::Error| {
+            InputError::at(self.number + 1, format_args!("cannot be read: {error}"))
+        };
+        let count =
+            (&mut self.source).take(1 << 18).read_to_end(&mut self.buffer).map_err(unreadable)?;
+        self.hasher.update(&self.buffer[self.searched..]);
+        self.bytes_left = self.bytes_left.checked_sub(count as u64).ok_or_else(|| {
+            InputError::new(
+                "unpacks to more than oryx.serving.api.max-unpacked-bytes; send it in parts",
+            )
+            .with_fault(Fault::Size)
+        })?;
+        Ok(count > 0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(mut lines: Lines) -> Result<Vec<String>, InputError> {
+        std::iter::from_fn(|| {
+            lines.next_line().map(|line| line.map(|line| line.text.to_owned())).transpose()
+        })
+        .collect()
+    }
+
+    #[test]
+    fn every_ending_and_mark_gives_the_same_lines() {
+        let utf16: Vec<u8> = "\u{feff}é\n\nb".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in [
+            "é\n\nb".as_bytes(),
+            "é\r\n\r\nb\r\n".as_bytes(),
+            "\u{feff}é\r\rb\r".as_bytes(),
+            &utf16,
+        ] {
+            assert_eq!(read(Lines::from_bytes(bytes)).unwrap(), ["é", "", "b"]);
+        }
+    }
+
+    #[test]
+    fn a_crlf_that_straddles_two_reads_ends_one_line() {
+        let first = "a".repeat((1 << 18) - 1);
+        assert_eq!(
+            read(Lines::from_bytes(format!("{first}\r\nb").as_bytes())).unwrap(),
+            [first, "b".into()]
+        );
+    }
+
+    #[test]
+    fn other_encodings_are_refused_until_named() {
+        let error = read(Lines::from_bytes(b"a\ncaf\xe9")).unwrap_err().to_string();
+        assert!(error.starts_with("line 2: not UTF-8") && error.contains("--encoding"), "{error}");
+        let named = Lines::open(&b"caf\xe9"[..], encoding_rs::WINDOWS_1252, 100).unwrap();
+        assert_eq!(read(named).unwrap(), ["café"]);
+    }
+
+    #[test]
+    fn an_endless_line_is_refused_at_the_limit() {
+        let endless = Lines::open(io::repeat(b'a'), UTF_8, u64::MAX).unwrap();
+        assert!(read(endless).unwrap_err().to_string().contains("524288 bytes"));
+    }
+}
