@@ -52,7 +52,7 @@ pub use self::error::{ClusterError, PEER_LOST_EXIT_CODE};
 pub use self::execute::execute;
 pub use self::pending::Pending;
 pub use self::profile::{OperatorTime, Profile, WorkerProfile};
-pub use self::streams::{AllGather, Collectives, repeat};
+pub use self::streams::{AllGather, AllToAll, Collectives, repeat};
 use crate::broadcast::Broadcasts;
 pub use crate::broadcast::Dense;
 

@@ -109,6 +109,21 @@ impl<'s, T: Timestamp, D: 'static> Collectives<'s, T, D> for StreamVec<'s, T, D>
     }
 }
 
+/// The all-to-all operator.
+pub trait AllToAll<'s, T: Timestamp, D: Wire> {
+    /// Takes a value for each worker from every worker at a timestamp, and yields on each worker
+    /// the values meant for it, by sender.
+    fn all_to_all(self) -> StreamVec<'s, T, Vec<D>>;
+}
+
+impl<'s, T: Timestamp, D: Wire> AllToAll<'s, T, D> for StreamVec<'s, T, Vec<D>> {
+    fn all_to_all(self) -> StreamVec<'s, T, Vec<D>> {
+        let from = self.scope().index();
+        let address = move |(to, value)| (to, from, value);
+        one_from_each(self.flat_map(move |all| all.into_iter().enumerate().map(address)), "AllToAll")
+    }
+}
+
 /// The all-gather operator.
 pub trait AllGather<'s, T: Timestamp, P: Pod> {
     /// Takes one part from every worker at a timestamp, and yields them joined in worker order on
