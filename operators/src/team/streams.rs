@@ -120,7 +120,10 @@ impl<'s, T: Timestamp, D: Wire> AllToAll<'s, T, D> for StreamVec<'s, T, Vec<D>> 
     fn all_to_all(self) -> StreamVec<'s, T, Vec<D>> {
         let from = self.scope().index();
         let address = move |(to, value)| (to, from, value);
-        one_from_each(self.flat_map(move |all| all.into_iter().enumerate().map(address)), "AllToAll")
+        one_from_each(
+            self.flat_map(move |all| all.into_iter().enumerate().map(address)),
+            "AllToAll",
+        )
     }
 }
 

@@ -1,0 +1,276 @@
+//! Turns values into small codes, so that a node's rows can be summed up in histograms.
+//!
+//! Code 0 stands for a missing value, and the bins of a feature are numbered from 1.
+
+use serde::{Deserialize, Serialize};
+
+use super::model::Test;
+use super::search::Rule;
+use super::{Kind, Rows};
+use crate::random::Random;
+use crate::team::{Team, Wire};
+
+/// The code of a missing value.
+pub(super) const MISSING: u16 = 0;
+
+/// Bin edges come from a sample of about this many rows,
+const SAMPLE_ROWS: usize = 1 << 16;
+/// or of fewer where the sample would hold more than this many values.
+const SAMPLE_VALUES: usize = 1 << 24;
+/// One feature's histogram has at most this many cells; with many classes that means fewer bins.
+const MAX_HISTOGRAM_CELLS: usize = 1 << 20;
+
+/// How one feature's values map to codes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum Bins {
+    /// Bin `b` holds the numbers above `edges[b - 2]`, up to `edges[b - 1]`.
+    Ranges { edges: Vec<f64> },
+    /// Bin `b` holds category `b - 1`.
+    Categories { count: usize },
+    /// Bin `b` holds category `kept[b - 1]`. The others, which are rarer, count as missing.
+    Commonest { kept: Vec<u32> },
+}
+
+impl Bins {
+    /// Chooses at most `most` ranges that hold about as many of `sample` each. A value that fills
+    /// a share by itself gets its own range, and the other values divide the rest among them.
+    fn ranges(mut sample: Vec<f64>, most: usize) -> Bins {
+        sample.sort_unstable_by(f64::total_cmp);
+        let runs: Vec<&[f64]> = sample.chunk_by(|a, b| a == b).collect();
+        let is_heavy = |run: &[f64]| run.len() * most >= sample.len();
+        let mut light_rows: usize = runs.iter().filter(|r| !is_heavy(r)).map(|r| r.len()).sum();
+        let mut heavy_runs = runs.iter().filter(|run| is_heavy(run)).count();
+        let (mut edges, mut held) = (Vec::new(), 0);
+        for (index, pair) in runs.windows(2).enumerate() {
+            let bins_left = most - edges.len();
+            if is_heavy(pair[0]) {
+                heavy_runs -= 1;
+            } else {
+                held += pair[0].len();
+            }
+            let is_full = held * bins_left.saturating_sub(heavy_runs) >= light_rows;
+            let all_fit = runs.len() - index <= bins_left;
+            if bins_left > 1 && (all_fit || is_full || is_heavy(pair[0]) || is_heavy(pair[1])) {
+                edges.push(between(pair[0][0], pair[1][0]));
+                light_rows -= std::mem::take(&mut held);
+            }
+        }
+        Bins::Ranges { edges }
+    }
+
+    fn commonest(sample: &[f64], categories: usize, most: usize) -> Bins {
+        let mut counts = vec![0u32; categories];
+        sample.iter().for_each(|&category| counts[category as usize] += 1);
+        let mut kept: Vec<u32> = (0..categories as u32).collect();
+        kept.sort_by_key(|&category| std::cmp::Reverse(counts[category as usize]));
+        kept.truncate(most);
+        kept.sort_unstable();
+        Bins::Commonest { kept }
+    }
+
+    /// The number of codes, that of missing values included.
+    pub fn codes(&self) -> usize {
+        1 + match self {
+            Bins::Ranges { edges } => edges.len() + 1,
+            Bins::Categories { count } => *count,
+            Bins::Commonest { kept } => kept.len(),
+        }
+    }
+
+    pub fn is_ordered(&self) -> bool {
+        matches!(self, Bins::Ranges { .. })
+    }
+
+    #[inline]
+    fn code(&self, value: f64) -> u16 {
+        let bin = match self {
+            _ if value.is_nan() => None,
+            Bins::Ranges { edges } => Some(edges.partition_point(|&edge| edge < value)),
+            Bins::Categories { .. } => Some(value as usize),
+            Bins::Commonest { kept } => kept.binary_search(&(value as u32)).ok(),
+        };
+        bin.map_or(MISSING, |bin| bin as u16 + 1)
+    }
+
+    /// The test on values that parts rows as `rule` parts their codes.
+    pub fn test(&self, rule: &Rule, missing_passes: bool) -> Test {
+        let bin = |code: &u16| usize::from(*code) - 1;
+        match (self, rule) {
+            (Bins::Ranges { edges }, Rule::Above(code)) => {
+                Test::Above(edges.get(bin(code)).copied().unwrap_or(f64::MAX))
+            }
+            (Bins::Categories { .. }, Rule::In(codes)) => {
+                Test::In(codes.iter().map(|code| bin(code) as u32).collect())
+            }
+            // Categories without a bin were trained as missing, and must go the same way.
+            (Bins::Commonest { kept }, Rule::In(codes)) if missing_passes => {
+                let failing = (1..=kept.len() as u16).filter(|c| codes.binary_search(c).is_err());
+                Test::NotIn(failing.map(|code| kept[bin(&code)]).collect())
+            }
+            (Bins::Commonest { kept }, Rule::In(codes)) => {
+                Test::In(codes.iter().map(|code| kept[bin(code)]).collect())
+            }
+            _ => unreachable!("numbers are split by thresholds and categories by sets"),
+        }
+    }
+}
+
+/// A threshold that `low` does not exceed and `high` does.
+fn between(low: f64, high: f64) -> f64 {
+    Some(low.midpoint(high)).filter(|&middle| middle < high).unwrap_or(low)
+}
+
+/// What all workers agree on before they encode their rows.
+pub(super) struct Survey {
+    pub bins: Vec<Bins>,
+    /// The number of rows on all workers.
+    pub rows: usize,
+    /// A target from the middle of the range.
+    pub median_target: f64,
+}
+
+impl Survey {
+    /// Samples the rows of all workers, each of which then bins a share of the features.
+    pub fn take(
+        team: &mut Team,
+        rows: &impl Rows,
+        features: &[Kind],
+        max_ranges: usize,
+        tally_width: usize,
+        random: Random,
+    ) -> Survey {
+        let all_rows = team.all_reduce(rows.count(), |sum, more| *sum += more);
+        let wanted = SAMPLE_ROWS.min(SAMPLE_VALUES / features.len().max(1));
+        let share = wanted as f64 / all_rows as f64;
+        let sampled: Vec<usize> =
+            (0..rows.count()).filter(|&row| random.at(rows.id(row)).unit() < share).collect();
+
+        let peers = team.peers();
+        let most = (MAX_HISTOGRAM_CELLS / tally_width).min(usize::from(u16::MAX));
+        let column = |feature: usize| -> Vec<f64> {
+            match features[feature] {
+                Kind::Categorical(count) if count <= most => Vec::new(),
+                _ => {
+                    let values = sampled.iter().map(|&row| rows.value(row, feature));
+                    values.filter(|value| !value.is_nan()).collect()
+                }
+            }
+        };
+        let owned_by = |worker: usize| (worker..features.len()).step_by(peers);
+        let outgoing = (0..peers).map(|owner| owned_by(owner).map(column).collect()).collect();
+        let incoming: Vec<Vec<Vec<f64>>> = team.exchange(outgoing);
+        let mine = owned_by(team.index()).enumerate().map(|(place, feature)| {
+            let sample: Vec<f64> = incoming.iter().flat_map(|from| &from[place]).copied().collect();
+            match features[feature] {
+                Kind::Numeric => Bins::ranges(sample, max_ranges.clamp(1, most)),
+                Kind::Categorical(count) if count <= most => Bins::Categories { count },
+                Kind::Categorical(count) => Bins::commonest(&sample, count, most),
+            }
+        });
+        let by_owner = team.all_reduce(vec![Vec::from_iter(mine)], |all, more| all.extend(more));
+
+        let targets: Vec<f64> = sampled.iter().map(|&row| rows.target(row)).collect();
+        let mut targets = team.all_reduce(targets, |all, more| all.extend(more));
+        let middle = targets.len() / 2;
+        Survey {
+            bins: (0..features.len()).map(|f| by_owner[f % peers][f / peers].clone()).collect(),
+            rows: all_rows,
+            median_target: match targets.is_empty() {
+                true => 0.0,
+                false => *targets.select_nth_unstable_by(middle, f64::total_cmp).1,
+            },
+        }
+    }
+}
+
+/// The integer that holds a code: a byte where that is enough, to halve the memory traffic.
+pub(super) trait Code: Wire + Copy + Default + Into<u16> + Into<usize> {
+    fn narrow(code: u16) -> Self;
+}
+
+impl Code for u8 {
+    fn narrow(code: u16) -> u8 {
+        code as u8
+    }
+}
+
+impl Code for u16 {
+    fn narrow(code: u16) -> u16 {
+        code
+    }
+}
+
+/// One worker's rows as codes, in both layouts.
+pub(super) struct Encoded<B> {
+    /// Row after row: a histogram reads several features of scattered rows.
+    pub by_row: Vec<B>,
+    /// Feature after feature: a split reads one feature of many rows.
+    by_feature: Vec<B>,
+    pub ids: Vec<u64>,
+    pub targets: Vec<f64>,
+}
+
+impl<B: Code> Encoded<B> {
+    pub fn new(rows: &impl Rows, bins: &[Bins]) -> Self {
+        /// Few enough rows to stay in the cache while each of their features is visited.
+        const BLOCK: usize = 256;
+        let (count, width) = (rows.count(), bins.len());
+        let mut by_row = vec![B::default(); count * width];
+        let mut by_feature = by_row.clone();
+        for start in (0..count).step_by(BLOCK) {
+            for (feature, bins) in bins.iter().enumerate() {
+                for row in start..count.min(start + BLOCK) {
+                    let code = B::narrow(bins.code(rows.value(row, feature)));
+                    by_row[row * width + feature] = code;
+                    by_feature[feature * count + row] = code;
+                }
+            }
+        }
+        let ids = (0..count).map(|row| rows.id(row)).collect();
+        let targets = (0..count).map(|row| rows.target(row)).collect();
+        Encoded { by_row, by_feature, ids, targets }
+    }
+
+    pub fn column(&self, feature: u32) -> &[B] {
+        &self.by_feature[feature as usize * self.ids.len()..][..self.ids.len()]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sizes(sample: &[f64], most: usize) -> Vec<usize> {
+        let bins = Bins::ranges(sample.to_vec(), most);
+        let mut sizes = vec![0; bins.codes()];
+        sample.iter().for_each(|&value| sizes[usize::from(bins.code(value))] += 1);
+        sizes.split_off(1)
+    }
+
+    #[test]
+    fn ranges_hold_equal_shares() {
+        let sample: Vec<f64> = (0..100).map(f64::from).collect();
+        assert_eq!(sizes(&sample, 4), [25; 4]);
+    }
+
+    #[test]
+    fn a_common_value_takes_one_range_and_leaves_the_rest_to_the_others() {
+        let sample: Vec<f64> = (0..1000).map(|row| f64::from((row - 959).max(0))).collect();
+        assert_eq!(sizes(&sample, 5), [960, 10, 10, 10, 10]);
+    }
+
+    #[test]
+    fn few_values_get_a_range_each_even_when_they_are_neighbouring_floats() {
+        let sample =
+            [-f64::MAX, -0.0, 0.0, 1.0, 1f64.next_up(), 1f64.next_up().next_up(), f64::MAX];
+        assert_eq!(sizes(&sample, 6), [1, 2, 1, 1, 1, 1]);
+    }
+
+    #[test]
+    fn categories_without_a_bin_go_the_way_of_missing_values() {
+        let bins = Bins::commonest(&[4.0, 4.0, 1.0, 1.0, 2.0], 6, 2);
+        assert_eq!([1.0, 4.0, 2.0].map(|category| bins.code(category)), [1, 2, MISSING]);
+        assert_eq!(bins.test(&Rule::In([2].into()), false), Test::In([4].into()));
+        assert_eq!(bins.test(&Rule::In([2].into()), true), Test::NotIn([1].into()));
+    }
+}

@@ -1,0 +1,129 @@
+//! The two loops that touch every row at every level: summing histograms, and parting rows.
+
+use serde::{Deserialize, Serialize};
+
+use super::bins::{Bins, Code, MISSING};
+use super::criterion::Criterion;
+use super::search::{Cut, Rule};
+
+/// A row of one tree's bootstrap sample.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Sample<L> {
+    pub row: u32,
+    /// How often the row was drawn.
+    pub weight: u16,
+    pub label: L,
+}
+
+/// The cells of the histograms of `features`, one after another, with a tally for each code.
+pub(super) fn cells(bins: &[Bins], features: &[u32], criterion: impl Criterion) -> usize {
+    features.iter().map(|&feature| bins[feature as usize].codes()).sum::<usize>()
+        * criterion.width()
+}
+
+/// Adds `samples`, whose codes are in `by_row`, to the `histograms` of `features`.
+pub(super) fn fill<B: Code, C: Criterion>(
+    histograms: &mut [C::Cell],
+    criterion: C,
+    bins: &[Bins],
+    features: &[u32],
+    by_row: &[B],
+    samples: &[Sample<C::Label>],
+) {
+    /// Few enough rows for the first pass to leave them in the cache for the others.
+    const BLOCK: usize = 128;
+    for block in samples.chunks(BLOCK) {
+        let mut pass = Pass { histograms, start: 0, criterion, bins, by_row, block };
+        let (triples, rest) = features.as_chunks::<3>();
+        triples.iter().for_each(|&triple| pass.add(triple));
+        match *rest {
+            [first, second] => pass.add([first, second]),
+            [only] => pass.add([only]),
+            _ => {}
+        }
+    }
+}
+
+/// A block of rows on its way into one histogram after another.
+struct Pass<'a, B, C: Criterion> {
+    histograms: &'a mut [C::Cell],
+    /// Where the next histogram starts.
+    start: usize,
+    criterion: C,
+    bins: &'a [Bins],
+    by_row: &'a [B],
+    block: &'a [Sample<C::Label>],
+}
+
+impl<B: Code, C: Criterion> Pass<'_, B, C> {
+    /// Takes `N` features at once, which shares the cost of finding a row among them.
+    #[inline(never)]
+    fn add<const N: usize>(&mut self, features: [u32; N]) {
+        let (criterion, stride) = (self.criterion, self.bins.len());
+        let places = features.map(|feature| {
+            let start = self.start;
+            self.start += self.bins[feature as usize].codes() * criterion.width();
+            (feature as usize, start)
+        });
+        let (histograms, by_row) = (&mut *self.histograms, self.by_row);
+        for &Sample { row, weight, label } in self.block {
+            let codes = &by_row[row as usize * stride..][..stride];
+            for (feature, start) in places {
+                let code: usize = codes[feature].into();
+                criterion.add(histograms, start + code * criterion.width(), label, weight);
+            }
+        }
+    }
+}
+
+/// Parts rows by a [`Cut`], without a branch that depends on them.
+pub(super) struct Sieve<T> {
+    /// 1 for the codes that pass, while a set is being applied; otherwise all 0.
+    members: Vec<u8>,
+    passed: Vec<T>,
+}
+
+impl<T: Copy + Default> Sieve<T> {
+    pub fn new() -> Self {
+        Sieve { members: vec![0; 1 << 16], passed: Vec::new() }
+    }
+
+    /// Moves the rows that fail `cut` to the front and returns their number. Both sides keep
+    /// their order, so later passes still read memory front to back.
+    pub fn part(&mut self, rows: &mut [T], cut: &Cut, code_of: impl Fn(&T) -> u16) -> usize {
+        if self.passed.len() < rows.len() {
+            self.passed.resize(rows.len(), T::default());
+        }
+        match &cut.rule {
+            Rule::Above(last_to_fail) => {
+                // Taking 1 away wraps the missing code round to the top.
+                let shift = u16::from(cut.missing_passes);
+                let bound = last_to_fail - shift;
+                part_by(rows, &mut self.passed, |row| code_of(row).wrapping_sub(shift) > bound)
+            }
+            Rule::In(codes) => {
+                let members = &mut self.members[..1 << 16];
+                members[usize::from(MISSING)] = cut.missing_passes.into();
+                codes.iter().for_each(|&code| members[usize::from(code)] = 1);
+                let passes = |row: &T| members[usize::from(code_of(row))] != 0;
+                let failed = part_by(rows, &mut self.passed, passes);
+                codes.iter().for_each(|&code| members[usize::from(code)] = 0);
+                failed
+            }
+        }
+    }
+}
+
+#[inline(never)]
+fn part_by<T: Copy>(rows: &mut [T], spare: &mut [T], passes: impl Fn(&T) -> bool) -> usize {
+    let mut passed = 0;
+    for index in 0..rows.len() {
+        let row = rows[index];
+        rows[index - passed] = row;
+        spare[passed] = row;
+        passed += usize::from(passes(&row));
+    }
+    let failed = rows.len() - passed;
+    rows[failed..].copy_from_slice(&spare[..passed]);
+    failed
+}

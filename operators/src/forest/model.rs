@@ -1,0 +1,221 @@
+//! Trees, their leaves, and how a forest predicts.
+//!
+//! A row is a slice with one number for each feature: the value itself, the index of a category,
+//! or NaN where the value is missing or the category unknown.
+
+use serde::{Deserialize, Serialize};
+
+/// A question about one value that is present.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Test {
+    /// Passed by numbers greater than this one.
+    Above(f64),
+    /// Passed by these categories, which are in ascending order.
+    In(Box<[u32]>),
+    /// Passed by all but these categories, which are in ascending order.
+    NotIn(Box<[u32]>),
+}
+
+/// An inner node: it sends each row to one of two children.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Split {
+    /// The feature that is tested.
+    pub feature: u32,
+    /// The test.
+    pub test: Test,
+    /// Whether a missing value goes with those that pass.
+    pub missing_passes: bool,
+    /// Where rows go that fail, and that pass.
+    pub children: [Node; 2],
+}
+
+impl Split {
+    /// Whether `row` goes to the second child.
+    #[inline]
+    pub fn passes(&self, row: &[f64]) -> bool {
+        let value = row[self.feature as usize];
+        match &self.test {
+            _ if value.is_nan() => self.missing_passes,
+            Test::Above(threshold) => value > *threshold,
+            Test::In(set) => set.binary_search(&(value as u32)).is_ok(),
+            Test::NotIn(set) => set.binary_search(&(value as u32)).is_err(),
+        }
+    }
+}
+
+/// A place in a [`Tree`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Node {
+    /// An index into [`Tree::splits`].
+    Split(u32),
+    /// An index into [`Tree::leaves`].
+    Leaf(u32),
+}
+
+/// What is known of the targets of the rows that reached a leaf.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Leaf {
+    /// The number of rows of each class that has any, in the order of the classes.
+    Classes(Vec<(u32, f64)>),
+    /// The mean of a numeric target.
+    Mean {
+        /// The mean.
+        mean: f64,
+        /// The number of rows.
+        count: f64,
+    },
+}
+
+impl Leaf {
+    /// The number of rows.
+    pub fn count(&self) -> f64 {
+        match self {
+            Leaf::Classes(counts) => counts.iter().map(|(_, count)| count).sum(),
+            Leaf::Mean { count, .. } => *count,
+        }
+    }
+
+    /// Adds the rows of `other`.
+    ///
+    /// # Panics
+    /// If one leaf counts classes and the other holds a mean.
+    pub fn merge(&mut self, other: &Leaf) {
+        match (self, other) {
+            (Leaf::Classes(counts), Leaf::Classes(more)) => {
+                for &(class, count) in more {
+                    match counts.binary_search_by_key(&class, |&(class, _)| class) {
+                        Ok(found) => counts[found].1 += count,
+                        Err(place) => counts.insert(place, (class, count)),
+                    }
+                }
+            }
+            (Leaf::Mean { mean, count }, Leaf::Mean { mean: other_mean, count: more }) => {
+                if *more > 0.0 {
+                    *count += more;
+                    *mean += more / *count * (other_mean - *mean);
+                }
+            }
+            _ => panic!("the leaves of one forest are of one kind"),
+        }
+    }
+}
+
+/// A binary decision tree.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tree {
+    /// The inner nodes. Children come before their parent, so the root is the last.
+    pub splits: Vec<Split>,
+    /// The leaves: one more than there are splits.
+    pub leaves: Vec<Leaf>,
+    /// The tree's weight in the forest's average.
+    pub weight: f64,
+}
+
+impl Tree {
+    /// Where every row starts.
+    pub fn root(&self) -> Node {
+        self.splits.len().checked_sub(1).map_or(Node::Leaf(0), |last| Node::Split(last as u32))
+    }
+
+    /// Walks down from the root, taking the second child wherever `passes` says so, and returns
+    /// the index of the leaf at the end.
+    #[inline]
+    pub fn descend(&self, mut passes: impl FnMut(&Split) -> bool) -> usize {
+        let mut node = self.root();
+        loop {
+            match node {
+                Node::Leaf(leaf) => return leaf as usize,
+                Node::Split(split) => {
+                    let split = &self.splits[split as usize];
+                    node = split.children[usize::from(passes(split))];
+                }
+            }
+        }
+    }
+
+    /// The index of the leaf that `row` reaches.
+    pub fn leaf_of(&self, row: &[f64]) -> usize {
+        self.descend(|split| split.passes(row))
+    }
+
+    /// The number of rows that reached each split.
+    pub fn split_counts(&self) -> Vec<f64> {
+        self.fold(Leaf::count, |failed, passed| failed + passed)
+    }
+
+    /// The number of splits on the longest path.
+    pub fn depth(&self) -> usize {
+        self.fold(|_| 0, |failed, passed| 1 + failed.max(passed)).pop().unwrap_or(0)
+    }
+
+    /// A value for each split, made from those of its children.
+    fn fold<T: Copy>(&self, of_leaf: impl Fn(&Leaf) -> T, join: impl Fn(T, T) -> T) -> Vec<T> {
+        let mut values = Vec::with_capacity(self.splits.len());
+        for split in &self.splits {
+            let [failed, passed] = split.children.map(|child| match child {
+                Node::Split(split) => values[split as usize],
+                Node::Leaf(leaf) => of_leaf(&self.leaves[leaf as usize]),
+            });
+            values.push(join(failed, passed));
+        }
+        values
+    }
+}
+
+/// Trees that answer together.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Forest {
+    /// The trees: at least one.
+    pub trees: Vec<Tree>,
+}
+
+impl Forest {
+    /// The weighted average over the trees of each class's share of the leaf that `row` reaches.
+    /// `probabilities` has a place for every class.
+    pub fn classify(&self, row: &[f64], probabilities: &mut [f64]) {
+        probabilities.fill(0.0);
+        for tree in &self.trees {
+            let leaf = &tree.leaves[tree.leaf_of(row)];
+            if let Leaf::Classes(counts) = leaf {
+                let rows = leaf.count();
+                for &(class, count) in counts {
+                    probabilities[class as usize] += tree.weight * (count / rows);
+                }
+            }
+        }
+        let weight = self.weight();
+        probabilities.iter_mut().for_each(|probability| *probability /= weight);
+    }
+
+    /// The weighted average over the trees of the mean of the leaf that `row` reaches.
+    pub fn regress(&self, row: &[f64]) -> f64 {
+        let terms = self.trees.iter().map(|tree| match tree.leaves[tree.leaf_of(row)] {
+            Leaf::Mean { mean, .. } => tree.weight * mean,
+            Leaf::Classes(_) => f64::NAN,
+        });
+        terms.sum::<f64>() / self.weight()
+    }
+
+    /// For each of `features`, its share of all the tests that the counted rows met on their way
+    /// to the leaves. The shares sum to 1, or are all 0 in a forest without splits.
+    pub fn importances(&self, features: usize) -> Vec<f64> {
+        let mut visits = vec![0.0; features];
+        for tree in &self.trees {
+            for (split, count) in tree.splits.iter().zip(tree.split_counts()) {
+                visits[split.feature as usize] += count;
+            }
+        }
+        let all: f64 = visits.iter().sum();
+        visits.iter().map(|visits| if all > 0.0 { visits / all } else { 0.0 }).collect()
+    }
+
+    fn weight(&self) -> f64 {
+        self.trees.iter().map(|tree| tree.weight).sum()
+    }
+}
+
+/// The index of the greatest probability; the lowest one on a tie.
+pub fn most_probable(probabilities: &[f64]) -> usize {
+    let better = |best: usize, class: usize| probabilities[class] > probabilities[best];
+    (1..probabilities.len()).fold(0, |best, class| if better(best, class) { class } else { best })
+}
