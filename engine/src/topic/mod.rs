@@ -1,16 +1,17 @@
 //! Topics: ordered, durable logs through which the layers meet.
 
+mod address;
 mod block;
+mod embedded;
 mod position;
+#[cfg(test)]
+mod tests;
 
-use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use address::Address;
 pub(crate) use block::{Block, WriteMark};
 pub(crate) use position::Position;
-
-use crate::{Config, ConfigError};
 
 /// A log of records in one or more partitions. Any number of processes may share it.
 pub(crate) trait Topic: Send + Sync {
@@ -75,29 +76,4 @@ pub(crate) enum TopicError {
     /// It may work later: a broker is down or a disk is full.
     #[error("topic {topic} is unavailable: {cause}")]
     Unavailable { topic: String, cause: String },
-}
-
-/// Where one topic is, checked but not yet opened.
-#[derive(Clone)]
-pub(crate) struct Address {}
-
-impl Address {
-    /// Embedded topics are files in `dir`.
-    pub fn read(_config: &Config, _dir: &Path, _role: Role) -> Result<Self, ConfigError> {
-        Ok(Self {})
-    }
-
-    pub fn is_embedded(&self) -> bool {
-        true
-    }
-
-    /// Creates an embedded topic on first use. A Kafka topic must exist.
-    pub fn open(&self) -> Result<Arc<dyn Topic>, TopicError> {
-        Err(TopicError::Missing { topic: String::new() })
-    }
-
-    /// Creates the topic if it is missing, and describes it in one line.
-    pub fn set_up(&self) -> Result<String, TopicError> {
-        Err(TopicError::Missing { topic: String::new() })
-    }
 }

@@ -1,0 +1,235 @@
+//! One connection to a log's file, and all of its SQL.
+
+use std::fs::{self, File};
+use std::io;
+use std::ops::Range;
+use std::path::Path;
+use std::time::Duration;
+
+use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior};
+
+use super::row::Row;
+use crate::topic::{Block, TopicError};
+
+const FORMAT_VERSION: i64 = 1;
+
+/// `log.start` is the first kept offset. It carries the offsets on when no block is left.
+const SCHEMA: &str = "
+    CREATE TABLE log (start INTEGER NOT NULL) STRICT;
+    INSERT INTO log VALUES (0);
+    CREATE TABLE blocks (
+        stop INTEGER PRIMARY KEY,
+        records INTEGER NOT NULL,
+        checksum INTEGER NOT NULL,
+        body BLOB NOT NULL
+    ) STRICT;";
+
+/// Trimming goes in steps of this size, so that it needs little room and writers get their turns.
+const TRIM_STEP_BYTES: i64 = 8 << 20;
+const PAGE_BYTES: i64 = 8192;
+
+const LOCK_PAUSE: Duration = Duration::from_micros(500);
+/// With the pause, about half a minute.
+const LOCK_TRIES: i32 = 50_000;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Fault {
+    #[error(transparent)]
+    Sqlite(#[from] rusqlite::Error),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("it has format {0}, and this release reads format {FORMAT_VERSION}; upgrade gemsbok")]
+    Newer(i64),
+    #[error("the records just before offset {0} are damaged; restore the folder from a backup")]
+    Damaged(u64),
+    #[error("another program keeps reading it, so trimmed records cannot be overwritten yet")]
+    Pinned,
+}
+
+impl Fault {
+    pub fn at(self, file: &Path) -> TopicError {
+        let lasting = match &self {
+            Self::Sqlite(error) => !matches!(
+                error.sqlite_error_code(),
+                Some(
+                    ErrorCode::DiskFull
+                        | ErrorCode::SystemIoFailure
+                        | ErrorCode::CannotOpen
+                        | ErrorCode::DatabaseBusy
+                        | ErrorCode::FileLockingProtocolFailed
+                        | ErrorCode::OutOfMemory
+                )
+            ),
+            Self::Io(error) => error.kind() != io::ErrorKind::StorageFull,
+            Self::Newer(_) | Self::Damaged(_) => true,
+            Self::Pinned => false,
+        };
+        let (topic, cause) = (file.display().to_string(), self.to_string());
+        if lasting {
+            TopicError::Unusable { topic, cause }
+        } else {
+            TopicError::Unavailable { topic, cause }
+        }
+    }
+}
+
+pub(super) struct Database(Connection);
+
+impl Database {
+    /// Creates the file if it is missing.
+    pub fn open(file: &Path) -> Result<Self, Fault> {
+        let folder = file.parent().unwrap_or(Path::new("."));
+        fs::create_dir_all(folder)?;
+        // SQLite does not wait for its turn when it changes the journal mode.
+        let turn = File::open(folder)?;
+        turn.lock()?;
+
+        let mut connection = Connection::open(file)?;
+        connection.busy_handler(Some(|tries| {
+            std::thread::sleep(LOCK_PAUSE);
+            tries < LOCK_TRIES
+        }))?;
+        let format = pragma(&connection, "PRAGMA user_version")?;
+        if format > FORMAT_VERSION {
+            return Err(Fault::Newer(format));
+        }
+        connection.execute_batch(
+            "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;
+             PRAGMA journal_size_limit = 33554432;",
+        )?;
+        if format == 0 {
+            connection.execute_batch(&format!(
+                "PRAGMA page_size = {PAGE_BYTES}; PRAGMA auto_vacuum = INCREMENTAL;
+                 PRAGMA journal_mode = WAL;
+                 BEGIN IMMEDIATE; {SCHEMA} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"
+            ))?;
+            // SQLite syncs the folder, but not the folder's own name.
+            File::open(folder.join(".."))?.sync_all()?;
+        }
+        Ok(Self(connection))
+    }
+
+    /// A number that changes whenever another connection commits.
+    pub fn version(&self) -> Result<i64, Fault> {
+        pragma(&self.0, "PRAGMA data_version")
+    }
+
+    pub fn kept(&self) -> Result<Range<u64>, Fault> {
+        kept(&self.0)
+    }
+
+    /// Commits all appends at once, and returns the offset after each.
+    pub fn append(&mut self, appends: &[Vec<Row>]) -> Result<Vec<u64>, Fault> {
+        let transaction = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let mut end = kept(&transaction)?.end;
+        let mut ends = Vec::with_capacity(appends.len());
+        for rows in appends {
+            for row in rows {
+                end += row.records;
+                store(&transaction, end, row)?;
+            }
+            ends.push(end);
+        }
+        transaction.commit()?;
+        Ok(ends)
+    }
+
+    /// The first kept records at or after `offset`; an empty block if they were all trimmed.
+    pub fn block_from(&self, offset: u64) -> Result<Option<Block>, Fault> {
+        let snapshot = self.0.unchecked_transaction()?;
+        if let Some(block) = block_after(&snapshot, offset)? {
+            return Ok(Some(block.clipped(offset..u64::MAX)));
+        }
+        let start = kept(&snapshot)?.start;
+        Ok((start > offset).then(|| Block::at(0, start)))
+    }
+
+    /// Overwrites the records before `offset` and gives their room back.
+    pub fn trim(&mut self, offset: u64) -> Result<(), Fault> {
+        while self.delete_some_before(offset)? {
+            self.empty_journal()?;
+        }
+        let step = format!("PRAGMA incremental_vacuum({})", TRIM_STEP_BYTES / PAGE_BYTES);
+        while pragma(&self.0, "PRAGMA freelist_count")? > 0 {
+            // The statement frees a page for each row that is taken from it.
+            self.0.prepare(&step)?.query_map([], |_| Ok(()))?.collect::<Result<(), _>>()?;
+        }
+        self.empty_journal()
+    }
+
+    /// Returns whether there was anything to delete.
+    fn delete_some_before(&mut self, offset: u64) -> Result<bool, Fault> {
+        let transaction = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let kept = kept(&transaction)?;
+        if offset.min(kept.end) <= kept.start {
+            return Ok(false);
+        }
+        let start = step_end(&transaction, offset)?.min(offset);
+        transaction.execute("DELETE FROM blocks WHERE stop <= ?", [start.cast_signed()])?;
+        if let Some(block) = block_after(&transaction, start)?.filter(|next| next.offset < start) {
+            store(&transaction, block.end(), &Row::encode(block.clipped(start..u64::MAX)))?;
+        }
+        transaction.execute("UPDATE log SET start = ?", [start.cast_signed()])?;
+        transaction.commit()?;
+        Ok(true)
+    }
+
+    fn empty_journal(&self) -> Result<(), Fault> {
+        // SQLite waits for readers and writers, but not for another connection's checkpoint.
+        let started = std::time::Instant::now();
+        while pragma(&self.0, "PRAGMA wal_checkpoint(TRUNCATE)")? != 0 {
+            if started.elapsed() > LOCK_PAUSE * LOCK_TRIES.cast_unsigned() {
+                return Err(Fault::Pinned);
+            }
+            std::thread::sleep(LOCK_PAUSE);
+        }
+        Ok(())
+    }
+}
+
+fn pragma(connection: &Connection, statement: &str) -> Result<i64, Fault> {
+    Ok(connection.prepare_cached(statement)?.query_row([], |row| row.get(0))?)
+}
+
+fn offset_in(row: &rusqlite::Row, column: usize) -> rusqlite::Result<u64> {
+    row.get(column).map(i64::cast_unsigned)
+}
+
+fn kept(connection: &Connection) -> Result<Range<u64>, Fault> {
+    let mut query = connection
+        .prepare_cached("SELECT start, coalesce((SELECT max(stop) FROM blocks), start) FROM log")?;
+    Ok(query.query_row([], |row| Ok(offset_in(row, 0)?..offset_in(row, 1)?))?)
+}
+
+fn store(connection: &Connection, end: u64, row: &Row) -> Result<(), Fault> {
+    let values = (end.cast_signed(), row.records.cast_signed(), row.checksum, &row.body);
+    connection.prepare_cached("REPLACE INTO blocks VALUES (?, ?, ?, ?)")?.execute(values)?;
+    Ok(())
+}
+
+/// The first block that ends after `offset`.
+fn block_after(connection: &Connection, offset: u64) -> Result<Option<Block>, Fault> {
+    let mut query = connection.prepare_cached(
+        "SELECT stop, records, checksum, body FROM blocks WHERE stop > ? ORDER BY stop LIMIT 1",
+    )?;
+    let found = query.query_row([i64::try_from(offset).unwrap_or(i64::MAX)], |row| {
+        let stored = Row { records: offset_in(row, 1)?, checksum: row.get(2)?, body: row.get(3)? };
+        Ok((offset_in(row, 0)?, stored))
+    });
+    found.optional()?.map(|(end, row)| row.decode(end).ok_or(Fault::Damaged(end))).transpose()
+}
+
+/// The end of the first blocks that make up one step of trimming towards `offset`.
+fn step_end(connection: &Connection, offset: u64) -> Result<u64, Fault> {
+    let mut query = connection.prepare("SELECT stop, length(body) FROM blocks ORDER BY stop")?;
+    let mut rows = query.query([])?;
+    let (mut end, mut bytes) = (0, 0);
+    while end < offset
+        && bytes < TRIM_STEP_BYTES
+        && let Some(row) = rows.next()?
+    {
+        end = offset_in(row, 0)?;
+        bytes += row.get::<_, i64>(1)?;
+    }
+    Ok(end)
+}

@@ -1,0 +1,30 @@
+//! A block as it is stored: compressed, with a checksum.
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::topic::Block;
+
+pub(super) struct Row {
+    pub records: u64,
+    pub checksum: i64,
+    pub body: Vec<u8>,
+}
+
+impl Row {
+    pub fn encode(block: Block) -> Self {
+        let plain = bincode::serialize(&block).expect("a block is plain data");
+        let body = lz4_flex::compress_prepend_size(&plain);
+        Self { records: block.len() as u64, checksum: xxh3_64(&body).cast_signed(), body }
+    }
+
+    /// The block that ends at `end`, unless the row is damaged.
+    pub fn decode(&self, end: u64) -> Option<Block> {
+        if xxh3_64(&self.body).cast_signed() != self.checksum {
+            return None;
+        }
+        let plain = lz4_flex::decompress_size_prepended(&self.body).ok()?;
+        let mut block: Block = bincode::deserialize(&plain).ok()?;
+        (block.partition, block.offset) = (0, end.checked_sub(self.records)?);
+        (block.end() == end).then_some(block)
+    }
+}
