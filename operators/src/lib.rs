@@ -2,6 +2,7 @@
 
 pub mod als;
 pub mod broadcast;
+pub mod cooccurrence;
 pub mod forest;
 pub mod kmeans;
 pub mod random;

@@ -25,7 +25,7 @@ pub struct Request {
     segments: Vec<String>,
     query: Vec<(String, String)>,
     /// The `Idempotency-Key` header.
-    pub(crate) idempotency_key: Option<String>,
+    pub(crate) idempotency_key: Option<Vec<u8>>,
     parts: RefCell<Vec<Part>>,
     unpacked_left: Cell<u64>,
     /// Hashes what was read, so that a repeat of the request can be told from another one.

@@ -1,7 +1,9 @@
 //! What an app supplies: a record type, a batch dataflow, a speed dataflow and a serving model.
 
 mod batch;
+mod dealer;
 mod events;
+mod plugin;
 mod serving;
 mod speed;
 
@@ -10,8 +12,11 @@ use std::fmt::Display;
 use std::path::Path;
 
 pub use batch::{Build, Progress, Rows, Trainer};
+pub(crate) use dealer::{Dealer, Hand, SetAside, Tally, as_text};
 pub use events::{Event, Events};
-pub use serving::{Model, Note, Notes, Summary};
+pub(crate) use events::{Feed, Visit};
+pub(crate) use plugin::{AnyModel, AnyNotes, AnySpeed, AnyTrainer, Effect, Plugin, Registered};
+pub use serving::{Model, Note, Notes, Summary, WriteRow};
 pub use speed::{Frame, Quality, Speed};
 
 use crate::{
@@ -21,15 +26,15 @@ use crate::{
 
 /// A kind of model that Gemsbok keeps live. One value serves a whole process.
 ///
-/// Only [`configure`](Self::configure) and [`parse`](Self::parse) must be written; each other
-/// method adds a feature.
+/// Of the methods, only [`configure`](Self::configure) and [`parse`](Self::parse) must be written;
+/// each other one adds a feature.
 pub trait App: Sized + Send + Sync + 'static {
     /// What is known of the app before it is configured.
     const INFO: AppInfo;
     /// One parsed message of the input topic, which may borrow from its text.
     type Record<'a>;
     /// One worker's part of a build.
-    type Trainer: Trainer<Self>;
+    type Trainer: Trainer<Self> + 'static;
     /// One worker's part of the speed layer.
     type Speed: Speed<Self>;
     /// What a server answers from.
@@ -63,6 +68,11 @@ pub trait App: Sized + Send + Sync + 'static {
     /// The settings that tuning may vary.
     fn hyperparameters(&self) -> Vec<Hyperparameter> {
         Vec::new()
+    }
+
+    /// What the mean of [`Quality::score`] is called, as in `hit_rate_at_10`.
+    fn live_metric(&self) -> &'static str {
+        "score"
     }
 
     /// Whom a message is about, such as a user. One subject's messages stay in order on Kafka,
@@ -133,8 +143,9 @@ pub struct AppInfo {
     pub oryx_defaults: &'static str,
     /// Whether a model can be built from no input at all.
     pub starts_empty: bool,
-    /// What the mean of [`Quality::score`] is called, as in `hit_rate_at_10`.
-    pub live_metric: Option<&'static str>,
+
+    /// A JavaScript module whose default export fills the app's panel of the console.
+    pub console: &'static str,
 }
 
 impl AppInfo {
@@ -150,7 +161,8 @@ impl AppInfo {
             oryx_classes: &[],
             oryx_defaults: "",
             starts_empty: false,
-            live_metric: None,
+
+            console: "",
         }
     }
 }

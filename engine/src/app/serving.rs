@@ -45,11 +45,14 @@ pub trait Model<A: App>: Clone + Send + Sync + 'static {
         _notes: &Self::Notes,
         _input: Option<&mut Lines>,
         _top: usize,
-        _write: &mut dyn FnMut(&[(&str, Value)]) -> Result<(), AppError>,
+        _write: WriteRow,
     ) -> Result<(), AppError> {
         Err(AppError::unsupported::<A>("predict"))
     }
 }
+
+/// Takes one row of `gemsbok predict`, as names and values.
+pub type WriteRow<'a> = &'a mut dyn FnMut(&[(&str, Value)]) -> Result<(), AppError>;
 
 /// The fields of one note.
 pub type Note = Map<String, Value>;
@@ -75,4 +78,6 @@ pub struct Summary {
     /// Up to a few hundred typical GET requests, as percent-encoded paths. A run times them, and
     /// `gemsbok bench` draws its reads from them.
     pub queries: Vec<String>,
+    /// Up to a few thousand typical lines of input, from which `gemsbok bench` draws its writes.
+    pub events: Vec<String>,
 }

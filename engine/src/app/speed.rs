@@ -39,7 +39,7 @@ pub trait Speed<A: App>: Sized + 'static {
 #[derive(Default)]
 pub struct Frame {
     pub(crate) blocks: Vec<Block>,
-    pub(crate) first: bool,
+    pub(crate) repeats: bool,
 }
 
 impl Frame {
@@ -59,9 +59,10 @@ impl Frame {
         }
     }
 
-    /// Whether this is the run's first frame, which repeats all changes since the generation.
-    pub fn is_first(&self) -> bool {
-        self.first
+    /// Whether an earlier run has already sent changes that this frame holds. An `UP` that adds to
+    /// a value, rather than setting it, must then be left out.
+    pub fn repeats(&self) -> bool {
+        self.repeats
     }
 }
 

@@ -26,14 +26,20 @@ pub enum Setting {
     List(Vec<String>),
 }
 
+impl Setting {
+    pub(crate) fn to_json(&self) -> serde_json::Value {
+        match self {
+            Self::Unset => serde_json::Value::Null,
+            Self::Text(text) => text.as_str().into(),
+            Self::List(items) => items.as_slice().into(),
+        }
+    }
+}
+
 impl Display for Setting {
     /// Writes the value as HOCON.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Unset => f.write_str("null"),
-            Self::Text(text) => write!(f, "{}", serde_json::json!(text)),
-            Self::List(items) => write!(f, "{}", serde_json::json!(items)),
-        }
+        self.to_json().fmt(f)
     }
 }
 
@@ -198,6 +204,20 @@ impl Config {
     pub(crate) fn select(&self, keep: impl Fn(&str, &Origin) -> bool) -> Overlay {
         let kept = self.entries.iter().filter(|(key, (_, origin))| keep(key, origin));
         kept.map(|(key, (setting, _))| (key.clone(), setting.clone())).collect()
+    }
+
+    /// The settings in the given top-level sections, less secrets.
+    pub(crate) fn sections(&self, sections: &[&str], keep: impl Fn(&Origin) -> bool) -> Overlay {
+        self.select(|key, origin| {
+            sections.contains(&key.split('.').next().unwrap_or(key))
+                && !keys::is_secret(key)
+                && keep(origin)
+        })
+    }
+
+    /// All that decides what a model of `app` is like.
+    pub(crate) fn shaping(&self, app: &str) -> Overlay {
+        self.sections(&["seed", "ml", "plugin", "input-schema", app], |_| true)
     }
 
     pub(crate) fn overlay(&mut self, overlay: &Overlay, origin: &Origin) {

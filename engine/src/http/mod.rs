@@ -1,15 +1,24 @@
 //! The HTTP server: connections, security, routing and bodies. It knows nothing of models.
 
-use std::io;
-use std::net::SocketAddr;
-use std::path::PathBuf;
+mod auth;
+mod body;
+mod console;
+mod exchange;
+mod openapi;
+mod respond;
+mod router;
+mod server;
+mod settings;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
+pub(crate) use self::server::Server;
+pub(crate) use self::settings::{Settings, install_cryptography};
 use crate::api::Endpoint;
-use crate::{ApiError, AppInfo, Config, ConfigError, Reply, Request};
+use crate::{ApiError, AppInfo, Reply, Request};
 
 /// What the server answers for. It adds the console, `/openapi.json` and `/error` itself.
 pub(crate) trait Service: Send + Sync + 'static {
@@ -45,45 +54,8 @@ pub(crate) enum Answer {
     Accepted(String),
 }
 
-/// The checked settings under `oryx.serving.api`.
-#[derive(Clone)]
-pub(crate) struct Settings {
-    pub read_only: bool,
-}
-
-impl Settings {
-    pub fn read(config: &Config) -> Result<Self, ConfigError> {
-        Ok(Self { read_only: config.flag("serving.api.read-only")? })
-    }
-}
-
-/// A bound socket that is not yet answering.
-pub(crate) struct Server {
-    listener: std::net::TcpListener,
-}
-
-impl Server {
-    /// Large bodies wait in `spool_folder`.
-    pub fn bind(_settings: Settings, _spool_folder: PathBuf) -> io::Result<Self> {
-        Ok(Self { listener: std::net::TcpListener::bind("127.0.0.1:0")? })
-    }
-
-    /// Where a client on this machine reaches the routes: scheme, host, port and context path,
-    /// with no slash at the end.
-    pub fn url(&self) -> String {
-        self.listener
-            .local_addr()
-            .map(|address: SocketAddr| format!("http://{address}"))
-            .unwrap_or_default()
-    }
-
-    /// Answers until `stop` resolves, then gives open requests two seconds to end.
-    pub async fn run(
-        self,
-        _service: Arc<dyn Service>,
-        stop: impl Future<Output = ()>,
-    ) -> io::Result<()> {
-        stop.await;
-        Ok(())
+impl Answer {
+    pub fn json(value: impl serde::Serialize) -> Self {
+        Self::Document("application/json", serde_json::json!(value).to_string())
     }
 }

@@ -13,7 +13,7 @@ use crate::AppError;
 ///
 /// A file named `model.pmml`, or else `model.json`, is what the update topic announces as `MODEL`.
 pub struct Artifacts {
-    folder: Store,
+    pub(crate) folder: Store,
     pub(crate) files: Files,
     pub(crate) warnings: Vec<String>,
 }

@@ -7,6 +7,7 @@ use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use bytemuck::Pod;
+use operators::broadcast::{Dense, Payload};
 use safetensors::{Dtype, SafeTensors};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -30,6 +31,12 @@ pub(crate) struct FileEntry {
 impl FileEntry {
     pub(super) fn of(bytes: u64, hasher: &Xxh3) -> Self {
         Self { bytes, xxh3: format!("{:016x}", hasher.digest()) }
+    }
+
+    pub fn of_bytes(bytes: &[u8]) -> Self {
+        let mut hasher = Xxh3::new();
+        hasher.update(bytes);
+        Self::of(bytes.len() as u64, &hasher)
     }
 
     /// Opens a stored file and checks it against this entry.
@@ -112,6 +119,47 @@ impl Generation {
 
     fn shared(&self, name: &str) -> Result<&SharedBytes, AppError> {
         self.files.get(name).ok_or_else(|| unreadable(name, "there is no such file"))
+    }
+}
+
+/// Between processes a generation is its files, each on a 64-byte boundary, and then their names
+/// and places, and last the length of that list.
+impl Payload for Generation {
+    fn to_bytes(&self) -> Dense<u8> {
+        let mut end = 0_usize;
+        let places = self.files.iter().map(|(name, bytes)| {
+            let start = end.next_multiple_of(64);
+            end = start + bytes.len();
+            (name, start..end)
+        });
+        let places: Vec<_> = places.collect();
+        let mut list = bincode::serialize(&places).expect("names are plain data");
+        list.extend(list.len().to_le_bytes());
+        Dense::build(end + list.len(), |all| {
+            places
+                .into_iter()
+                .for_each(|(name, place)| all[place].copy_from_slice(&self.files[name]));
+            all[end..].copy_from_slice(&list);
+        })
+    }
+
+    fn from_bytes(all: Dense<u8>) -> Self {
+        let (rest, length) = all.split_last_chunk().expect("the list's length comes last");
+        let list = &rest[rest.len() - usize::from_le_bytes(*length)..];
+        let places: Vec<(String, Range<usize>)> =
+            bincode::deserialize(list).expect("peers run the same version");
+        let file = |(name, place)| (name, Arc::new(Part(all.clone(), place)) as SharedBytes);
+        Self { files: places.into_iter().map(file).collect() }
+    }
+}
+
+struct Part(Dense<u8>, Range<usize>);
+
+impl Deref for Part {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0[self.1.clone()]
     }
 }
 

@@ -3,12 +3,25 @@
 mod artifacts;
 mod generation;
 mod mapped;
+mod register;
 mod store;
 
 pub use artifacts::Artifacts;
 pub use generation::{Array, Element, Generation};
 pub(crate) use generation::{FileEntry, Files};
+pub(crate) use register::Register;
 pub(crate) use store::Store;
+
+/// A name that nothing else has, and that sorts by its time of creation.
+pub(crate) fn unique_name() -> String {
+    let random = getrandom::u32().expect("the system has a source of randomness");
+    format!("{}-{random:08x}", crate::clock::now_ms())
+}
+
+/// When a [`unique_name`] was made.
+pub(crate) fn created_ms(name: &str) -> Option<i64> {
+    name.split_once('-')?.0.parse().ok()
+}
 
 /// The version of every stored format. A reader refuses a higher one and leaves it untouched.
 pub(crate) const FORMAT: u32 = 1;

@@ -33,6 +33,7 @@ pub(crate) struct Store {
     objects: Arc<dyn ObjectStore>,
     root: Path,
     url: Url,
+    options: Arc<[(String, String)]>,
 }
 
 /// Every JSON object in storage starts with the version of its format.
@@ -59,12 +60,17 @@ impl Store {
         };
         let objects = client(&url, options).map_err(|error| unusable(&error))?;
         let root = Path::from_url_path(url.path()).map_err(|error| unusable(&error))?;
-        Ok(Self { objects, root, url })
+        Ok(Self { objects, root, url, options: options.into() })
+    }
+
+    /// Opens another path or URL with this store's options.
+    pub fn elsewhere(&self, location: &str) -> Result<Self, StorageError> {
+        Self::open(location, &self.options)
     }
 
     /// The store of a folder within this one.
     pub fn folder(&self, name: &str) -> Self {
-        Self { root: self.path(name), url: self.url_of(name), objects: self.objects.clone() }
+        Self { root: self.path(name), url: self.url_of(name), ..self.clone() }
     }
 
     pub fn url_of(&self, name: &str) -> Url {
@@ -239,7 +245,7 @@ fn client(
     let retry = RetryConfig { retry_timeout: Duration::from_secs(20), ..RetryConfig::default() };
     macro_rules! remote {
         ($builder:ty) => {{
-            drop(rustls::crypto::ring::default_provider().install_default());
+            crate::http::install_cryptography();
             let mut builder = <$builder>::from_env().with_url(url.as_str()).with_retry(retry);
             for (key, value) in options {
                 builder = builder.with_config(key.parse()?, value);
@@ -251,6 +257,15 @@ fn client(
         "file" => Arc::new(LocalFileSystem::new().with_fsync(true)),
         "s3" | "s3a" => remote!(object_store::aws::AmazonS3Builder),
         "gs" => remote!(object_store::gcp::GoogleCloudStorageBuilder),
+        #[cfg(feature = "hdfs")]
+        "hdfs" => {
+            let builder = hdfs_native_object_store::HdfsObjectStoreBuilder::new();
+            let builder = builder.with_url(&url[..url::Position::BeforePath]);
+            let builder = builder.with_config(options.iter().cloned());
+            Arc::new(builder.with_io_runtime(RUNTIME.handle().clone()).build()?)
+        }
+        #[cfg(not(feature = "hdfs"))]
+        "hdfs" => return Err("this build lacks HDFS; install with `--features hdfs`".into()),
         "az" | "abfs" | "abfss" => remote!(object_store::azure::MicrosoftAzureBuilder),
         other => {
             return Err(format!(

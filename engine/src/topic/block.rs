@@ -109,11 +109,25 @@ impl Block {
 
     /// An empty block with these headers, to be filled from the record at `offset` on.
     fn continued_at(&self, offset: u64) -> Self {
-        let write = self
-            .write
-            .clone()
-            .map(|mark| WriteMark { index: mark.index + (offset - self.offset), ..mark });
+        let write = self.write.clone().map(|mark| WriteMark {
+            index: mark.index.saturating_add(offset - self.offset),
+            ..mark
+        });
         Self { write, headers: self.headers.clone(), ..Self::at(self.partition, offset) }
+    }
+
+    /// Whether the records of `next` could be added to this block.
+    pub fn is_continued_by(&self, next: &Self) -> bool {
+        let marks_follow = match (&self.write, &next.write) {
+            (Some(own), Some(other)) => {
+                (&own.id, own.index.checked_add(self.len() as u64), own.time_ms)
+                    == (&other.id, Some(other.index), other.time_ms)
+            }
+            (own, other) => own.is_none() && other.is_none(),
+        };
+        marks_follow
+            && (self.partition, self.end(), &self.headers)
+                == (next.partition, next.offset, &next.headers)
     }
 
     /// The records within `offsets`.

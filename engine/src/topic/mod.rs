@@ -3,6 +3,7 @@
 mod address;
 mod block;
 mod embedded;
+mod kafka;
 mod position;
 #[cfg(test)]
 mod tests;
@@ -63,6 +64,14 @@ pub(crate) enum Role {
     Input,
     Update,
     Control,
+}
+
+impl Role {
+    pub const ALL: [Self; 3] = [Self::Input, Self::Update, Self::Control];
+
+    pub fn name(self) -> &'static str {
+        ["input", "update", "control"][self as usize]
+    }
 }
 
 /// A topic could not be opened, read or written.

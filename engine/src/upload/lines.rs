@@ -40,6 +40,24 @@ pub struct Lines<'a> {
     hasher: blake3::Hasher,
 }
 
+/// The bytes of `source`, unpacked if they are gzip.
+pub(crate) fn unzipped<'a>(source: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+    let mut source = BufReader::new(source);
+    let is_gzip = source.fill_buf()?.starts_with(&GZIP_MAGIC);
+    Ok(if is_gzip { Box::new(MultiGzDecoder::new(source)) } else { Box::new(source) })
+}
+
+/// Text as UTF-8 with no byte order mark. UTF-8 itself passes through unrepaired, so that a wrong
+/// byte is refused rather than replaced.
+pub(crate) fn decoded(bytes: impl Read, encoding: &'static Encoding) -> impl Read {
+    DecodeReaderBytesBuilder::new()
+        .encoding(Some(encoding).filter(|encoding| *encoding != UTF_8))
+        .utf8_passthru(true)
+        .bom_override(true)
+        .strip_bom(true)
+        .build(bytes)
+}
+
 impl<'a> Lines<'a> {
     /// Reads UTF-8 text from memory.
     pub fn from_bytes(bytes: &'a [u8]) -> Self {
@@ -52,23 +70,12 @@ impl<'a> Lines<'a> {
         encoding: &'static Encoding,
         max_bytes: u64,
     ) -> Result<Self, InputError> {
-        let mut source = BufReader::new(source);
-        let is_gzip = source.fill_buf().map_err(InputError::new)?.starts_with(&GZIP_MAGIC);
-        let bytes: Box<dyn Read> =
-            if is_gzip { Box::new(MultiGzDecoder::new(source)) } else { Box::new(source) };
-        Ok(Self::decoding(bytes, encoding, max_bytes))
+        Ok(Self::decoding(unzipped(source).map_err(InputError::new)?, encoding, max_bytes))
     }
 
     fn decoding(bytes: Box<dyn Read + 'a>, encoding: &'static Encoding, max_bytes: u64) -> Self {
-        // UTF-8 passes through unrepaired, so that a wrong byte is refused rather than replaced.
-        let source = DecodeReaderBytesBuilder::new()
-            .encoding(Some(encoding).filter(|encoding| *encoding != UTF_8))
-            .utf8_passthru(true)
-            .bom_override(true)
-            .strip_bom(true)
-            .build(bytes);
         Self {
-            source: Box::new(source),
+            source: Box::new(decoded(bytes, encoding)),
             buffer: Vec::new(),
             start: 0,
             searched: 0,

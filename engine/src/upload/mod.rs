@@ -1,12 +1,15 @@
 //! Brings users' text in: [`Lines`] decodes it, the app checks it, and a [`Spool`] holds the
 //! messages until all are known to be good.
 
+mod append;
 mod lines;
 mod spool;
 
 use std::fmt::{self, Display};
 
+pub(crate) use append::append;
 pub use lines::{Line, Lines, MAX_LINE_BYTES};
+pub(crate) use lines::{decoded, unzipped};
 pub use spool::{NoteSpool, Spool};
 
 /// Why a file or a request body was refused.

@@ -18,6 +18,25 @@ pub struct Dense<P> {
 }
 
 impl<P: Pod> Dense<P> {
+    /// `len` numbers, which start as zeros and which `fill` writes in place.
+    pub fn build(len: usize, fill: impl FnOnce(&mut [P])) -> Self {
+        let buffer = Buffer::zeroed(len * size_of::<P>());
+        // SAFETY: nobody else has the buffer, and this is the only write.
+        unsafe {
+            fill(bytemuck::cast_slice_mut(buffer.range_mut(0..buffer.len)));
+            Self::sealed(Arc::new(buffer))
+        }
+    }
+
+    /// The same memory as numbers of another type.
+    pub(crate) fn cast<Q>(self) -> Dense<Q> {
+        Dense { buffer: self.buffer, element: PhantomData }
+    }
+
+    pub(super) fn into_buffer(self) -> Arc<Buffer> {
+        self.buffer
+    }
+
     /// # Safety
     /// Nothing may write to `buffer` again.
     pub(super) unsafe fn sealed(buffer: Arc<Buffer>) -> Self {
@@ -27,12 +46,7 @@ impl<P: Pod> Dense<P> {
 
 impl<P: Pod> From<&[P]> for Dense<P> {
     fn from(numbers: &[P]) -> Self {
-        let buffer = Buffer::zeroed(size_of_val(numbers));
-        // SAFETY: nobody else has the buffer, and this is the only write.
-        unsafe {
-            buffer.range_mut(0..buffer.len).copy_from_slice(bytemuck::cast_slice(numbers));
-            Self::sealed(Arc::new(buffer))
-        }
+        Self::build(numbers.len(), |copy| copy.copy_from_slice(numbers))
     }
 }
 

@@ -3,11 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 /// The way that blocks reach the other processes. All three deliver the same bytes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Transport {
     /// The source sends each block once, and the process that gets it passes it on.
     #[default]
@@ -19,13 +16,11 @@ pub enum Transport {
 }
 
 /// How variables travel between processes. A single process uses none of this.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, rename_all = "kebab-case")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BroadcastSettings {
     /// The way that blocks reach the other processes.
-    #[serde(alias = "factory")]
     pub transport: Transport,
-    /// Bytes in a block, the unit of checksums, compression and fetching.
+    /// Bytes in a block, the unit of checksums, compression and fetching: up to 64 MiB.
     pub block_size: usize,
     /// Whether to compress blocks with lz4. A block that does not shrink is sent as it is.
     pub compress: bool,

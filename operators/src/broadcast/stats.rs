@@ -12,6 +12,7 @@ pub struct BroadcastStats(pub(super) Arc<Counters>);
 
 pub(super) struct Counters {
     pub bytes_sent: AtomicU64,
+    pub damaged_blocks: AtomicU64,
     pub live_variables: AtomicU64,
     pub fetch_micros: Mutex<Histogram<u64>>,
 }
@@ -20,14 +21,22 @@ impl BroadcastStats {
     pub(super) fn new() -> Self {
         Self(Arc::new(Counters {
             bytes_sent: AtomicU64::new(0),
+            damaged_blocks: AtomicU64::new(0),
             live_variables: AtomicU64::new(0),
-            fetch_micros: Mutex::new(Histogram::new(3).expect("3 digits are supported")),
+            fetch_micros: Mutex::new(
+                Histogram::new_with_max(1 << 36, 3).expect("the bounds are valid"),
+            ),
         }))
     }
 
     /// Bytes of blocks that this process has sent to others.
     pub fn bytes_sent(&self) -> u64 {
         self.0.bytes_sent.load(Relaxed)
+    }
+
+    /// Blocks that failed their checksum here, and were fetched again.
+    pub fn damaged_blocks(&self) -> u64 {
+        self.0.damaged_blocks.load(Relaxed)
     }
 
     /// Variables that this process holds.

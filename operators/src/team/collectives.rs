@@ -2,10 +2,8 @@
 
 use std::sync::Arc;
 
-use bytemuck::Pod;
-
-use super::{Dense, Team, Wire};
-use crate::broadcast::{Layout, Offer};
+use super::{Team, Wire};
+use crate::broadcast::{Payload, Variable};
 
 impl Team {
     /// Sends `values[i]` to worker `i`, and returns what each worker sent here, by sender.
@@ -13,12 +11,6 @@ impl Team {
         self.post.next_epoch();
         self.send_each(values);
         self.receive_each()
-    }
-
-    /// [`exchange`](Self::exchange) for long vectors of plain numbers, which cross the network as
-    /// raw bytes, a piece at a time.
-    pub fn exchange_vectors<P: Pod + Wire>(&mut self, vectors: Vec<Vec<P>>) -> Vec<Vec<P>> {
-        self.exchange(vectors)
     }
 
     /// Gives each worker its entry of worker 0's `values`. The other workers pass `None`.
@@ -46,25 +38,19 @@ impl Team {
 
     /// Gives all workers worker 0's `value`, one copy a process. The others pass `None`.
     pub fn broadcast<T: Wire>(&mut self, value: Option<T>) -> Arc<T> {
-        let copies = value.map(Arc::new).map(|value| vec![value; self.peers()]);
-        self.scatter(copies)
+        self.share(value.map(Arc::new)).value().expect("nobody else has a handle to destroy it")
     }
 
-    /// Gives all workers worker 0's `numbers`, one copy a process. The others pass `None`.
-    pub fn broadcast_slice<P: Pod>(&mut self, numbers: Option<&[P]>) -> Dense<P> {
-        let part = if self.is_leader() { numbers.expect("worker 0 supplies them") } else { &[] };
-        self.all_gather(part)
-    }
-
-    /// Gives all workers every worker's `part`, joined in worker order, one copy a process.
-    pub fn all_gather<P: Pod>(&mut self, part: &[P]) -> Dense<P> {
-        let part: &[u8] = bytemuck::cast_slice(part);
-        let offer: Offer = self.broadcasts.offer(part.len());
-        let layout = Layout::of(&self.exchange(vec![offer; self.peers()]));
+    /// Makes a broadcast variable of worker 0's `value`. The others pass `None`. It returns once
+    /// the value has reached this process.
+    pub fn share<T: Payload>(&mut self, value: Option<T>) -> Variable<T> {
+        let tickets = value.map(|value| vec![self.broadcasts.create(value); self.peers()]);
+        let ticket = self.scatter(tickets);
+        let variable = self.broadcasts.open(ticket);
         let thread = std::thread::current();
-        let assembly =
-            self.broadcasts.assemble(layout, self.index(), part, move || thread.unpark());
-        self.step_until(|_| assembly.finished())
+        variable.on_arrival(move || thread.unpark());
+        self.step_until(|_| variable.poll().map(drop));
+        variable
     }
 
     fn send_each<T: Wire>(&mut self, values: Vec<T>) {

@@ -16,12 +16,30 @@ pub enum ClusterError {
     NoSuchProcess { process: usize, processes: usize },
     #[error("cannot start a thread: {0}; lower -w or raise the limit on threads")]
     Thread(#[source] io::Error),
+    #[error(
+        "{host} is not a loopback address, so every process needs the same oryx.cluster.secret"
+    )]
+    NeedsSecret { host: String },
+    #[error("{peer} has another oryx.cluster.secret; give every process the same one")]
+    WrongSecret { peer: String },
+    #[error("{name} is {here} but {there}; start every process alike")]
+    Mismatch { name: String, here: String, there: String },
+    #[error("cannot listen at {address}: {cause}; check this process's line of the host list")]
+    Listen { address: String, cause: io::Error },
+    #[error("cannot keep broadcast blocks: {0}; check oryx.broadcast.folder")]
+    BlockFolder(#[source] io::Error),
+    #[error(
+        "{peer} did not come within {seconds} s; start it, or raise oryx.cluster.connect-timeout-sec"
+    )]
+    Absent { peer: String, seconds: u64 },
+    #[error("lost {peer}: {cause}; the layer must restart on every host")]
+    Lost { peer: String, cause: String },
 }
 
 impl ClusterError {
     /// Whether a setting is wrong or differs between processes, so that trying again cannot help.
     /// Otherwise a peer is absent or lost, or the system refused a resource.
     pub fn is_misconfiguration(&self) -> bool {
-        matches!(self, Self::NoWorkers | Self::NoSuchProcess { .. })
+        !matches!(self, Self::Thread(_) | Self::Absent { .. } | Self::Lost { .. })
     }
 }

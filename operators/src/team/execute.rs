@@ -3,16 +3,23 @@
 use std::any::Any;
 use std::io::Write;
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::thread;
 use std::time::Instant;
 
 use timely::communication::allocator::ProcessBuilder;
+use timely::communication::allocator::zero_copy::initialize::{
+    CommsGuard, initialize_networking_from_sockets,
+};
 use timely::communication::{Allocator, AllocatorBuilder, Hooks};
 use timely::worker::Worker;
 
+use super::mesh::{Link, Mesh, Watch};
+
 use super::post::Post;
 use super::profile::Recorder;
-use super::{ClusterError, Team, TeamConfig};
+use super::{ClusterError, Shape, Team, TeamConfig};
 use crate::broadcast::Broadcasts;
 
 /// Runs `work` on every worker of this process, and returns the results in worker order.
@@ -24,12 +31,12 @@ pub fn execute<T: Send>(
     work: impl Fn(&mut Team) -> T + Sync,
 ) -> Result<Vec<T>, ClusterError> {
     let shape = config.shape()?;
-    let broadcasts = Broadcasts::new(shape);
-    let builders = ProcessBuilder::new_typed_vector(shape.workers, Hooks::default().refill, None)
-        .into_iter()
-        .map(AllocatorBuilder::Process);
-    let run = |builder| {
-        let mut team = Team::new(build(builder), broadcasts.clone(), config.profile);
+    let mut mesh = Mesh::form(&config, shape)?;
+    let (broadcasts, sidelines) = Broadcasts::start(&config, shape, &mut mesh)?;
+    let (builders, network) = allocators(shape, &mut mesh).map_err(ClusterError::Thread)?;
+    let run = |builder: AllocatorBuilder| {
+        let watch = Arc::clone(&mesh.watch);
+        let mut team = Team::new(build(builder), broadcasts.clone(), watch, config.profile);
         let finished = panic::catch_unwind(AssertUnwindSafe(|| {
             let result = work(&mut team);
             team.finish();
@@ -37,22 +44,49 @@ pub fn execute<T: Send>(
         }));
         finished.unwrap_or_else(|cause| exit_after_panic(team.index(), &*cause))
     };
-    thread::scope(|scope| {
+    let results = thread::scope(|scope| {
         let mut threads = Vec::new();
-        for (index, builder) in builders.enumerate() {
+        for (index, builder) in builders.into_iter().enumerate() {
             let thread = thread::Builder::new().name(format!("worker-{index}"));
             threads
                 .push(thread.spawn_scoped(scope, || run(builder)).map_err(ClusterError::Thread)?);
         }
         Ok(threads.into_iter().map(|thread| thread.join().expect("a panic exits")).collect())
-    })
+    });
+    drop(network);
+    sidelines.close();
+    results
+}
+
+fn allocators(
+    shape: Shape,
+    mesh: &mut Mesh,
+) -> std::io::Result<(Vec<AllocatorBuilder>, Option<CommsGuard>)> {
+    let mut hooks = Hooks::default();
+    // By default timely keeps every buffer that it ever needed.
+    hooks.refill.limit = Some(2);
+    let local = ProcessBuilder::new_typed_vector(shape.workers, hooks.refill.clone(), None);
+    if shape.processes == 1 {
+        return Ok((local.into_iter().map(AllocatorBuilder::Process).collect(), None));
+    }
+    let links = mesh.data.drain(..).enumerate().map(|(peer, stream)| {
+        stream.map(|stream| Link { stream, peer, watch: Arc::clone(&mesh.watch) })
+    });
+    let (builders, guard) = initialize_networking_from_sockets(
+        local,
+        links.collect(),
+        shape.process,
+        shape.workers,
+        hooks,
+    )?;
+    Ok((builders.into_iter().map(AllocatorBuilder::Tcp).collect(), Some(guard)))
 }
 
 fn build(builder: AllocatorBuilder) -> Allocator {
     match builder {
         AllocatorBuilder::Process(builder) => Allocator::Process(builder.build()),
         AllocatorBuilder::Tcp(builder) => Allocator::Tcp(builder.build()),
-        AllocatorBuilder::Thread(_) => unreachable!(),
+        AllocatorBuilder::Thread(_) => unreachable!("no such builder is made"),
     }
 }
 
@@ -65,18 +99,19 @@ fn exit_after_panic(worker: usize, cause: &(dyn Any + Send)) -> ! {
 }
 
 impl Team {
-    fn new(allocator: Allocator, broadcasts: Broadcasts, profile: bool) -> Self {
+    fn new(allocator: Allocator, broadcasts: Broadcasts, watch: Arc<Watch>, profile: bool) -> Self {
         let mut settings = timely::WorkerConfig::default();
         broadcasts.register(&mut settings);
         let mut worker = Worker::new(settings, allocator, Some(Instant::now()));
         let recorder = Recorder::new(&worker, profile);
-        let post = Post::install(&mut worker);
-        Self { worker, post, broadcasts, recorder }
+        let post = Post::install(&mut worker, broadcasts.shape());
+        Self { worker, post, broadcasts, watch, recorder }
     }
 
     /// Runs what is still installed, then waits for everyone: a peer may yet need our blocks.
     fn finish(&mut self) {
         self.step_until(|team| (team.worker.installed_dataflows().len() == 1).then_some(()));
+        self.watch.finishing.fetch_add(1, Ordering::SeqCst);
         self.exchange(vec![(); self.peers()]);
     }
 }

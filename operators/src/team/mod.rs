@@ -36,6 +36,7 @@ mod collectives;
 mod config;
 mod error;
 mod execute;
+mod mesh;
 mod pending;
 mod post;
 mod profile;
@@ -50,6 +51,7 @@ use timely::worker::Worker;
 pub use self::config::{PeerLostHook, TeamConfig};
 pub use self::error::{ClusterError, PEER_LOST_EXIT_CODE};
 pub use self::execute::execute;
+pub(crate) use self::mesh::{MAX_STRANGERS, Mesh};
 pub use self::pending::Pending;
 pub use self::profile::{OperatorTime, Profile, WorkerProfile};
 pub use self::streams::{AllGather, AllToAll, Collectives, repeat};
@@ -68,6 +70,7 @@ pub struct Team {
     worker: Worker,
     post: post::Post,
     broadcasts: Broadcasts,
+    watch: std::sync::Arc<mesh::Watch>,
     recorder: profile::Recorder,
 }
 
@@ -106,6 +109,12 @@ impl Team {
     /// This process's manager of broadcast variables.
     pub fn broadcasts(&self) -> &Broadcasts {
         &self.broadcasts
+    }
+
+    /// The bytes that this process has sent over timely's connections. Blocks of variables are
+    /// among them only with [`Transport::Direct`](crate::broadcast::Transport::Direct).
+    pub fn dataflow_bytes_sent(&self) -> u64 {
+        self.watch.bytes_sent.load(std::sync::atomic::Ordering::Relaxed)
     }
 
     /// Steps the worker, parking when it is idle, until `ready` yields a value.

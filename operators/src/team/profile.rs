@@ -28,8 +28,11 @@ pub struct WorkerProfile {
     pub waiting: Duration,
     /// Records sent to other workers on the edges of dataflows.
     pub records_sent: u64,
-    /// Bytes sent to other processes. Inside a process, values move without a copy.
-    pub bytes_sent: u64,
+    /// On a process's first worker, the bytes that the process has ever sent over timely's
+    /// connections. Inside a process, values move without a copy.
+    pub dataflow_bytes: u64,
+    /// The same for blocks of broadcast variables, whichever way they went.
+    pub broadcast_bytes: u64,
 }
 
 /// The time that one worker spent in the operators of one name.
@@ -47,7 +50,12 @@ impl Team {
     /// A collective that gives worker 0 what all workers did since the last call. It is `None` on
     /// the other workers, and unless [`TeamConfig::profile`](super::TeamConfig::profile) is set.
     pub fn profile(&mut self) -> Option<Profile> {
-        let own = self.recorder.take(&self.worker);
+        let mut own = self.recorder.take(&self.worker);
+        let is_first = self.index().is_multiple_of(self.broadcasts.shape().workers);
+        if let Some(own) = own.as_mut().filter(|_| is_first) {
+            own.dataflow_bytes = self.dataflow_bytes_sent();
+            own.broadcast_bytes = self.broadcasts.stats().bytes_sent();
+        }
         let workers = self.gather(own)?.into_iter().flatten().collect::<Vec<_>>();
         (!workers.is_empty()).then_some(Profile { workers })
     }

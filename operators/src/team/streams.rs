@@ -16,7 +16,7 @@ use timely::progress::Timestamp;
 
 use super::collectives::fold;
 use super::{Dense, Wire};
-use crate::broadcast::{Broadcasts, Layout};
+use crate::broadcast::{Broadcasts, Payload, Ticket, Variable};
 
 type Records<D> = CapacityContainerBuilder<Vec<D>>;
 
@@ -82,19 +82,14 @@ impl<'s, T: Timestamp, D: 'static> Collectives<'s, T, D> for StreamVec<'s, T, D>
     where
         D: Wire,
     {
-        let peers = self.scope().peers();
-        let copies = self.flat_map(move |value| {
-            let value = Arc::new(value);
-            (0..peers).map(move |to| (to, Arc::clone(&value)))
+        let (peers, broadcasts) = (self.scope().peers(), Broadcasts::of(self.scope().worker()));
+        let tickets = self.flat_map(move |value| {
+            let ticket = broadcasts.create(Arc::new(value));
+            (0..peers).map(move |to| (to, ticket.clone()))
         });
-        let pact = Exchange::new(|(to, _): &(usize, Arc<D>)| *to as u64);
-        copies.unary::<Records<Arc<D>>, _, _, _>(pact, "Broadcast", |_, _| {
-            |input, output| {
-                input.for_each(|capability, copies| {
-                    output.session(&capability).give_iterator(copies.drain(..).map(|copy| copy.1));
-                });
-            }
-        })
+        let tickets =
+            timely::dataflow::operators::Exchange::exchange(tickets, |(to, _)| *to as u64);
+        arrivals(tickets.map(|(_, ticket)| ticket), "Broadcast", |_, _| {})
     }
 
     fn all_reduce(self, mut combine: impl FnMut(&mut D, D) + 'static) -> StreamVec<'s, T, D>
@@ -150,31 +145,40 @@ impl<'s, T: Timestamp, P: Pod> AllGather<'s, T, P> for StreamVec<'s, T, Vec<P>> 
             }
         });
         let offers = offers.flat_map(move |offer| (0..peers).map(move |to| (to, index, offer)));
-        one_from_each(offers, "Layout").unary::<Records<_>, _, _, _>(
-            Pipeline,
-            "AllGather",
-            |_, info| {
-                let activator = scope.worker().sync_activator_for(info.address.to_vec());
-                let mut assemblies = Vec::new();
-                move |input, output| {
-                    input.for_each(|capability, offers| {
-                        let time = capability.stamp().iter().next().expect("a record has a time");
-                        let part =
-                            parts.borrow_mut().remove(time).expect("this worker made an offer");
-                        let activator = activator.clone();
-                        let wake = move || _ = activator.activate();
-                        let (layout, part) = (Layout::of(&offers[0]), bytemuck::cast_slice(&part));
-                        let assembly = broadcasts.assemble(layout, index, part, wake);
-                        assemblies.push((capability.retain_stamp(0), assembly));
-                    });
-                    assemblies.retain(|(capability, assembly)| {
-                        let whole = assembly.finished();
-                        whole.map(|whole| output.session(capability).give(whole)).is_none()
-                    });
-                }
-            },
-        )
+        arrivals(one_from_each(offers, "Layout").map(Ticket), "AllGather", move |time, whole| {
+            let part = parts.borrow_mut().remove(time).expect("this worker made an offer");
+            whole.contribute(index, bytemuck::cast_slice(&part));
+        })
     }
+}
+
+/// Opens each ticket, shows the variable to `opened`, and yields its value once it has arrived.
+fn arrivals<'s, T: Timestamp, V: Payload>(
+    tickets: StreamVec<'s, T, Ticket>,
+    name: &str,
+    mut opened: impl FnMut(&T, &Variable<V>) + 'static,
+) -> StreamVec<'s, T, V> {
+    let scope = tickets.scope();
+    let broadcasts = Broadcasts::of(scope.worker());
+    tickets.unary::<Records<V>, _, _, _>(Pipeline, name, |_, info| {
+        let activator = scope.worker().sync_activator_for(info.address.to_vec());
+        let mut coming = Vec::new();
+        move |input, output| {
+            input.for_each(|capability, tickets| {
+                let time = capability.stamp().iter().next().expect("a record has a time");
+                for ticket in tickets.drain(..) {
+                    let (variable, activator) = (broadcasts.open(ticket), activator.clone());
+                    opened(time, &variable);
+                    variable.on_arrival(move || _ = activator.activate());
+                    coming.push((capability.retain_stamp(0), variable));
+                }
+            });
+            coming.retain(|(capability, variable)| {
+                let value = variable.poll().and_then(Result::ok);
+                value.map(|value| output.session(capability).give(value)).is_none()
+            });
+        }
+    })
 }
 
 /// Routes `(to, from, value)` records, and yields a timestamp's values, by sender, as soon as

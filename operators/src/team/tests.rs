@@ -13,8 +13,6 @@ fn blocking_collectives_keep_worker_order() {
             assert_eq!(team.gather(me), team.is_leader().then(|| all.clone()));
             assert_eq!(team.all_reduce(vec![me], |sum, part| sum.extend(part)), all);
             assert_eq!(*team.broadcast(team.is_leader().then_some(7)), 7);
-            assert_eq!(*team.broadcast_slice(team.is_leader().then_some(&all[..])), all);
-            assert_eq!(*team.all_gather(&[me]), all);
         })
         .unwrap();
     }

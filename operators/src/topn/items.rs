@@ -2,6 +2,7 @@
 
 use std::num::NonZero;
 use std::ops::Deref;
+use std::sync::Arc;
 use std::thread;
 
 use bytemuck::{cast_slice, cast_slice_mut};
@@ -51,15 +52,18 @@ pub struct IndexMismatch {
     features: usize,
 }
 
-type Array<T> = Box<dyn Deref<Target = [T]> + Send + Sync>;
+type Array<T> = Arc<dyn Deref<Target = [T]> + Send + Sync>;
 
-/// Item vectors by row, ready for searching and open to changes.
+/// Item vectors by row, ready for searching and open to changes. A clone shares the index.
+#[derive(Clone)]
 pub struct Items {
     pub(super) layout: Layout,
     vectors: Array<f32>,
     pub(super) index: Array<u64>,
     /// Rows in the index. Later rows are their own slots.
     pub(super) indexed: usize,
+    /// How many of them a search by dot product looks at, once its list is full.
+    pub(super) sampled: usize,
     pub(super) overlay: Overlay,
     /// For each later row, what orders it among equal scores.
     tiebreaks: Vec<u32>,
@@ -69,7 +73,7 @@ pub struct Items {
 }
 
 /// Vectors that were set after the index was built, coded like it but in order of arrival.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Overlay {
     entries: HashMap<u32, u32>,
     pub slots: Vec<Slot>,
@@ -93,14 +97,23 @@ impl Items {
             .ok_or(IndexMismatch { words, values, features })?;
         Ok(Items {
             layout,
-            vectors: Box::new(vectors),
-            index: Box::new(index),
+            vectors: Arc::new(vectors),
+            index: Arc::new(index),
             indexed,
+            sampled: indexed,
             overlay: Overlay::default(),
             tiebreaks: Vec::new(),
             live: Mask::first(indexed),
             passes: Passes::new(thread::available_parallelism().map_or(1, NonZero::get)),
         })
+    }
+
+    /// Gives up exactness for speed: a search by dot product with a full list ends after the
+    /// longest `rate` of the indexed items. Length says nothing of a cosine, so those stay exact.
+    #[must_use]
+    pub fn sampling(mut self, rate: f64) -> Self {
+        self.sampled = (self.indexed as f64 * rate).ceil() as usize;
+        self
     }
 
     /// The length of every vector.

@@ -11,7 +11,15 @@ const MOST_JOBS: usize = 32;
 /// Runs at most so many passes at once, on the callers' own threads. A job that finds none free
 /// waits, and joins the next pass; one that is alone is never delayed.
 pub(super) struct Passes<Job, Out> {
+    at_once: usize,
     state: Mutex<State<Job, Out>>,
+}
+
+/// A clone has a queue of its own, since its passes do other work.
+impl<Job, Out> Clone for Passes<Job, Out> {
+    fn clone(&self) -> Self {
+        Passes::new(self.at_once)
+    }
 }
 
 struct State<Job, Out> {
@@ -27,7 +35,7 @@ enum Turn<Job, Out> {
 
 impl<Job, Out> Passes<Job, Out> {
     pub fn new(at_once: usize) -> Self {
-        Passes { state: Mutex::new(State { free: at_once, waiting: VecDeque::new() }) }
+        Passes { at_once, state: Mutex::new(State { free: at_once, waiting: VecDeque::new() }) }
     }
 
     /// The result of `job`. Any caller's `pass` may be given it, so all must do the same thing:

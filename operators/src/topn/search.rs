@@ -160,11 +160,14 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Whether no later item of the index can enter, once none is longer than `length`.
+    /// Whether the index can be left at `entry`, from where no item is longer than `length`.
     #[inline(always)]
-    fn is_settled(&self, length: f64) -> bool {
+    fn is_settled(&self, entry: usize, length: f64) -> bool {
+        let sampled_enough = entry >= self.items.sampled
+            && self.query.metric == Metric::Dot
+            && self.best.len() == self.query.count;
         // Later items lose ties, which ends the search for a zero vector at once.
-        self.reach(length) * GREATEST_COSINE <= self.bar
+        sampled_enough || self.reach(length) * GREATEST_COSINE <= self.bar
     }
 
     /// An item of `span` with a lower cosine does not reach the bar.
@@ -223,7 +226,7 @@ impl<'a> Search<'a> {
             }
             if let Some(slot) = std::mem::replace(&mut ring[step % (2 * LOOKAHEAD)], entering) {
                 let (row, length, vector) = index.entry(slot.0 as usize);
-                if self.is_settled(length) {
+                if self.is_settled(slot.0 as usize, length) {
                     break;
                 }
                 self.offer(slot, row, length, vector);
@@ -332,7 +335,9 @@ impl<'a> Part<'a> {
         let mut open: Vec<_> = searches.iter_mut().collect();
         for stripe in 0..self.stripes.len() / layout.stripe_words() {
             let (head, lines) = layout.stripe(self.stripes, stripe);
-            open.retain(|(search, _)| !(sorted && search.is_settled(head.span.longest)));
+            open.retain(|(search, _)| {
+                !(sorted && search.is_settled(stripe * STRIPE, head.span.longest))
+            });
             if open.is_empty() {
                 break;
             }

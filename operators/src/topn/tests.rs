@@ -148,6 +148,22 @@ fn rescoring_comes_before_ranking() {
 }
 
 #[test]
+fn sampling_searches_the_longest_items_and_still_fills_the_list() {
+    let random = &mut Random::new(8);
+    let items = items(random, NORMAL, 2560, 40).sampling(0.1);
+    let whole = query(&items, NORMAL(random, 40), Metric::Dot, 10);
+    let longest = Query { allowed: Mask::first(256), ..whole.clone() };
+    let mut others = whole.clone();
+    longest.allowed.slots().for_each(|slot| others.allowed.remove(slot));
+
+    let sampled = items.search(whole.clone());
+    assert_eq!(sampled, plain_scan(&items, &longest, |_, score| score));
+    assert_ne!(sampled, plain_scan(&items, &whole, |_, score| score));
+    assert_eq!(items.search(others).len(), 10);
+    assert_exact(&items, &[Query { metric: Metric::Cosine, ..whole }], "cosine");
+}
+
+#[test]
 fn the_bound_on_a_cosine_is_tight() {
     let random = &mut Random::new(4);
     let items = items(random, NORMAL, 5000, 16);

@@ -109,6 +109,14 @@ impl Database {
         Ok(Self(connection))
     }
 
+    pub fn copy(&self, to: &Path) -> Result<u64, Fault> {
+        fs::create_dir_all(to.parent().unwrap_or(to))?;
+        self.0.execute("VACUUM INTO ?", [to.to_string_lossy()])?;
+        let copy = Self::open(to)?;
+        copy.0.execute_batch("PRAGMA journal_mode = WAL")?;
+        Ok(copy.kept()?.start)
+    }
+
     /// A number that changes whenever another connection commits.
     pub fn version(&self) -> Result<i64, Fault> {
         pragma(&self.0, "PRAGMA data_version")

@@ -36,6 +36,11 @@ impl Log {
     }
 }
 
+/// Copies the log in `file` as it is at one moment, and returns the copy's first offset.
+pub(super) fn copy(file: &Path, to: &Path) -> Result<u64, TopicError> {
+    Database::open(file).and_then(|database| database.copy(to)).map_err(|fault| fault.at(file))
+}
+
 impl Topic for Log {
     fn partitions(&self) -> Result<u32, TopicError> {
         Ok(1)

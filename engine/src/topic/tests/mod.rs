@@ -1,6 +1,7 @@
 //! One suite for both back ends, and then what is particular to each.
 
 mod embedded;
+mod kafka;
 mod suite;
 
 use std::time::{Duration, Instant};

@@ -1,0 +1,114 @@
+//! Deals the input to the workers.
+
+use serde::{Deserialize, Serialize};
+
+use super::events::Visit;
+use crate::BadRecord;
+use crate::topic::Block;
+
+/// Consecutive records that go to one worker.
+const STRIPE: u64 = 256;
+/// The most records set aside that are kept for showing.
+const SHOWN: usize = 100;
+const SHOWN_CHARS: usize = 500;
+
+/// One worker's share of some records.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Hand {
+    /// Of each stretch: its first sequence number, its length, and whether it is fresh.
+    stretches: Vec<(u64, u64, bool)>,
+    messages: Block,
+}
+
+/// Numbers records as they come, and puts each in its worker's hand.
+pub(crate) struct Dealer {
+    hands: Vec<Hand>,
+    sequence: u64,
+    /// The bytes in the hands.
+    pub bytes: usize,
+}
+
+/// A message that could not be used.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct SetAside {
+    pub message: String,
+    pub cause: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Tally {
+    pub records: u64,
+    pub rejected: u64,
+    /// The latest few.
+    pub set_aside: Vec<SetAside>,
+}
+
+impl Dealer {
+    pub fn new(workers: usize) -> Self {
+        Self { hands: vec![Hand::default(); workers], sequence: 0, bytes: 0 }
+    }
+
+    /// Records from the offset `fresh_from` on are fresh.
+    pub fn deal(&mut self, block: &Block, fresh_from: u64) {
+        let (mut messages, mut offset) = (block.values(), block.offset);
+        while offset < block.end() {
+            let fresh = offset >= fresh_from;
+            let end = if fresh { block.end() } else { block.end().min(fresh_from) };
+            let length = (STRIPE - self.sequence % STRIPE).min(end - offset);
+            let worker = (self.sequence / STRIPE) as usize % self.hands.len();
+            let hand = &mut self.hands[worker];
+            hand.stretches.push((self.sequence, length, fresh));
+            messages
+                .by_ref()
+                .take(length as usize)
+                .for_each(|message| hand.messages.push(b"", message));
+            self.sequence += length;
+            offset += length;
+        }
+        self.bytes += block.size();
+    }
+
+    pub fn take(&mut self) -> Vec<Hand> {
+        self.bytes = 0;
+        self.hands.iter_mut().map(std::mem::take).collect()
+    }
+}
+
+impl Hand {
+    pub fn play(&self, visit: Visit, tally: &mut Tally) {
+        let mut messages = self.messages.values();
+        for &(first, length, fresh) in &self.stretches {
+            for (sequence, message) in (first..first + length).zip(&mut messages) {
+                match as_text(message).and_then(|message| visit(sequence, fresh, message)) {
+                    Ok(()) => tally.records += 1,
+                    Err(cause) => tally.reject(message, &cause),
+                }
+            }
+        }
+    }
+}
+
+pub(crate) fn as_text(message: &[u8]) -> Result<&str, BadRecord> {
+    str::from_utf8(message).map_err(|_| BadRecord::new("the message is not UTF-8 text"))
+}
+
+impl Tally {
+    pub fn add(&mut self, other: Self) {
+        self.records += other.records;
+        self.rejected += other.rejected;
+        self.show(other.set_aside);
+    }
+
+    pub fn show(&mut self, later: Vec<SetAside>) {
+        self.set_aside.extend(later);
+        self.set_aside.drain(..self.set_aside.len().saturating_sub(SHOWN));
+    }
+
+    fn reject(&mut self, message: &[u8], cause: &BadRecord) {
+        assert!(!crate::fail::sabotaged("set-aside"), "a bad record stops the layer");
+        let short = |text: &str| text.chars().take(SHOWN_CHARS).collect();
+        let (message, cause) =
+            (short(&String::from_utf8_lossy(message)), short(&cause.to_string()));
+        self.add(Self { records: 0, rejected: 1, set_aside: vec![SetAside { message, cause }] });
+    }
+}

@@ -1,0 +1,341 @@
+//! Worker 0's loop: wait until a build is due, plan it, lead it and publish it.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use object_store::PutMode;
+use operators::team::Team;
+
+use super::build::{Built, Lead, Order, build};
+use super::schedule::{LastBuild, News, Plan, Settings};
+use super::upkeep::Upkeep;
+use crate::app::Plugin;
+use crate::clock::now_ms;
+use crate::control::{Command, Commands, Erasures};
+use crate::deployment::Deployment;
+use crate::error::{Error, Result};
+use crate::models::{self, Coverage, Manifest, Releases};
+use crate::process::{is_stopping, patiently};
+use crate::status::{Batch, BuildReport, Building, Reporter, Status};
+use crate::topic::Role;
+use crate::{Config, Progress, fail, updates};
+
+const PLAN: &str = "plan.json";
+/// A build that took its process down this often counts as failed.
+const MAX_ATTEMPTS: u32 = 5;
+/// How often the input's end is looked at, in the embedded log and on Kafka.
+const TICKS: [Duration; 2] = [Duration::from_millis(25), Duration::from_millis(250)];
+
+pub(super) struct Leader<'a> {
+    config: &'a Config,
+    settings: &'a Settings,
+    plugin: &'a Arc<dyn Plugin>,
+    deployment: Arc<Deployment>,
+    upkeep: Upkeep<'a>,
+    reporter: Arc<Reporter<Batch>>,
+    commands: Commands,
+    /// The offset after the latest request for a build.
+    requested: u64,
+    erasures: Erasures,
+    build_since_ms: Option<i64>,
+    last: LastBuild,
+    /// As they were at the last survey of storage.
+    releases: Releases,
+    imports: usize,
+    surveyed: Option<Instant>,
+}
+
+impl<'a> Leader<'a> {
+    pub fn start(
+        team: &Team,
+        config: &'a Config,
+        dir: &Path,
+        plugin: &'a Arc<dyn Plugin>,
+        settings: &'a Settings,
+        build_since_ms: Option<i64>,
+    ) -> Result<Self> {
+        let deployment = Deployment::new(config, dir)?;
+        let offset = updates::claim(&deployment, "batch")?;
+        let take_over = |releases: &mut Releases| {
+            // Storage may have outlived a topic with higher offsets.
+            releases.claim = offset.max(releases.claim + 1);
+            if releases.updates_from.max(releases.announced_at.unwrap_or(0)) >= offset {
+                (releases.updates_from, releases.announced_at) = (0, None);
+            }
+            Ok(())
+        };
+        let releases = patiently(|| deployment.models.update(take_over))?;
+        let group = config.optional::<String>("id")?.map(|id| format!("OryxGroup-BatchLayer-{id}"));
+        let start = || {
+            let input = deployment.topic(Role::Input)?;
+            let committed = group.as_ref().map(|group| input.group_position(group)).transpose()?;
+            Ok(committed.flatten().unwrap_or(input.bounds()?.start))
+        };
+        patiently(|| deployment.history.begin(start))?;
+
+        let last_build = Status::<Batch>::read(&deployment.store).layer.last_build;
+        let mut last = LastBuild { records: Some(0), ..LastBuild::default() };
+
+        last_build.iter().filter(|it| it.generation.is_none()).for_each(|report| last.note(report));
+        let status = Batch { last_build, ..Batch::default() };
+        Ok(Self {
+            upkeep: Upkeep::new(&deployment, settings, plugin, releases.claim),
+            reporter: Reporter::start(&deployment.store, status, team.broadcasts().stats()),
+            commands: Commands::new(&deployment, false),
+            erasures: Erasures::new(plugin),
+            config,
+            settings,
+            plugin,
+            deployment,
+            build_since_ms,
+            last,
+            releases,
+            requested: 0,
+            imports: 0,
+            surveyed: None,
+        })
+    }
+
+    pub fn run(mut self, team: &mut Team) -> Result<()> {
+        patiently(|| self.read_commands(true))?;
+        let mut plan: Option<Plan> = patiently(|| self.deployment.store.find_json(PLAN))?;
+        while !is_stopping() {
+            patiently(|| self.survey())?;
+            if plan.is_none() {
+                plan = patiently(|| self.due())?;
+            }
+            match plan.take() {
+                Some(plan) => self.carry_out(team, plan)?,
+                None => {
+                    self.keep_up()?;
+                    std::thread::sleep(
+                        TICKS[usize::from(!self.deployment.address(Role::Input).is_embedded())],
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn read_commands(&mut self, to_the_end: bool) -> Result<()> {
+        let mut note = |commands: Vec<(u64, Command)>| {
+            for (offset, command) in commands {
+                match command {
+                    Command::Build => self.requested = offset + 1,
+                    Command::Erase(erasure) => self.erasures.add(offset, erasure),
+                    Command::Note(..) => {}
+                }
+            }
+        };
+        if to_the_end {
+            self.commands.catch_up(&mut note)
+        } else {
+            self.commands.poll(Duration::ZERO, &mut note)
+        }
+    }
+
+    /// Sees what other processes did to storage: a takeover, an import, a rollback, a damage report.
+    fn survey(&mut self) -> Result<()> {
+        if self
+            .surveyed
+            .is_some_and(|at| at.elapsed() < crate::status::pulse(&self.deployment.store))
+        {
+            return Ok(());
+        }
+        self.releases = self.deployment.models.releases()?;
+        self.upkeep.check_claim(&self.releases)?;
+        models::announce(&self.deployment, &**self.plugin, self.config.oryx_mode())?;
+        self.imports = self.upkeep.survey(&self.reporter)?;
+        self.erasures = self.erasures.within(self.releases.purged..);
+        let sound = self.releases.sound().next();
+        if let Some(newest) = sound.filter(|it| it.coverage.created_ms > self.last.started_ms) {
+            let Coverage { created_ms, ref position, imports, imported, .. } = newest.coverage;
+            self.last = LastBuild {
+                position: position.clone(),
+                imports,
+                control: self.last.control.max(newest.control),
+                started_ms: created_ms,
+                finished_ms: created_ms,
+                records: (!imported).then_some(newest.coverage.records),
+                failures_in_a_row: 0,
+            };
+        }
+        self.surveyed = Some(Instant::now());
+        Ok(())
+    }
+
+    fn due(&mut self) -> Result<Option<Plan>> {
+        self.read_commands(false)?;
+        let deployment = self.deployment.clone();
+        let input = deployment.topic(Role::Input)?;
+        let is_untried = |since_ms: i64| self.last.started_ms < since_ms;
+        let newest = self.releases.entries.last();
+        let news = News {
+            records: self.last.position.distance_to(&input.bounds()?.end),
+            is_requested: self.requested > self.last.control
+                || self.imports > self.last.imports
+                || self.build_since_ms.is_some_and(is_untried)
+                || newest.is_none() && self.plugin.info().starts_empty && is_untried(1)
+                || newest.is_some_and(|it| {
+                    it.damaged.is_some() && is_untried(it.coverage.created_ms + 1)
+                }),
+            has_erasures: !self.erasures.is_empty(),
+        };
+        let next_ms = self.last.next_ms(self.settings, &news);
+        self.reporter.with(|status| status.next_build_ms = next_ms);
+        if next_ms.is_none_or(|next_ms| next_ms > now_ms()) {
+            return Ok(None);
+        }
+        // The input's end is read last, so that it covers all that preceded these commands.
+        self.read_commands(true)?;
+        Ok(Some(Plan {
+            control: self.commands.offset,
+            imports: deployment.history.index()?.imports.len(),
+            position: input.bounds()?.end,
+            seed: self.settings.seed ^ if fail::sabotaged("seed") { now_ms() as u64 } else { 0 },
+            clock_ms: now_ms().max(self.last.started_ms + 1),
+            attempts: 0,
+        }))
+    }
+
+    fn carry_out(&mut self, team: &mut Team, mut plan: Plan) -> Result<()> {
+        let Plan { imports, control, clock_ms: started_ms, .. } = plan;
+        let position = plan.position.clone();
+        let mut report =
+            BuildReport { started_ms, position, imports, control, ..Default::default() };
+        let done =
+            self.releases.entries.iter().find(|entry| entry.coverage.created_ms == started_ms);
+        report.generation = done.map(|entry| entry.id);
+        plan.attempts += 1;
+        let erasures = self.erasures.within(..control);
+        let mut outcome = match report.generation {
+            Some(_) => Ok(()),
+            None if plan.attempts > MAX_ATTEMPTS => Err(Error::Refused(format!(
+                "the process died in {MAX_ATTEMPTS} attempts at this build; it may need more memory"
+            ))),
+            None => self.lead(team, &plan, &erasures, &mut report),
+        };
+        outcome = outcome.and(models::announce(
+            &self.deployment,
+            &**self.plugin,
+            self.config.oryx_mode(),
+        ));
+        if !erasures.is_empty() {
+            self.stage("erasing".into());
+            outcome = outcome.and(self.upkeep.purge(&plan, &erasures, self.config.oryx_mode()));
+        }
+        match (outcome, &report.kept_back) {
+            (Err(fenced @ Error::Fenced(_)), _) => return Err(fenced),
+            (Err(error), _) => {
+                tracing::error!("the build failed: {}", report.error.insert(error.to_string()))
+            }
+            (Ok(()), Some(reason)) => tracing::warn!("the new model was kept back: {reason}"),
+            (Ok(()), None) => tracing::info!("built generation {}", report.generation.unwrap_or(0)),
+        }
+        report.finished_ms = now_ms();
+        self.last.note(&report);
+        self.reporter.with(|status| (status.building, status.last_build) = (None, Some(report)));
+        self.reporter.write();
+        fail::point("build-reported");
+        self.surveyed = None;
+        self.upkeep.after_build(&plan.position);
+        patiently(|| self.deployment.store.delete(PLAN))
+    }
+
+    fn lead(
+        &self,
+        team: &mut Team,
+        plan: &Plan,
+        erasures: &Erasures,
+        report: &mut BuildReport,
+    ) -> Result<()> {
+        let (deployment, models) = (&self.deployment, &self.deployment.models);
+        deployment.store.put_json(PLAN, plan, PutMode::Overwrite)?;
+        fail::point("planned");
+        let (served, expired) = (models.open_active()?, deployment.history.index()?.expired);
+        let (fresh_from, previous) =
+            served.map(|(_, it)| (it.entry.coverage.position, it.generation)).unzip();
+        let rounds =
+            super::feed::read_ahead(deployment, plan, fresh_from, erasures.clone(), team.peers());
+        let mut draft = models.draft(self.upkeep.claim);
+        let lead = Lead { rounds, previous, out: &mut draft.1, stage: &|name| self.stage(name) };
+        let order = Order { seed: plan.seed, clock_ms: plan.clock_ms };
+        team.scatter(Some(vec![Some(order); team.peers()]));
+        let built = build(team, &**self.plugin, &self.settings.contest, order, Some(lead));
+        report.profile = team.profile().as_ref().map(crate::cluster::profile_table);
+        let Built { tally, verdict, load, fit, publish } = built?;
+        for (stage, time) in [("load", load), ("fit", fit), ("publish", publish)] {
+            self.reporter.time(stage, time);
+        }
+        (report.load_s, report.fit_s) = (load.as_secs_f64(), fit.as_secs_f64());
+        (report.candidates, report.kept_back) = (verdict.candidates.clone(), verdict.kept_back);
+        let Some(params) = verdict.winner else { return Ok(()) };
+        verdict.warning.into_iter().for_each(|warning| draft.1.warn(warning));
+        let coverage = Coverage {
+            created_ms: plan.clock_ms,
+            position: plan.position.clone(),
+            imports: plan.imports,
+            records: expired + tally.records,
+            rejected: tally.rejected,
+            imported: false,
+        };
+        let manifest = Manifest {
+            evaluation: verdict
+                .candidates
+                .iter()
+                .find(|it| it.chosen)
+                .and_then(|it| it.scores.clone()),
+            seed: plan.seed,
+            settings: self.config.shaping(self.plugin.info().name),
+            candidates: verdict.candidates,
+            set_aside: tally.set_aside,
+            coverage,
+            params,
+            ..Manifest::default()
+        };
+        let entry = models.seal(draft, manifest, plan.control)?;
+        let releases = models.update(|releases| {
+            self.upkeep.check_claim(releases).map(|()| releases.add(entry.clone()))
+        })?;
+        fail::point("generation-listed");
+        report.generation = Some(releases.last_id);
+        Ok(())
+    }
+
+    fn stage(&self, stage: String) -> Progress {
+        let building = Building { stage, ..Building::default() };
+        self.reporter.with(|status| status.building.insert(building).meter.clone())
+    }
+
+    /// A failure here stops no build: it shows in the status, and the work is tried again.
+    fn keep_up(&mut self) -> Result<()> {
+        let is_settled = self.erasures.is_empty() && self.requested <= self.last.control;
+        let error = match self.upkeep.tidy(is_settled.then_some(self.commands.offset)) {
+            None => return Ok(()),
+            Some(Err(fenced @ Error::Fenced(_))) => return Err(fenced),
+            Some(outcome) => outcome.err().map(|error| error.to_string()),
+        };
+        let before =
+            self.reporter.with(|status| std::mem::replace(&mut status.upkeep_error, error.clone()));
+        if let Some(error) = error.filter(|error| before.as_ref() != Some(error)) {
+            tracing::warn!("cannot archive or trim: {error}");
+        }
+        Ok(())
+    }
+}
+
+impl LastBuild {
+    fn note(&mut self, report: &BuildReport) {
+        let grown = self.position.distance_to(&report.position);
+        *self = Self {
+            position: report.position.clone(),
+            imports: report.imports,
+            control: report.control,
+            started_ms: report.started_ms,
+            finished_ms: report.finished_ms,
+            records: Some(self.records.unwrap_or(0) + grown),
+            failures_in_a_row: if report.error.is_some() { self.failures_in_a_row + 1 } else { 0 },
+        };
+    }
+}

@@ -1,0 +1,42 @@
+//! The batch layer. Worker 0 decides when to build and keeps storage in order; all workers build.
+
+mod build;
+mod feed;
+mod leader;
+mod schedule;
+mod upkeep;
+
+use std::path::Path;
+
+use self::leader::Leader;
+pub(crate) use self::schedule::Settings;
+use crate::Config;
+use crate::app::Registered;
+use crate::cluster::{Dataflow, Membership};
+use crate::error::Result;
+
+/// Runs until the process is told to stop. A build is due unless one has begun since `build_since_ms`.
+pub(crate) fn run(
+    config: &Config,
+    dir: &Path,
+    app: &Registered,
+    membership: &Membership,
+    build_since_ms: Option<i64>,
+) -> Result<()> {
+    // A build yields the cores to speed and serving.
+    _ = rustix::process::nice(15);
+    membership.execute(config, app, Dataflow::Batch, |team, config, plugin| {
+        let settings = Settings::read(config, &**plugin)?;
+        if team.is_leader() {
+            Leader::start(team, config, dir, plugin, &settings, build_since_ms)?.run(team)?;
+            team.scatter(Some(vec![None::<build::Order>; team.peers()]));
+            return Ok(());
+        }
+        while let Some(order) = team.scatter(None) {
+            // Worker 0 reports what went wrong.
+            _ = build::build(team, &**plugin, &settings.contest, order, None);
+            team.profile();
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,97 @@
+//! When a build is due, and the plan that fixes what it does.
+
+use serde::{Deserialize, Serialize};
+
+use crate::app::Plugin;
+use crate::clock::HOUR_MS;
+use crate::topic::Position;
+use crate::tuning::Contest;
+use crate::{Config, ConfigError};
+
+/// The settings under `oryx.batch` and `oryx.ml`.
+pub(crate) struct Settings {
+    pub(super) seed: u64,
+    pub(super) interval_ms: i64,
+    pub(super) builds_on_growth: bool,
+    pub(super) max_data_age_ms: Option<i64>,
+    pub(super) max_model_age_ms: Option<i64>,
+    pub(super) max_generations: usize,
+    pub(super) contest: Contest,
+}
+
+impl Settings {
+    pub fn read(config: &Config, plugin: &dyn Plugin) -> Result<Self, ConfigError> {
+        let age = |key| {
+            let rule = "must be -1, or a number of hours that is not negative";
+            let hours: f64 =
+                config.checked(key, rule, |hours| *hours == -1.0 || (0.0..1e9).contains(hours))?;
+            Ok::<_, ConfigError>((hours >= 0.0).then_some((hours * HOUR_MS as f64) as i64))
+        };
+        let interval: u32 =
+            config.checked("batch.streaming.generation-interval-sec", "must be above 0", |it| {
+                *it > 0
+            })?;
+        Ok(Self {
+            seed: config.get::<i64>("seed")?.cast_unsigned(),
+            interval_ms: i64::from(interval) * 1000,
+            builds_on_growth: config.flag("batch.build-on-growth")?,
+            max_data_age_ms: age("batch.storage.max-age-data-hours")?,
+            max_model_age_ms: age("batch.storage.max-age-model-hours")?,
+            max_generations: config.checked(
+                "batch.storage.max-generations",
+                "must be above 0",
+                |it| *it > 0,
+            )?,
+            contest: Contest::read(config, plugin.hyperparameters())?,
+        })
+    }
+}
+
+/// Stored before a build starts, so that a restart does the same build.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Plan {
+    pub position: Position,
+    pub imports: usize,
+    /// It answers the commands before this offset of the control topic.
+    pub control: u64,
+    pub seed: u64,
+    pub clock_ms: i64,
+    /// How often it was begun.
+    pub attempts: u32,
+}
+
+/// The last build, whatever came of it.
+#[derive(Clone, Default)]
+pub(super) struct LastBuild {
+    pub position: Position,
+    pub imports: usize,
+    pub control: u64,
+    pub started_ms: i64,
+    pub finished_ms: i64,
+    /// The records that growth is measured against; `None` after an import, which growth leaves be.
+    pub records: Option<u64>,
+    pub failures_in_a_row: u32,
+}
+
+/// What has happened since.
+pub(super) struct News {
+    pub records: u64,
+    pub is_requested: bool,
+    pub has_erasures: bool,
+}
+
+impl LastBuild {
+    /// When the next build is due, if nothing more happens.
+    pub fn next_ms(&self, settings: &Settings, news: &News) -> Option<i64> {
+        let has_grown =
+            settings.builds_on_growth && self.records.is_some_and(|covered| news.records > covered);
+        let is_first = self.finished_ms == 0 && news.records > 0;
+        let wait = match self.failures_in_a_row {
+            _ if news.is_requested || has_grown || is_first => 0,
+            0 if news.records == 0 && !news.has_erasures => return None,
+            0 => settings.interval_ms,
+            failures => settings.interval_ms.min(2_500 << failures.min(20)),
+        };
+        Some(self.finished_ms + wait)
+    }
+}

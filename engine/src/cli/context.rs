@@ -1,0 +1,277 @@
+//! What a command works on: its settings, its app and its folder, which remembers both.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use encoding_rs::Encoding;
+use object_store::PutMode;
+use serde::{Deserialize, Serialize};
+
+use super::args::Options;
+use crate::app::{Plugin, Registered};
+use crate::config::{self, Origin, Sources};
+use crate::deployment::Deployment;
+use crate::error::{Error, Result};
+use crate::storage::Store;
+use crate::{Config, FirstInput, InputError, Lines, Overlay, Setting};
+
+pub(super) const MEMORY_FILE: &str = "gemsbok.json";
+const DEFAULT_PARENT: &str = "gemsbok-data";
+/// The file that Oryx's launcher reads when it is given none.
+const DEFAULT_CONF: &str = "oryx.conf";
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Memory {
+    app: Option<String>,
+    /// The app's settings as they were last given. They apply when there is no `--conf`.
+    settings: Overlay,
+    /// What was worked out from the first input, and what had been given for the same keys.
+    inferred: Overlay,
+    given: Overlay,
+    /// Hashes of the catalogues that were read, which a restart must not lay over later changes.
+    pub catalogues: Vec<String>,
+}
+
+pub(super) struct Context<'a> {
+    pub config: Config,
+    pub dir: PathBuf,
+    pub memory: Memory,
+    apps: &'a [Registered],
+}
+
+impl<'a> Context<'a> {
+    /// `app` is the one that the command names. `finds_conf` lets `oryx.conf` stand in for `--conf`.
+    pub fn resolve(
+        apps: &'a [Registered],
+        options: &Options,
+        app: Option<&str>,
+        finds_conf: bool,
+    ) -> Result<Self> {
+        let infos: Vec<_> = apps.iter().map(|app| &app.info).collect();
+        let found = Some(PathBuf::from(DEFAULT_CONF))
+            .filter(|it| finds_conf && options.dir.is_none() && it.is_file());
+        let mut sources = Sources {
+            file: options.conf.clone().or(found),
+            defines: defines(options)?,
+            options: shorthands(options),
+            remembered: Overlay::new(),
+        };
+        // The folder depends on the app, and the settings on the folder. Warnings come once.
+        let quiet = tracing::subscriber::NoSubscriber::default();
+        let configured =
+            tracing::subscriber::with_default(quiet, || config::load(&sources, &infos))?
+                .optional::<String>("app")?;
+        let named = one_app(app.map(String::from), configured, "the settings are")?;
+        let dir = options.dir.clone().unwrap_or_else(|| default_dir(named.as_deref()));
+        let memory: Memory = store(&dir)?.find_json(MEMORY_FILE)?.unwrap_or_default();
+        let app = one_app(named, memory.app.clone(), &format!("{} is", dir.display()))?;
+        if sources.file.is_none() {
+            sources.remembered = memory.settings.clone();
+        }
+        sources.options.extend(app.map(|app| ("app".to_owned(), Setting::Text(app))));
+        let mut context = Self { config: config::load(&sources, &infos)?, dir, memory, apps };
+        context.apply_inferred()?;
+        Ok(context)
+    }
+
+    fn apply_inferred(&mut self) -> Result<()> {
+        for (key, inferred) in &self.memory.inferred {
+            let setting = self.config.setting(key);
+            if self.config.is_given(key)
+                && setting != inferred
+                && Some(setting) != self.memory.given.get(key)
+            {
+                let rule = format!(
+                    "differs from {inferred}, with which {} was made; use another --dir",
+                    self.dir.display()
+                );
+                return Err(self.config.invalid(key, rule).into());
+            }
+        }
+        self.config.overlay(&self.memory.inferred, &Origin::Inferred);
+        Ok(())
+    }
+
+    pub fn app(&self) -> Result<&'a Registered> {
+        find_app(self.apps, &self.config)
+    }
+
+    /// Configures the app, and checks every other setting too.
+    pub fn plugin(&self) -> Result<Arc<dyn Plugin>> {
+        let plugin = (self.app()?.configure)(&self.config)?;
+        crate::batch::Settings::read(&self.config, &*plugin)?;
+        crate::speed::Settings::read(&self.config)?;
+        self.encoding()?;
+        Ok(plugin)
+    }
+
+    pub fn deployment(&self) -> Result<Arc<Deployment>> {
+        Deployment::new(&self.config, &self.dir)
+    }
+
+    /// As [`Self::deployment`], for a command that would otherwise make an empty folder out of a typo.
+    pub fn existing_deployment(&self) -> Result<Arc<Deployment>> {
+        if !self.dir.is_dir()
+            && self.config.optional::<String>("batch.storage.model-dir")?.is_none()
+        {
+            return Err(Error::usage(format_args!(
+                "{} holds no state; name the right folder with --dir",
+                self.dir.display()
+            )));
+        }
+        self.deployment()
+    }
+
+    /// Lets the app work out settings, unless the folder has them already.
+    pub fn infer(&mut self, input: FirstInput) -> Result<(), InputError> {
+        let Ok(app) = self.app() else { return Ok(()) };
+        if self.memory.inferred.is_empty() {
+            let inferred = (app.infer)(&self.config, input).map_err(InputError::new)?;
+            inferred.report.lines().for_each(|line| tracing::info!("{line}"));
+            self.memory.given = self.config.select(|key, _| inferred.settings.contains_key(key));
+            self.config.overlay(&inferred.settings, &Origin::Inferred);
+            self.memory.inferred = inferred.settings;
+        }
+        Ok(())
+    }
+
+    pub fn remember(&mut self) -> Result<()> {
+        let name = self.app()?.info.name;
+        let is_users = |origin: &Origin| !matches!(origin, Origin::Default | Origin::Inferred);
+        self.memory.settings = self.config.sections(&["plugin", "input-schema", name], is_users);
+        self.memory.app = Some(name.to_owned());
+        Ok(store(&self.dir)?.put_json(MEMORY_FILE, &self.memory, PutMode::Overwrite)?)
+    }
+
+    /// An app command has its folder to itself; layers that were started apart share one.
+    pub fn lock(&self, is_shared: bool) -> Result<File> {
+        let lock =
+            std::fs::create_dir_all(&self.dir).and_then(|()| File::create(self.dir.join("lock")));
+        let lock = lock.map_err(Error::file("use", &self.dir))?;
+        let locked = if is_shared { lock.try_lock_shared() } else { lock.try_lock() };
+        locked.map(|()| lock).map_err(|_| {
+            Error::usage(format_args!(
+                "another gemsbok is using {}; stop it, or choose another --dir",
+                self.dir.display()
+            ))
+        })
+    }
+
+    pub fn encoding(&self) -> Result<&'static Encoding> {
+        let label: String = self.config.get("input.encoding")?;
+        let unknown = || {
+            self.config
+                .invalid("input.encoding", "is not a known encoding, such as utf-8 or windows-1252")
+        };
+        Ok(Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(unknown)?)
+    }
+
+    /// Opens a user's file; `-` is standard input.
+    pub fn lines(&self, path: &Path) -> Result<Lines<'static>> {
+        let lines = Lines::open(open(path)?, self.encoding()?, u64::MAX);
+        Ok(lines.map_err(|error| error.in_file(path.display()))?)
+    }
+
+    /// What `gemsbok config` prints.
+    pub fn describe(&self, as_json: bool) -> String {
+        let other_apps = self
+            .apps
+            .iter()
+            .map(|app| app.info.name)
+            .filter(|name| self.app().is_ok_and(|app| app.info.name != *name));
+        let hidden: Vec<_> = other_apps.map(|name| format!("{name}.")).collect();
+        let entries = self
+            .config
+            .origins()
+            .filter(|(key, _)| !hidden.iter().any(|prefix| key.starts_with(prefix)));
+        if !as_json {
+            return entries
+                .map(|(key, origin)| {
+                    format!("oryx.{key} = {}  # {origin}\n", self.config.shown(key))
+                })
+                .collect();
+        }
+        let entry = |(key, origin): (&str, &Origin)| {
+            let value: serde_json::Value =
+                serde_json::from_str(&self.config.shown(key)).unwrap_or_default();
+            (
+                format!("oryx.{key}"),
+                serde_json::json!({ "value": value, "origin": origin.to_string() }),
+            )
+        };
+        format!("{}\n", serde_json::Value::from_iter(entries.map(entry)))
+    }
+}
+
+pub(super) fn open(path: &Path) -> Result<Box<dyn std::io::Read>> {
+    if path == Path::new("-") {
+        return Ok(Box::new(std::io::stdin()));
+    }
+    Ok(Box::new(File::open(path).map_err(|error| InputError::new(error).in_file(path.display()))?))
+}
+
+pub(super) fn find_app<'a>(apps: &'a [Registered], config: &Config) -> Result<&'a Registered> {
+    let name = config.optional::<String>("app")?;
+    apps.iter().find(|app| Some(app.info.name) == name.as_deref()).ok_or_else(|| {
+        let names: Vec<_> = apps.iter().map(|app| app.info.name).collect();
+        let rule = format!(
+            "must be one of {}; give -D oryx.app=NAME, a --conf or a --dir that has one",
+            names.join(", ")
+        );
+        config.invalid("app", rule).into()
+    })
+}
+
+fn one_app(named: Option<String>, other: Option<String>, source: &str) -> Result<Option<String>> {
+    match (named, other) {
+        (Some(named), Some(other)) if named != other => {
+            Err(Error::usage(format_args!("{source} for {other}, not for {named}")))
+        }
+        (named, other) => Ok(named.or(other)),
+    }
+}
+
+/// Without an app, the only folder that there is.
+fn default_dir(app: Option<&str>) -> PathBuf {
+    let parent = Path::new(DEFAULT_PARENT);
+    let folders: Vec<_> =
+        parent.read_dir().into_iter().flatten().flatten().map(|it| it.path()).collect();
+    match (app, &folders[..]) {
+        (Some(app), _) => parent.join(app),
+        (None, [only]) => only.clone(),
+        (None, _) => parent.join("default"),
+    }
+}
+
+fn store(dir: &Path) -> Result<Store> {
+    let absolute = std::path::absolute(dir).map_err(Error::file("use", dir))?;
+    Ok(Store::open(&absolute.to_string_lossy(), &[])?)
+}
+
+fn defines(options: &Options) -> Result<Vec<(String, String)>> {
+    let words = options.jvm_args.iter().flat_map(|words| words.split_whitespace());
+    let from_jvm =
+        words.filter_map(|word| word.strip_prefix("-D").filter(|pair| pair.starts_with("oryx.")));
+    let pair = |text: &str| match text.split_once('=') {
+        Some((key, value)) => Ok((key.trim().to_owned(), value.to_owned())),
+        None => Err(Error::usage(format_args!("-D {text} has no value; write -D key=value"))),
+    };
+    from_jvm.chain(options.defines.iter().map(String::as_str)).map(pair).collect()
+}
+
+fn shorthands(options: &Options) -> Overlay {
+    let port = options.port.map(|port| port.to_string());
+    let given = [
+        ("serving.api.port", &port),
+        ("serving.api.secure-port", &port),
+        ("input.encoding", &options.encoding),
+        ("input-schema.target-feature", &options.target),
+        ("input-schema.ignored-features", &options.ignore),
+        ("input-schema.categorical-features", &options.categorical),
+    ];
+    given
+        .into_iter()
+        .filter_map(|(key, value)| Some((key.to_owned(), Setting::Text(value.clone()?))))
+        .collect()
+}

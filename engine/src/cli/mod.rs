@@ -1,0 +1,146 @@
+//! The command line. It is the one place that knows all three layers.
+
+mod args;
+mod backup;
+mod bench;
+mod client;
+mod context;
+mod ingest;
+mod layer;
+mod models;
+mod predict;
+mod report;
+mod session;
+mod supervisor;
+mod topics;
+
+use std::io::{ErrorKind, IsTerminal, Write};
+use std::process::ExitCode;
+
+use clap::{Args, CommandFactory, FromArgMatches, Subcommand};
+
+use self::args::{AppArgs, Command, Layer, LogFormat, Options, Root};
+use self::context::Context;
+use crate::app::Registered;
+use crate::error::{Error, Result};
+use crate::{App, Config, ConfigError};
+
+/// A program with Gemsbok's whole command line, for the apps that are added to it.
+///
+/// ```no_run
+/// fn run<MyApp: engine::App>() -> std::process::ExitCode {
+///     engine::Cli::default().app::<MyApp>().run()
+/// }
+/// ```
+#[derive(Default)]
+pub struct Cli {
+    apps: Vec<Registered>,
+}
+
+impl Cli {
+    /// Adds an app, which [`App::configure`] makes.
+    #[must_use]
+    pub fn app<A: App>(self) -> Self {
+        self.app_with(A::configure)
+    }
+
+    /// Adds an app that `configure` makes, in place of any with the same name.
+    #[must_use]
+    pub fn app_with<A: App>(
+        mut self,
+        configure: impl Fn(&Config) -> Result<A, ConfigError> + Send + Sync + 'static,
+    ) -> Self {
+        self.apps.retain(|app| app.info.name != A::INFO.name);
+        self.apps.push(Registered::new(configure));
+        self
+    }
+
+    /// Does what the process's arguments ask. An app command starts this same program again for
+    /// each layer, so `main` should do little else.
+    pub fn run(self) -> ExitCode {
+        let (arguments, defines) = args::prepare(std::env::args_os());
+        let matches = self.grammar().get_matches_from(arguments);
+        let options = Options {
+            defines,
+            ..Root::from_arg_matches(&matches).unwrap_or_else(|it| it.exit()).options
+        };
+        start_log(options.log_format);
+        let (name, own) = matches.subcommand().expect("a command is required");
+        let outcome = if self.apps.iter().any(|app| app.info.name == name) {
+            session::run(
+                &self.apps,
+                &options,
+                name,
+                &AppArgs::from_arg_matches(own).unwrap_or_else(|it| it.exit()),
+            )
+        } else {
+            self.dispatch(
+                &options,
+                Command::from_arg_matches(&matches).unwrap_or_else(|it| it.exit()),
+            )
+        };
+        match outcome {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(Error::Io { cause, .. }) if cause.kind() == ErrorKind::BrokenPipe => {
+                ExitCode::SUCCESS
+            }
+            Err(error) => {
+                tracing::error!("{error}");
+                error.exit_code().into()
+            }
+        }
+    }
+
+    fn grammar(&self) -> clap::Command {
+        let apps = self.apps.iter().map(|app| {
+            AppArgs::augment_args(clap::Command::new(app.info.name)).about(app.info.about)
+        });
+        let root = Root::command().subcommands(apps);
+        Command::augment_subcommands(root)
+    }
+
+    fn dispatch(&self, options: &Options, command: Command) -> Result<()> {
+        let context = || Context::resolve(&self.apps, options, None, true);
+        match command {
+            Command::Batch => layer::run_alone(&context()?, options, Layer::Batch),
+            Command::Speed => layer::run_alone(&context()?, options, Layer::Speed),
+            Command::Serving => layer::run_alone(&context()?, options, Layer::Serving),
+            Command::Supervised { layer } => layer::run_supervised(&self.apps, layer),
+            Command::Setup => topics::set_up(&context()?),
+            Command::Tail(args) => topics::tail(&context()?, &args),
+            Command::Input(args) => topics::input(&context()?, &args),
+            Command::Rejected => topics::rejected(&context()?),
+            Command::Import { data_dir } => topics::import(&context()?, &data_dir),
+            Command::Models(command) => models::run(context()?, command, options.json),
+            Command::Predict(args) => predict::run(&context()?, options, &args),
+            Command::Bench(args) => bench::run(&self.apps, options, &args),
+            Command::Backup { to } => backup::run(&context()?, &to),
+            Command::Config => print(&context()?.describe(options.json)),
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut self.grammar(), "gemsbok", &mut script);
+                print(&String::from_utf8_lossy(&script))
+            }
+        }
+    }
+}
+
+/// Writes a result. Unlike `print!`, it does not panic on a closed pipe.
+fn print(text: &str) -> Result<()> {
+    let mut out = std::io::stdout().lock();
+    out.write_all(text.as_bytes()).and_then(|()| out.flush()).map_err(Error::io("write the result"))
+}
+
+fn start_log(format: LogFormat) {
+    let is_coloured = std::io::stderr().is_terminal()
+        && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
+    let log = tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .log_internal_errors(false);
+    // A program that has its own subscriber keeps it.
+    _ = match format {
+        LogFormat::Json => log.json().flatten_event(true).try_init(),
+        LogFormat::Text => log.with_ansi(is_coloured).try_init(),
+    };
+}

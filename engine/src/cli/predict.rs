@@ -1,0 +1,98 @@
+//! `gemsbok predict`: the answers that a server would give, written to standard output.
+
+use std::io::{self, BufWriter, Write};
+
+use serde_json::Value;
+
+use super::args::{Options, PredictArgs};
+use super::context::Context;
+use crate::control::{Command, Commands};
+use crate::error::{Error, Result};
+use crate::{AppError, InputError, java_number, speed, updates};
+
+pub(super) fn run(context: &Context, options: &Options, args: &PredictArgs) -> Result<()> {
+    let (deployment, plugin) = (context.existing_deployment()?, context.plugin()?);
+    let opened = super::models::served(&deployment)?;
+    let (mut model, mut notes) = (plugin.model(&opened.generation)?, plugin.notes());
+    Commands::new(&deployment, true).catch_up(&mut |commands| {
+        for (_, command) in commands {
+            if let Command::Note(key, fields) = command {
+                notes.patch(&key, fields.as_ref());
+            }
+        }
+    })?;
+    let frame = speed::replay(&deployment, &plugin, &opened, options.membership()?.workers)?;
+    updates::messages(&frame)
+        .try_for_each(|(key, payload)| model.apply(key, payload))
+        .map_err(AppError::from)?;
+    model.renote(&*notes, None);
+    model.settle(&*notes);
+
+    let mut lines = args.file.as_deref().map(|path| context.lines(path)).transpose()?;
+    let mut sink = Sink::new(options.json || args.format == "jsonl");
+    let mut failure = None;
+    let outcome = model.predict(&*notes, lines.as_mut(), args.top as usize, &mut |row| {
+        sink.write(row).map_err(|error| AppError::new(failure.insert(error)))
+    });
+    failure.map_or_else(|| sink.flush(), Err).map_err(Error::io("write the predictions"))?;
+    outcome.map_err(|error| match &args.file {
+        Some(path) => InputError::new(error).in_file(path.display()).into(),
+        None => Error::usage(error),
+    })
+}
+
+enum Sink {
+    JsonLines(BufWriter<io::Stdout>),
+    /// And whether the header is still due.
+    Csv(Box<csv::Writer<io::Stdout>>, bool),
+}
+
+impl Sink {
+    fn new(as_json: bool) -> Self {
+        if as_json {
+            Self::JsonLines(BufWriter::new(io::stdout()))
+        } else {
+            Self::Csv(Box::new(csv::Writer::from_writer(io::stdout())), true)
+        }
+    }
+
+    fn write(&mut self, row: &[(&str, Value)]) -> io::Result<()> {
+        let as_io = |error: csv::Error| match error.into_kind() {
+            csv::ErrorKind::Io(error) => error,
+            other => io::Error::other(format!("{other:?}")),
+        };
+        match self {
+            Self::JsonLines(out) => writeln!(out, "{}", Value::from_iter(row.iter().cloned())),
+            Self::Csv(out, is_header_due) => {
+                if std::mem::take(is_header_due) {
+                    out.write_record(row.iter().map(|(name, _)| inert(name))).map_err(as_io)?;
+                }
+                out.write_record(row.iter().map(|(_, value)| field(value))).map_err(as_io)
+            }
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        match self {
+            Self::JsonLines(out) => out.flush(),
+            Self::Csv(out, _) => out.flush(),
+        }
+    }
+}
+
+fn field(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => inert(text),
+        real if real.is_f64() => java_number(real.as_f64().unwrap_or_default()),
+        other => other.to_string(),
+    }
+}
+
+/// An apostrophe keeps a spreadsheet from running text as a formula.
+fn inert(text: &str) -> String {
+    let is_formula =
+        text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
+    let is_number = text.parse::<f64>().is_ok_and(f64::is_finite);
+    if is_formula && !is_number { format!("'{text}") } else { text.to_owned() }
+}

@@ -1,0 +1,184 @@
+//! Changes to history: archiving the topic, importing, purging and expiry.
+
+use std::sync::Arc;
+
+use super::segment::{Segment, Writer};
+use super::{History, Import, Index, Reader, sequence_file};
+use crate::clock::now_ms;
+use crate::control::Erasures;
+use crate::deployment::Deployment;
+use crate::error::{Error, Result};
+use crate::fail;
+use crate::storage::{Store, created_ms};
+use crate::topic::{Block, Position, Role};
+
+/// A smaller segment is merged with the next records of its partition.
+const SMALL_SEGMENT_BYTES: u64 = 1 << 20;
+
+impl History {
+    /// Sets where reading starts, unless history has begun.
+    pub fn begin(&self, start: impl FnOnce() -> Result<Position>) -> Result<()> {
+        if !self.index()?.begun {
+            let start = start()?;
+            self.change(|index| {
+                if !std::mem::replace(&mut index.begun, true) {
+                    index.end = start.clone();
+                }
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Moves the input before `until` from the topic to segments. Small segments that were opened
+    /// after `merge_since_ms` take it in.
+    pub fn archive(
+        deployment: &Arc<Deployment>,
+        until: &Position,
+        merge_since_ms: i64,
+    ) -> Result<()> {
+        let history = &deployment.history;
+        let before = history.index()?;
+        let mut after = before.clone();
+        if !before.end.covers(until) {
+            let mut reader = Reader::open(deployment, before.end.clone(), Some(until.clone()))?;
+            let mut next = reader.next_until_end()?;
+            while let Some(partition) = next.as_ref().map(|block| block.partition) {
+                let mut writer = Writer::new(&history.segments);
+                let last = after.segments.iter().rposition(|it| it.partition == partition);
+                let small = last.filter(|&last| {
+                    let last = &after.segments[last];
+                    last.file.bytes < SMALL_SEGMENT_BYTES && last.opened_ms > merge_since_ms
+                });
+                let small = small.map(|last| after.segments.remove(last));
+                if let Some(small) = &small {
+                    small.read(&history.segments)?.try_for_each(|block| writer.push(block?))?;
+                }
+                while let Some(block) = next.take_if(|block| block.partition == partition) {
+                    writer.push(block)?;
+                    next = reader.next_until_end()?;
+                }
+                let opened_ms = small.map_or_else(now_ms, |small| small.opened_ms);
+                after
+                    .segments
+                    .extend(writer.finish()?.into_iter().map(|it| Segment { opened_ms, ..it }));
+            }
+            let Index { end, ledger, lost, .. } = reader.index().clone();
+            fail::point("archive-written");
+            history.replace(&before, Index { end, ledger, lost, ..after })?;
+            fail::point("archive-listed");
+        }
+        Ok(deployment.topic(Role::Input)?.trim(until)?)
+    }
+
+    /// Rewrites the segments that hold records of the erased subjects.
+    pub fn purge(&self, erasures: &Erasures) -> Result<()> {
+        let before = self.index()?;
+        let purged = |segments: &[Segment], is_imported: bool| {
+            let mut kept = Vec::new();
+            for segment in segments {
+                let mut blocks = Vec::new();
+                for block in segment.read(&self.segments)? {
+                    blocks.extend(erasures.sift(block?, is_imported));
+                }
+                if blocks.iter().map(|block| block.len() as u64).sum::<u64>() == segment.records {
+                    kept.push(segment.clone());
+                    continue;
+                }
+                let mut writer = Writer::new(&self.segments);
+                blocks.into_iter().try_for_each(|block| writer.push(block))?;
+                let Segment { opened_ms, closed_ms, .. } = *segment;
+                kept.extend(writer.finish()?.into_iter().map(|it| Segment {
+                    opened_ms,
+                    closed_ms,
+                    ..it
+                }));
+            }
+            Ok::<_, Error>(kept)
+        };
+        let mut after = Index { segments: purged(&before.segments, false)?, ..before.clone() };
+        for import in &mut after.imports {
+            import.segments = purged(&import.segments, true)?;
+        }
+        self.replace(&before, after)
+    }
+
+    /// Deletes the segments that were closed before `before_ms` and that `spared` does not need.
+    pub fn expire(&self, before_ms: i64, spared: &Position) -> Result<()> {
+        let before = self.index()?;
+        let mut after = before.clone();
+        after.segments.retain(|it| it.closed_ms >= before_ms || it.end > spared.get(it.partition));
+        after
+            .imports
+            .iter_mut()
+            .for_each(|import| import.segments.retain(|it| it.closed_ms >= before_ms));
+        let records = |index: &Index| index.all_segments().map(|it| it.records).sum::<u64>();
+        after.expired += records(&before) - records(&after);
+        if after.expired == before.expired { Ok(()) } else { self.replace(&before, after) }
+    }
+
+    /// Deletes the files that a crash left unlisted, if they were begun before `before_ms`.
+    pub fn sweep(&self, before_ms: i64) -> Result<()> {
+        let (names, index) = (self.segments.list()?, self.index()?);
+        let listed: foldhash::HashSet<_> = index.all_segments().map(|it| &it.name).collect();
+        for name in names.iter().filter(|name| !listed.contains(name)) {
+            if created_ms(name).is_some_and(|created| created < before_ms) {
+                self.segments.delete(name)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds one of Hadoop's SequenceFiles, and returns its records; `None` if it is there already.
+    pub fn import(&self, folder: &Store, name: &str) -> Result<Option<u64>> {
+        let (mut writer, mut block) = (Writer::new(&self.segments), Block::default());
+        // Two files may hold the same records, so the name counts too.
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(name.as_bytes());
+        let unreadable = |error| folder.damaged(name, error);
+        let mut records =
+            sequence_file::Records::open(folder.open_file(name)?).map_err(unreadable)?;
+        while let Some((key, message)) = records.next().map_err(unreadable)? {
+            hasher.update(&message);
+            block.push(&key, &message);
+            if block.size() >= Block::TARGET_BYTES {
+                let next = Block::at(0, block.end());
+                writer.push(std::mem::replace(&mut block, next))?;
+            }
+        }
+        let count = block.end();
+        writer.push(block)?;
+        let import = Import { source: hasher.finalize().to_string(), segments: writer.finish()? };
+        let mut is_new = true;
+        self.change(|index| {
+            is_new = index.imports.iter().all(|known| known.source != import.source);
+            index.imports.extend(is_new.then(|| import.clone()));
+        })?;
+        for repeat in import.segments.iter().filter(|_| !is_new) {
+            self.segments.delete(&repeat.name)?;
+        }
+        Ok(is_new.then_some(count))
+    }
+
+    fn change(&self, mut change: impl FnMut(&mut Index)) -> Result<Index> {
+        self.index.update(|index| {
+            change(index);
+            Ok(())
+        })
+    }
+
+    /// Lists `after` in place of `before`, and deletes the files that this drops.
+    fn replace(&self, before: &Index, after: Index) -> Result<()> {
+        self.index.update(|index| {
+            if index.end != before.end || index.segments != before.segments {
+                return Err(Error::Refused("another batch layer changed history meanwhile".into()));
+            }
+            let later_imports = index.imports.split_off(before.imports.len());
+            *index = after.clone();
+            index.imports.extend(later_imports);
+            Ok(())
+        })?;
+        let kept: foldhash::HashSet<_> = after.all_segments().map(|it| &it.name).collect();
+        let mut dropped = before.all_segments().filter(|it| !kept.contains(&it.name));
+        Ok(dropped.try_for_each(|segment| self.segments.delete(&segment.name))?)
+    }
+}

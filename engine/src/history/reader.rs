@@ -1,0 +1,191 @@
+//! The one way to read input: from any position, across history and topic, with repeats dropped.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::{Index, Ledger};
+use crate::deployment::Deployment;
+use crate::error::{Error, Result};
+use crate::storage::StorageError;
+use crate::topic::{Block, Cursor, Position, Role, TopicError};
+
+/// How long a reader with an end waits for records that it knows to exist.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+type Blocks = Box<dyn Iterator<Item = Result<Block, StorageError>> + Send>;
+
+pub(crate) struct Reader {
+    deployment: Arc<Deployment>,
+    /// Everything before this was yielded, or was not asked for.
+    position: Position,
+    /// With an end, partitions are read one after another, so the order is always the same.
+    until: Option<Position>,
+    /// Its `end`, `ledger` and `lost` move on as the topic is scanned.
+    index: Index,
+    /// The open segment, with its partition and end.
+    segment: Option<(Blocks, u32, u64)>,
+    /// The open cursor, and the one partition that it is for, if any.
+    cursor: Option<(Box<dyn Cursor>, Option<u32>)>,
+}
+
+impl Reader {
+    pub fn open(
+        deployment: &Arc<Deployment>,
+        from: Position,
+        until: Option<Position>,
+    ) -> Result<Self> {
+        let (deployment, index) = (deployment.clone(), deployment.history.index()?);
+        Ok(Self { deployment, position: from, until, index, segment: None, cursor: None })
+    }
+
+    pub fn position(&self) -> &Position {
+        &self.position
+    }
+
+    pub fn index(&self) -> &Index {
+        &self.index
+    }
+
+    /// The writes in all of the input so far.
+    pub fn ledger_now(deployment: &Arc<Deployment>) -> Result<Ledger> {
+        let end = deployment.topic(Role::Input)?.bounds()?.end;
+        let mut reader = Self::open(deployment, deployment.history.index()?.end, Some(end))?;
+        while reader.next_until_end()?.is_some() {}
+        Ok(reader.index.ledger)
+    }
+
+    /// The next records of a reader that has an end; `None` there.
+    pub fn next_until_end(&mut self) -> Result<Option<Block>> {
+        let started = Instant::now();
+        while self.lane().is_some() {
+            if let Some(block) = self.poll(Duration::from_millis(200))? {
+                return Ok(Some(block));
+            }
+            if self.lane().is_some() && started.elapsed() > PATIENCE {
+                let cause = format!("it gave no record for {} s", PATIENCE.as_secs());
+                return Err(TopicError::Unavailable { topic: "input".into(), cause }.into());
+            }
+        }
+        Ok(None)
+    }
+
+    /// The next records, unless none come within `wait`. The position may move on even so.
+    pub fn poll(&mut self, mut wait: Duration) -> Result<Option<Block>> {
+        while self.until.is_none() || self.lane().is_some() {
+            let block = match self.archived()? {
+                Some(block) => block,
+                None => match self.live(wait)? {
+                    Some(block) => block,
+                    None => break,
+                },
+            };
+            let (partition, end) = (block.partition, block.end());
+            let wanted = self.position.get(partition)..self.limit(partition);
+            self.position.advance(partition, end.min(wanted.end));
+            if end > wanted.start {
+                wait = Duration::ZERO;
+                if let Some(block) = Some(block.clipped(wanted)).filter(|block| !block.is_empty()) {
+                    return Ok(Some(block));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// The partition whose turn it is.
+    fn lane(&self) -> Option<u32> {
+        let mut ends = self.until.as_ref()?.iter();
+        ends.find(|&(partition, end)| self.position.get(partition) < end)
+            .map(|(partition, _)| partition)
+    }
+
+    fn limit(&self, partition: u32) -> u64 {
+        self.until.as_ref().map_or(u64::MAX, |until| until.get(partition))
+    }
+
+    /// The next block from the segments, if the position is still among them.
+    fn archived(&mut self) -> Result<Option<Block>> {
+        let lane = self.lane();
+        let has_turn = |partition| lane.is_none_or(|lane| lane == partition);
+        if let Some((blocks, partition, end)) =
+            self.segment.as_mut().filter(|open| has_turn(open.1))
+        {
+            let after = Block::at(*partition, *end);
+            return match blocks.next() {
+                Some(block) => Ok(Some(block.inspect_err(|_| self.segment = None)?)),
+                None => Ok(self.segment.take().map(|_| after)),
+            };
+        }
+        let behind =
+            self.index.end.iter().find(|&(at, end)| has_turn(at) && self.position.get(at) < end);
+        let Some((partition, end)) = behind else { return Ok(None) };
+        let mut segments = self.index.segments.iter();
+        let next =
+            segments.find(|it| it.partition == partition && it.end > self.position.get(partition));
+        let Some(segment) = next.cloned() else { return Ok(Some(Block::at(partition, end))) };
+        match segment.read(&self.deployment.history.segments) {
+            Ok(blocks) => self.segment = Some((Box::new(blocks), partition, segment.end)),
+            // It may have been merged or purged since the index was read.
+            Err(missing @ StorageError::Missing { .. }) => {
+                self.reload()?;
+                if self.index.segments.contains(&segment) {
+                    return Err(missing.into());
+                }
+            }
+            Err(other) => return Err(other.into()),
+        }
+        Ok(Some(Block::at(partition, 0)))
+    }
+
+    /// The next block from the topic, less what the ledger has seen.
+    fn live(&mut self, wait: Duration) -> Result<Option<Block>> {
+        let lane = self.lane();
+        if self.cursor.as_ref().is_none_or(|(_, opened_for)| *opened_for != lane) {
+            let mut from = self.index.end.clone();
+            let ends = self.until.iter().flat_map(Position::iter);
+            ends.filter(|&(other, _)| Some(other) != lane)
+                .for_each(|(other, end)| from.advance(other, end));
+            self.cursor = Some((self.deployment.topic(Role::Input)?.cursor(&from)?, lane));
+        }
+        let (cursor, _) = self.cursor.as_mut().expect("it was just opened");
+        let Some(block) = cursor.poll(wait)? else { return Ok(None) };
+        let partition = block.partition;
+        if lane.is_some_and(|lane| lane != partition) {
+            return Ok(Some(Block::at(partition, 0)));
+        }
+        if block.offset > self.index.end.get(partition) {
+            // The block is read again after a failure here.
+            let is_archived = self.explain_gap(&block).inspect_err(|_| self.cursor = None)?;
+            if is_archived {
+                return Ok(Some(Block::at(partition, 0)));
+            }
+        }
+        let block = block.clipped(0..self.limit(partition));
+        self.index.end.advance(partition, block.end());
+
+        Ok(Some(self.index.ledger.admit(block, self.index.lost > 0 || !self.index.begun)))
+    }
+
+    /// Whether the records before `block` have moved to history. Otherwise it counts those lost.
+    fn explain_gap(&mut self, block: &Block) -> Result<bool, Error> {
+        let (partition, due) = (block.partition, self.index.end.get(block.partition));
+        let first_kept = self.deployment.topic(Role::Input)?.bounds()?.start.get(partition);
+        let lost = first_kept.min(block.offset).min(self.limit(partition)).saturating_sub(due);
+        if lost > 0 && self.deployment.history.index()?.end.get(partition) > due {
+            return self.reload().map(|()| true);
+        }
+        if lost > 0 && self.index.begun {
+            tracing::warn!(
+                "{lost} records of input partition {partition} were lost: the broker dropped them \
+                 before they were read; raise the topic's retention"
+            );
+            self.index.lost += lost;
+        }
+        Ok(false)
+    }
+
+    fn reload(&mut self) -> Result<()> {
+        (self.index, self.cursor) = (self.deployment.history.index()?, None);
+        Ok(())
+    }
+}

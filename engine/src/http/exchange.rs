@@ -1,0 +1,140 @@
+//! One request's way from its head to its response.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Instant;
+
+use hyper::HeaderMap;
+use hyper::body::Incoming;
+use hyper::http::request::Parts;
+use hyper::http::uri::Authority;
+
+use super::auth::Guard;
+use super::respond::{self, Response};
+use super::router::{self, Miss};
+use super::{Service, Settings, body, console};
+use crate::{ApiError, Request};
+
+/// What all connections share.
+pub(super) struct Site {
+    pub settings: Settings,
+    pub service: Arc<dyn Service>,
+    pub guard: Guard,
+    pub is_loopback: bool,
+    pub spool_folder: PathBuf,
+}
+
+pub(super) fn header<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
+    headers.get(name).and_then(|value| str::from_utf8(value.as_bytes()).ok()).unwrap_or_default()
+}
+
+impl Site {
+    pub async fn answer(&self, request: hyper::Request<Incoming>) -> Response {
+        let (started, (head, body), mut endpoint) = (Instant::now(), request.into_parts(), None);
+        let response =
+            self.route(&head, body, &mut endpoint).await.unwrap_or_else(respond::refusal);
+        self.service.observe(endpoint, response.status().as_u16(), started.elapsed());
+        response
+    }
+
+    async fn route(
+        &self,
+        head: &Parts,
+        body: Incoming,
+        matched: &mut Option<usize>,
+    ) -> Result<Response, ApiError> {
+        let (method, headers) = (head.method.as_str(), &head.headers);
+        let refuse_with = |status, message: &str, name, values: &[String]| {
+            let mut response = respond::refusal(ApiError::new(status, message));
+            values.iter().for_each(|value| respond::set(&mut response, name, value));
+            Ok(response)
+        };
+        let target = head.uri.path_and_query().map_or("/", |target| target.as_str());
+        if let Err(challenges) = self.guard.check(method, target, header(headers, "authorization"))
+        {
+            return refuse_with(
+                401,
+                "this server needs credentials",
+                "www-authenticate",
+                &challenges,
+            );
+        }
+        let context = &self.settings.context_path;
+        let path = head
+            .uri
+            .path()
+            .strip_prefix(context)
+            .ok_or_else(|| router::no_route(head.uri.path()))?;
+        let is_read = matches!(method, "GET" | "HEAD");
+        if path.is_empty() {
+            // The console's links are relative.
+            return refuse_with(308, "", "location", &[format!("{context}/")]);
+        }
+        if is_read && let Some(page) = console::page(self, path, headers) {
+            return page;
+        }
+        let (endpoint, segments) = match router::find(self.service.endpoints(), method, path) {
+            Ok(found) => found,
+            Err(Miss::NoRoute) => return Err(router::no_route(path)),
+            Err(Miss::WrongMethod(allowed)) => {
+                return refuse_with(405, &format!("use {allowed}"), "allow", &[allowed]);
+            }
+        };
+        *matched = Some(endpoint);
+        let route = &self.service.endpoints()[endpoint];
+        let is_admin = route.path.starts_with("/admin");
+        if is_admin && !self.is_loopback && self.guard.is_open() {
+            let remedy = "set oryx.serving.api.user-name and password, or bearer-token";
+            return Err(ApiError::new(
+                403,
+                format_args!("/admin needs credentials off loopback; {remedy}"),
+            ));
+        }
+        if is_admin || !is_read {
+            self.check_origin(head)?;
+        }
+        self.service.admit(endpoint)?;
+        let mut request = Request::new(segments, head.uri.query().unwrap_or_default())?;
+        request.idempotency_key = headers.get("idempotency-key").map(|key| key.as_bytes().to_vec());
+        if route.body.is_some() {
+            let parts = body::receive(headers, body, &self.settings, &self.spool_folder).await?;
+            request.set_body(parts, self.settings.max_unpacked_bytes);
+        }
+        respond::answer(self.service.clone().handle(endpoint, request).await?, headers)
+    }
+
+    /// Keeps other sites' pages from acting through a user's browser, also by pointing a name of
+    /// their own at this address.
+    fn check_origin(&self, head: &Parts) -> Result<(), ApiError> {
+        let host = head.uri.authority().map_or(header(&head.headers, "host"), Authority::as_str);
+        let name =
+            host.parse::<Authority>().map(|it| it.host().to_ascii_lowercase()).unwrap_or_default();
+        let allowed = &self.settings.allowed_hosts;
+        let is_own_name = host.is_empty()
+            || name == "localhost"
+            || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+            || allowed.iter().any(|allowed| allowed.eq_ignore_ascii_case(&name));
+        if !is_own_name && (self.is_loopback || !allowed.is_empty()) {
+            return Err(ApiError::new(
+                403,
+                format_args!("the host name {host} is not in oryx.serving.api.allowed-hosts"),
+            ));
+        }
+        let origin = header(&head.headers, "origin");
+        let is_same_origin = match header(&head.headers, "sec-fetch-site") {
+            "" => {
+                origin.is_empty()
+                    || origin
+                        .split_once("://")
+                        .is_some_and(|(_, from)| from.eq_ignore_ascii_case(host))
+            }
+            site => matches!(site, "same-origin" | "none"),
+        };
+        if is_same_origin {
+            Ok(())
+        } else {
+            Err(ApiError::new(403, "a page from another origin may not do this"))
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! The serving layer: follows the update and control topics, and answers over HTTP.
+
+mod admin;
+mod desk;
+mod meters;
+mod metrics;
+mod overview;
+mod service;
+mod tracker;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use self::desk::Desk;
+use self::service::Serving;
+use self::tracker::Tracker;
+use crate::app::Plugin;
+use crate::control::Commands;
+use crate::deployment::Deployment;
+use crate::error::{Error, Result};
+use crate::process::{patiently, spawn_vital};
+use crate::{Config, ConfigError, http, updates};
+
+/// Where a server leaves its address, under `--dir`.
+pub(crate) const URL_FILE: &str = "serving.url";
+/// Handlers block while they wait for the disk or for a shared pass over the items.
+const HANDLER_THREADS: usize = 128;
+
+pub(crate) struct Settings {
+    http: http::Settings,
+    wait_timeout: Duration,
+    max_lag_records: u64,
+    for_oryx: bool,
+}
+
+impl Settings {
+    pub fn read(config: &Config) -> Result<Self, ConfigError> {
+        let seconds: u32 =
+            config.checked("serving.api.wait-timeout-sec", "must be above 0", |it| *it > 0)?;
+        Ok(Self {
+            http: http::Settings::read(config)?,
+            wait_timeout: Duration::from_secs(seconds.into()),
+            max_lag_records: config.get("serving.max-lag-records")?,
+            for_oryx: config.oryx_mode(),
+        })
+    }
+}
+
+/// Runs until the process is told to stop. With `has_speed`, a speed layer is starting beside it.
+pub(crate) fn run(
+    config: &Config,
+    dir: &Path,
+    plugin: Arc<dyn Plugin>,
+    has_speed: bool,
+) -> Result<()> {
+    let (settings, deployment) = (Settings::read(config)?, Deployment::new(config, dir)?);
+    let server = http::Server::bind(settings.http.clone())?;
+    let spool_folder = deployment.spool_folder().unwrap_or_else(|_| std::env::temp_dir());
+    let serving = Arc::new(Serving::new(settings, deployment, Desk::new(&*plugin), plugin));
+    let following = serving.clone();
+    spawn_vital("updates", move || follow(&following, has_speed));
+    let watching = serving.clone();
+    spawn_vital("overview", move || watching.keep_overview());
+
+    tracing::info!("serving at {}/", server.url());
+    // A server needs no folder of its own, so it goes on where it has none.
+    _ = std::fs::write(dir.join(URL_FILE), server.url() + "\n");
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .max_blocking_threads(HANDLER_THREADS)
+        .enable_all()
+        .build();
+    let runtime = runtime.map_err(Error::io("start the server's threads"))?;
+    let outcome = runtime.block_on(server.run(serving, spool_folder));
+    runtime.shutdown_background();
+    outcome
+}
+
+fn follow(serving: &Arc<Serving>, has_speed: bool) -> Result<()> {
+    // Hidden items and erasures must be known before the first answer.
+    let mut commands = Commands::new(&serving.deployment, true);
+    patiently(|| commands.catch_up(&mut |commands| serving.desk.obey(commands)))?;
+    let noting = serving.clone();
+    spawn_vital("commands", move || {
+        loop {
+            noting.desk.reach_command(commands.offset);
+            patiently(|| {
+                commands
+                    .poll(Duration::from_millis(200), &mut |commands| noting.desk.obey(commands))
+            })?;
+        }
+    });
+    let mut tracker = Tracker::start(serving, has_speed)?;
+    updates::follow(&serving.deployment, &serving.plugin, false, &mut |update| tracker.take(update))
+}

@@ -1,0 +1,226 @@
+//! What a server knows of the whole deployment, and `/admin/status`.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::service::Serving;
+use crate::ApiError;
+use crate::clock::{now_ms, shown};
+use crate::error::Result;
+use crate::latency::Percentiles;
+use crate::models::Releases;
+use crate::status::{self, Batch, Broadcast, BuildReport, Speed, Status};
+use crate::topic::{Position, Role};
+
+/// Renewed at the pulse of the statuses, so that no request has to wait for storage.
+#[derive(Clone, Default)]
+pub(super) struct Overview {
+    pub input_end: Position,
+    /// Why the input topic could not be reached, if it could not.
+    input_error: Option<String>,
+    pub batch: Arc<Status<Batch>>,
+    speed: Arc<Status<Speed>>,
+    releases: Arc<Releases>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Report {
+    app: &'static str,
+    pub ready: bool,
+    pub generation: Option<u64>,
+    held: bool,
+    pub records: u64,
+    pub rejected: u64,
+    pub lost_records: u64,
+    pub layers: BTreeMap<&'static str, LayerReport>,
+    building: Option<status::Building>,
+    pub last_build: Option<Value>,
+    next_build: Option<String>,
+    pub quality: Vec<QualityReport>,
+    pub latency: BTreeMap<String, Percentiles>,
+    recent_latency: BTreeMap<&'static str, Percentiles>,
+    /// What needs an operator's eye.
+    problems: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub(super) struct LayerReport {
+    pid: u32,
+    pub healthy: bool,
+    /// Records of the input that the layer has not taken in.
+    pub lag: u64,
+    pub broadcast: Broadcast,
+}
+
+#[derive(Serialize)]
+pub(super) struct QualityReport {
+    pub generation: u64,
+    pub metric: &'static str,
+    pub value: f64,
+    pub samples: u64,
+}
+
+impl Serving {
+    pub fn keep_overview(&self) -> Result<()> {
+        loop {
+            self.read_statuses();
+            self.read_input_end();
+            std::thread::sleep(status::pulse(&self.deployment.store));
+        }
+    }
+
+    pub fn read_statuses(&self) {
+        let store = &self.deployment.store;
+        let (batch, speed, releases) =
+            (Status::read(store), Status::read(store), self.deployment.models.releases());
+        let mut overview = self.overview.lock();
+        (overview.batch, overview.speed) = (Arc::new(batch), Arc::new(speed));
+        releases.into_iter().for_each(|releases| overview.releases = Arc::new(releases));
+    }
+
+    fn read_input_end(&self) {
+        if self.settings.http.read_only && !self.deployment.address(Role::Input).is_embedded() {
+            return;
+        }
+        let bounds = self.deployment.topic(Role::Input).and_then(|topic| topic.bounds());
+        let mut overview = self.overview.lock();
+        overview.input_error = bounds
+            .map(|bounds| overview.input_end.advance_to(&bounds.end))
+            .err()
+            .map(|it| it.to_string());
+    }
+
+    pub fn speed_is_healthy(&self) -> bool {
+        self.overview.lock().speed.is_healthy(&self.deployment.store)
+    }
+
+    /// How far the answers trail the input. Where Oryx's layers do the work, that is not known.
+    pub fn lag(&self) -> Option<u64> {
+        let (view, overview) = (self.desk.view.borrow(), self.overview.lock());
+        let served = view.served.as_ref().filter(|_| overview.speed.updated_ms > 0)?;
+        Some(served.position.distance_to(&overview.input_end))
+    }
+
+    pub fn explain_no_model(&self, is_current: bool) -> ApiError {
+        let batch = self.overview.lock().batch.clone();
+        let last = batch.layer.last_build.as_ref();
+        let next = format!("send input to {}, and a build follows", self.plugin.info().add_route);
+        ApiError::unavailable(
+            match (
+                &batch.layer.building,
+                last.and_then(|it| it.error.as_ref().or(it.kept_back.as_ref())),
+            ) {
+                _ if !is_current => {
+                    "this server is starting; it answers once it has caught up".to_owned()
+                }
+                _ if !batch.is_healthy(&self.deployment.store) => {
+                    format!(
+                        "there is no model yet, and no batch layer has reported; start one, {next}"
+                    )
+                }
+                (Some(building), _) => format!(
+                    "there is no model yet; one is being built ({}), and is then served",
+                    building.stage
+                ),
+                (None, Some(cause)) => {
+                    format!("there is no model yet, as the last build gave none: {cause}; {next}")
+                }
+                (None, None) => format!("there is no model yet; {next}"),
+            },
+        )
+    }
+
+    pub fn report(&self) -> Report {
+        self.read_statuses();
+        // A broker that is away would hold the report up.
+        if self.deployment.address(Role::Input).is_embedded() {
+            self.read_input_end();
+        }
+        let view = self.desk.view.borrow().clone();
+        let Overview { mut input_end, input_error, batch, speed, releases } =
+            self.overview.lock().clone();
+        let store = &self.deployment.store;
+        let (position, tally) = view
+            .served
+            .as_ref()
+            .map(|it| (it.position.clone(), it.tally.clone()))
+            .unwrap_or_default();
+        input_end.advance_to(&position);
+        let layer = |pid, healthy, at: &Position, broadcast| LayerReport {
+            pid,
+            healthy,
+            lag: at.distance_to(&input_end),
+            broadcast,
+        };
+        let built = releases
+            .entries
+            .last()
+            .map(|entry| entry.coverage.position.clone())
+            .unwrap_or_default();
+        let layers = [
+            ("batch", layer(batch.pid, batch.is_healthy(store), &built, batch.broadcast)),
+            (
+                "speed",
+                layer(speed.pid, speed.is_healthy(store), &speed.layer.position, speed.broadcast),
+            ),
+            ("serving", layer(std::process::id(), true, &position, Broadcast::default())),
+        ];
+        let own = [("request", &self.meters.requests), ("event to answer", &self.meters.events)];
+        let latency = own.iter().map(|(name, timer)| (name.to_string(), timer.all()));
+        let damage = releases
+            .entries
+            .iter()
+            .filter_map(|it| Some(format!("generation {}: {}", it.id, it.damaged.as_ref()?)));
+        Report {
+            app: self.plugin.info().name,
+            ready: view.is_current && view.served.is_some(),
+            generation: view.served.and_then(|served| served.base.generation()),
+            held: releases.held,
+            records: tally.records + position.distance_to(&input_end),
+            rejected: tally.rejected,
+            lost_records: batch.layer.lost_records,
+            layers: layers.into(),
+            building: batch.layer.building.clone(),
+            last_build: batch.layer.last_build.as_ref().map(describe_build),
+            next_build: batch.layer.next_build_ms.map(|ms| shown(ms.max(now_ms()))),
+            quality: self.quality(&speed.layer),
+            latency: latency.chain(speed.latency.clone()).chain(batch.latency.clone()).collect(),
+            recent_latency: own.map(|(name, timer)| (name, timer.recent())).into(),
+            problems: input_error
+                .into_iter()
+                .chain(batch.layer.upkeep_error.clone())
+                .chain(damage)
+                .collect(),
+        }
+    }
+
+    fn quality(&self, speed: &Speed) -> Vec<QualityReport> {
+        let mut totals = BTreeMap::<u64, (f64, u64)>::new();
+        for bucket in &speed.quality {
+            let total = totals.entry(bucket.generation).or_default();
+            *total = (total.0 + bucket.sum, total.1 + bucket.count);
+        }
+        let metric = self.plugin.live_metric();
+        let report = |(generation, (sum, samples))| QualityReport {
+            generation,
+            metric,
+            value: sum / samples as f64,
+            samples,
+        };
+        totals.into_iter().map(report).collect()
+    }
+}
+
+pub(super) fn describe_build(build: &BuildReport) -> Value {
+    json!({
+        "generation": build.generation,
+        "error": build.error,
+        "kept_back": build.kept_back,
+        "finished": shown(build.finished_ms),
+        "seconds": (build.finished_ms - build.started_ms) as f64 / 1e3,
+        "candidates": build.candidates,
+    })
+}

@@ -1,0 +1,238 @@
+//! The app's routes: queries, and writes that are durable before they are acknowledged.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+
+use super::desk::{Desk, View};
+use super::meters::Meters;
+use super::overview::Overview;
+use super::{Settings, admin};
+use crate::api::Endpoint;
+use crate::app::{AnyModel, AnyNotes, Effect, Plugin};
+use crate::clock::now_ms;
+use crate::control::{ERASE, Erasure};
+use crate::deployment::Deployment;
+use crate::error::Error;
+use crate::http::{Answer, Service};
+use crate::topic::{Block, Position, Role, WriteMark};
+use crate::{ApiError, AppInfo, Method, Request, Spool, upload};
+
+pub(super) struct Serving {
+    pub settings: Settings,
+    pub deployment: Arc<Deployment>,
+    pub plugin: Arc<dyn Plugin>,
+    pub desk: Desk,
+    pub meters: Meters,
+    pub overview: Mutex<Overview>,
+    /// The app's, and after them the engine's.
+    endpoints: Vec<Endpoint>,
+    effects: Vec<Effect>,
+}
+
+impl From<Error> for ApiError {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Input(error) => error.into(),
+            Error::Refused(reason) => Self::new(409, reason),
+            other => Self::unavailable(other),
+        }
+    }
+}
+
+impl Serving {
+    pub fn new(
+        settings: Settings,
+        deployment: Arc<Deployment>,
+        desk: Desk,
+        plugin: Arc<dyn Plugin>,
+    ) -> Self {
+        let (mut endpoints, effects): (Vec<_>, Vec<_>) = plugin.routes().into_iter().unzip();
+        endpoints.extend(admin::ROUTES.iter().map(admin::Route::endpoint));
+        Self {
+            settings,
+            deployment,
+            plugin,
+            desk,
+            meters: Meters::default(),
+            overview: Mutex::default(),
+            endpoints,
+            effects,
+        }
+    }
+
+    /// Runs `work` where it may block.
+    pub async fn blocking<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> Result<T, ApiError> + Send + 'static,
+    ) -> Result<T, ApiError> {
+        let serving = self.clone();
+        let outcome = tokio::task::spawn_blocking(move || work(&serving)).await;
+        outcome.unwrap_or_else(|_| {
+            Err(ApiError::new(500, "the handler failed; the server's log says why"))
+        })
+    }
+
+    /// Runs `read` on the notes and on the model, or on the reason why there is none.
+    pub fn consult<T>(
+        &self,
+        read: impl FnOnce(Result<&dyn AnyModel, &dyn Fn() -> ApiError>, &dyn AnyNotes) -> T,
+    ) -> T {
+        let is_current = self.desk.view.borrow().is_current;
+        let (contents, explain) = (self.desk.read(), || self.explain_no_model(is_current));
+        read(
+            contents.model.as_deref().filter(|_| is_current).ok_or(&explain as _),
+            &*contents.notes,
+        )
+    }
+
+    /// 204 once the view passes `test`, or 202 if that takes too long.
+    pub async fn wait_until(&self, mut test: impl FnMut(&View) -> bool) -> Answer {
+        let mut view = self.desk.view.subscribe();
+        let passed = view.wait_for(|view| view.is_current && test(view));
+        match tokio::time::timeout(self.settings.wait_timeout, passed).await {
+            Ok(_) => Answer::Empty(204),
+            Err(_) => Answer::Accepted(
+                "stored, but not yet reflected in the answers; see /admin/status".into(),
+            ),
+        }
+    }
+
+    /// Appends to the control topic, and returns the offset after the command.
+    pub fn command(&self, key: &str, payload: &str) -> Result<u64, Error> {
+        Ok(self.deployment.topic(Role::Control)?.append(vec![Block::of(key, payload)])?.get(0))
+    }
+
+    fn store(&self, route: usize, role: Role, request: &Request) -> Result<Position, ApiError> {
+        let mut spool = Spool::new(self.deployment.dir.clone());
+        self.plugin.write(route, request, &mut spool)?;
+        let mark = request.idempotency_key.as_ref().filter(|_| role == Role::Input).map(|key| {
+            let digest = blake3::keyed_hash(
+                request.digest().as_bytes(),
+                &[&route.to_le_bytes(), &key[..]].concat(),
+            );
+            WriteMark::of(digest, Some(now_ms()))
+        });
+        if crate::fail::sabotaged("append") && now_ms() % 8 == 0 {
+            return Ok(Position::default());
+        }
+        Ok(upload::append(
+            self.deployment.topic(role).map_err(Error::from)?,
+            &*self.plugin,
+            spool,
+            mark,
+        )?)
+    }
+
+    async fn write(self: Arc<Self>, route: usize, request: Request) -> Result<Answer, ApiError> {
+        let (arrived, waits) = (Instant::now(), request.flag("wait"));
+        let end = self.blocking(move |serving| serving.store(route, Role::Input, &request)).await?;
+        self.overview.lock().input_end.advance_to(&end);
+        self.meters.await_reflection(end.clone(), arrived);
+        // The frame may have overtaken this thread.
+        let served = self.desk.view.borrow().served.as_ref().map(|served| served.position.clone());
+        served.inspect(|served| self.meters.reflect(served));
+        if !waits || end == Position::default() {
+            return Ok(Answer::Empty(204));
+        }
+        Ok(self
+            .wait_until(|view| {
+                view.served.as_ref().is_some_and(|served| served.position.covers(&end))
+            })
+            .await)
+    }
+
+    async fn note(self: Arc<Self>, route: usize, request: Request) -> Result<Answer, ApiError> {
+        let waits = request.flag("wait");
+        let end =
+            self.blocking(move |serving| serving.store(route, Role::Control, &request)).await?;
+        Ok(if waits {
+            self.wait_until(|view| view.control >= end.get(0)).await
+        } else {
+            Answer::Empty(204)
+        })
+    }
+
+    /// An erasure always waits: whoever asked for it must be able to rely on the reply.
+    async fn erase(self: Arc<Self>, request: Request) -> Result<Answer, ApiError> {
+        let store = move |serving: &Self| {
+            let before = serving
+                .deployment
+                .topic(Role::Input)
+                .and_then(|it| it.bounds())
+                .map_err(Error::from)?
+                .end;
+            let erasure = Erasure { subject: request.segments()[0].clone(), before };
+            Ok(serving.command(ERASE, &serde_json::json!(erasure).to_string())?)
+        };
+        let end = self.blocking(store).await?;
+        Ok(self
+            .wait_until(|view| {
+                view.control >= end && view.served.as_ref().is_none_or(|it| it.erased >= end)
+            })
+            .await)
+    }
+}
+
+impl Service for Serving {
+    fn info(&self) -> &AppInfo {
+        self.plugin.info()
+    }
+
+    fn endpoints(&self) -> &[Endpoint] {
+        &self.endpoints
+    }
+
+    fn admit(&self, endpoint: usize) -> Result<(), ApiError> {
+        let effect = self.effects.get(endpoint);
+        let changes = effect
+            .map_or(self.endpoints[endpoint].method != Method::Get, |it| *it != Effect::Query);
+        if changes && self.settings.http.read_only {
+            return Err(ApiError::new(
+                403,
+                "this server is read-only (oryx.serving.api.read-only)",
+            ));
+        }
+        if effect == Some(&Effect::Write)
+            && let Some(lag) = self.lag().filter(|&lag| lag > self.settings.max_lag_records)
+        {
+            return Err(ApiError::new(
+                429,
+                format_args!(
+                    "the answers trail the input by {lag} records, more than oryx.serving.max-lag-records; try again shortly"
+                ),
+            ));
+        }
+        Ok(())
+    }
+
+    fn handle(
+        self: Arc<Self>,
+        endpoint: usize,
+        request: Request,
+    ) -> BoxFuture<'static, Result<Answer, ApiError>> {
+        match self.effects.get(endpoint) {
+            Some(Effect::Query) => Box::pin(async move {
+                let query = move |serving: &Self| {
+                    serving.consult(|model, notes| {
+                        serving.plugin.query(endpoint, model, notes, &request)
+                    })
+                };
+                self.blocking(query).await.map(Answer::Reply)
+            }),
+            Some(Effect::Write) => Box::pin(self.write(endpoint, request)),
+            Some(Effect::Note) => Box::pin(self.note(endpoint, request)),
+            Some(Effect::Erase) => Box::pin(self.erase(request)),
+            None => Box::pin(admin::ROUTES[endpoint - self.effects.len()].handle(self, request)),
+        }
+    }
+
+    fn observe(&self, endpoint: Option<usize>, status: u16, elapsed: Duration) {
+        *self.meters.answers.lock().entry((endpoint, status)).or_default() += 1;
+        if endpoint.is_some_and(|endpoint| endpoint < self.effects.len()) {
+            self.meters.requests.record(elapsed);
+        }
+    }
+}

@@ -1,0 +1,227 @@
+//! Decides, for each message of the update topic, what becomes of the served model.
+
+use std::time::{Duration, Instant};
+
+use super::desk::Mark;
+use super::service::Serving;
+use crate::app::{AnyModel, Tally};
+use crate::error::{Error, Result};
+use crate::models::Opened;
+use crate::process::patiently;
+use crate::topic::{Block, Position, Role};
+use crate::updates::{self, Base, Commit, FrameId, Update};
+use crate::{BadRecord, Generation};
+
+/// How long a starting server waits to get as far as before: without a speed layer, and with one.
+const PATIENCE: [Duration; 2] = [Duration::from_secs(5), Duration::from_secs(120)];
+
+/// A model as it was loaded. Each run starts from a copy.
+struct Pristine {
+    model: Box<dyn AnyModel>,
+    mark: Mark,
+}
+
+pub(super) struct Tracker<'a> {
+    serving: &'a Serving,
+    pristine: Option<Pristine>,
+    activation: u64,
+    /// The frame that continues the served model.
+    due: Option<FrameId>,
+    /// A run that is not yet as far as the served model, and the frame that continues it.
+    staged: Option<(Box<dyn AnyModel>, Mark, FrameId)>,
+    /// Until the server is current: the topic's end at its start, the position that earlier
+    /// answers may have reached, and the time of its start.
+    starting: Option<(u64, Position, Instant)>,
+}
+
+impl<'a> Tracker<'a> {
+    pub fn start(serving: &'a Serving, has_speed: bool) -> Result<Self> {
+        let end =
+            |role| patiently(|| serving.deployment.topic(role)?.bounds()).map(|bounds| bounds.end);
+        // A read-only server may have no access to the input.
+        let input_end = if serving.settings.http.read_only && !has_speed {
+            Position::default()
+        } else {
+            end(Role::Input)?
+        };
+        let floor = if has_speed { input_end } else { Position::default() };
+        let starting = Some((end(Role::Update)?.get(0), floor, Instant::now()));
+        let mut tracker =
+            Self { serving, pristine: None, activation: 0, due: None, staged: None, starting };
+        tracker.look().map(|()| tracker)
+    }
+
+    pub fn take(&mut self, update: Update) -> Result<()> {
+        match update {
+            Update::Announced => self.look()?,
+            Update::Frame(commit, blocks) => self.apply(commit, &blocks)?,
+            Update::Adopted(base, generation) => {
+                let Some(model) = self.load(&generation) else { return Ok(()) };
+                let earlier = self.served().map(|mark| (mark.position, mark.tally));
+                let (position, tally) = earlier.unwrap_or_default();
+                let mark = Mark { base, position, erased: 0, tally };
+                self.serve(model.duplicate(), mark.clone(), None);
+                self.pristine = Some(Pristine { model, mark });
+            }
+            Update::Foreign(payloads) => self.serving.desk.change(|model| {
+                payloads.iter().for_each(|payload| report(model.apply_oryx(payload)));
+            }),
+            Update::Reached(offset) => self.check_start(offset),
+            Update::SpeedClaimed(_) | Update::Adopting => {}
+        }
+        Ok(())
+    }
+
+    fn served(&self) -> Option<Mark> {
+        self.serving.desk.view.borrow().served.clone()
+    }
+
+    /// Loads the generation that the register names, and serves it if that is no step back.
+    fn look(&mut self) -> Result<()> {
+        let models = &self.serving.deployment.models;
+        if patiently(|| models.releases())?.activation <= self.activation {
+            return Ok(());
+        }
+        let Some((activation, opened)) = patiently(|| models.open_active())? else { return Ok(()) };
+        self.activation = activation;
+        let Some(pristine) = self.prepare(activation, opened) else { return Ok(()) };
+        // An erasure that it does not know of needs a run first.
+        if pristine.mark.erased >= self.serving.desk.view.borrow().last_erasure
+            && self.is_no_step_back(&pristine.mark)
+        {
+            self.serve(pristine.model.duplicate(), pristine.mark.clone(), None);
+        }
+        self.pristine = Some(pristine);
+        Ok(())
+    }
+
+    fn prepare(
+        &self,
+        activation: u64,
+        Opened { entry, manifest, generation }: Opened,
+    ) -> Option<Pristine> {
+        let (base, coverage) = (Base::Generation { id: entry.id, activation }, entry.coverage);
+        let tally = Tally {
+            records: coverage.records,
+            rejected: coverage.rejected,
+            set_aside: manifest.set_aside,
+        };
+        let mark = Mark { base, position: coverage.position, erased: entry.control, tally };
+        Some(Pristine { model: self.load(&generation)?, mark })
+    }
+
+    fn load(&self, generation: &Generation) -> Option<Box<dyn AnyModel>> {
+        self.serving
+            .plugin
+            .model(generation)
+            .inspect_err(|error| tracing::error!("cannot load a model: {error}"))
+            .ok()
+    }
+
+    fn is_no_step_back(&self, mark: &Mark) -> bool {
+        let view = self.serving.desk.view.borrow();
+        view.served.as_ref().is_none_or(|served| {
+            let is_outdated = mark
+                .base
+                .activation()
+                .zip(served.base.activation())
+                .is_some_and(|(new, old)| new < old);
+            // Before its first answer, a server passes through the runs of older generations.
+            let is_behind =
+                !mark.position.covers(&served.position) && !crate::fail::sabotaged("swap");
+            !is_behind
+                && mark.erased >= served.erased.min(view.last_erasure)
+                && !(is_outdated && view.is_current)
+        })
+    }
+
+    fn serve(&mut self, model: Box<dyn AnyModel>, mark: Mark, due: Option<FrameId>) {
+        let position = mark.position.clone();
+        self.serving.desk.swap(model, mark);
+        self.serving.meters.reflect(&position);
+        self.due = due;
+    }
+
+    fn apply(&mut self, commit: Commit, blocks: &[Block]) -> Result<()> {
+        let apply = |model: &mut dyn AnyModel| {
+            updates::messages(blocks).for_each(|(key, payload)| report(model.apply(key, payload)))
+        };
+        let advance = |mark: &mut Mark| {
+            (mark.position, mark.erased) = (commit.position.clone(), commit.erased);
+            (mark.tally.records, mark.tally.rejected) =
+                (commit.tally.records, commit.tally.rejected);
+            mark.tally.show(commit.tally.set_aside.clone());
+        };
+        self.starting.iter_mut().for_each(|(_, floor, _)| floor.advance_to(&commit.position));
+        if self.due == Some(commit.frame) {
+            self.serving.desk.change(apply);
+            self.serving.desk.view.send_modify(|view| view.served.iter_mut().for_each(advance));
+            self.serving.meters.reflect(&commit.position);
+            self.due = Some(commit.frame.next());
+            return Ok(());
+        }
+        if commit.frame.opens_run() {
+            self.staged =
+                self.fresh_copy(commit.base)?.map(|(model, mark)| (model, mark, commit.frame));
+        }
+        let Some((mut model, mut mark, _)) = self.staged.take_if(|staged| staged.2 == commit.frame)
+        else {
+            return Ok(());
+        };
+        apply(&mut *model);
+        advance(&mut mark);
+        if self.is_no_step_back(&mark) {
+            self.serve(model, mark, Some(commit.frame.next()));
+        } else {
+            self.staged = Some((model, mark, commit.frame.next()));
+        }
+        Ok(())
+    }
+
+    fn fresh_copy(&mut self, base: Base) -> Result<Option<(Box<dyn AnyModel>, Mark)>> {
+        if base.activation() > Some(self.activation) {
+            self.look()?;
+        }
+        if let Some(pristine) = self.pristine.as_ref().filter(|pristine| pristine.mark.base == base)
+        {
+            return Ok(Some((pristine.model.duplicate(), pristine.mark.clone())));
+        }
+        let Base::Generation { id, activation } = base else { return Ok(None) };
+        let models = &self.serving.deployment.models;
+        match patiently(|| Ok::<_, Error>(models.open(models.releases()?.entry(id)?)?)) {
+            Ok(opened) => {
+                Ok(self.prepare(activation, opened).map(|older| (older.model, older.mark)))
+            }
+            Err(error) => {
+                tracing::warn!("skipped the updates to generation {id}: {error}");
+                Ok(None)
+            }
+        }
+    }
+
+    fn check_start(&mut self, offset: u64) {
+        let Some((_, floor, since)) = self.starting.as_ref().filter(|(end, ..)| offset >= *end)
+        else {
+            return;
+        };
+        let is_behind = match (self.served(), &self.pristine) {
+            (Some(served), _) if served.base.activation().is_none() => false,
+            (Some(served), _) => {
+                !served.position.covers(floor) || served.base.activation() < Some(self.activation)
+            }
+            (None, pristine) => pristine.is_some(),
+        };
+        if is_behind && since.elapsed() < PATIENCE[usize::from(self.serving.speed_is_healthy())] {
+            return;
+        }
+        if is_behind {
+            tracing::warn!("no speed layer has caught up, so the answers lack the latest events");
+        }
+        self.starting = None;
+        self.serving.desk.view.send_modify(|view| view.is_current = true);
+    }
+}
+
+fn report(applied: Result<(), BadRecord>) {
+    applied.unwrap_or_else(|cause| tracing::warn!("skipped an update: {cause}"));
+}

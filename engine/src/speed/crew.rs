@@ -1,0 +1,140 @@
+//! What each worker of the speed layer does on worker 0's orders.
+
+use std::sync::Arc;
+
+use operators::team::Team;
+use serde::{Deserialize, Serialize};
+
+use crate::app::{AnySpeed, Feed, Hand, Plugin, Tally, Visit};
+use crate::cluster::agree;
+use crate::error::Result;
+use crate::topic::Block;
+use crate::{AppError, Frame, Generation, Quality};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) enum Order {
+    /// Starts the next run, from a generation that follows by broadcast.
+    Open {
+        erased: Vec<String>,
+    },
+    /// The next run learns, and says nothing yet.
+    Replay(Hand),
+    /// The next run writes its first frame, and becomes the live one.
+    Promote {
+        repeats: bool,
+    },
+    /// The live run learns and writes a frame.
+    Step {
+        hand: Hand,
+        sample_rate: f64,
+    },
+    Stop,
+}
+
+/// What came of an order, on one worker or on all.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Outcome {
+    pub tally: Tally,
+    pub blocks: Vec<Block>,
+    /// The sum and the number of live scores.
+    pub scores: (f64, u64),
+}
+
+/// One worker, with its part of the live run and of the next.
+pub(super) struct Crew<'a> {
+    pub team: &'a mut Team,
+    pub plugin: &'a Arc<dyn Plugin>,
+    live: Option<Box<dyn AnySpeed>>,
+    next: Option<Box<dyn AnySpeed>>,
+    quality: Quality,
+}
+
+impl<'a> Crew<'a> {
+    pub fn new(team: &'a mut Team, plugin: &'a Arc<dyn Plugin>) -> Self {
+        Self { team, plugin, live: None, next: None, quality: Quality::new() }
+    }
+
+    /// The life of any worker but the first.
+    pub fn follow(&mut self) -> Result<()> {
+        loop {
+            match self.team.scatter(None) {
+                Order::Stop => return Ok(()),
+                // Worker 0 hears of a failure, and decides.
+                order => _ = self.obey(order, None),
+            }
+        }
+    }
+
+    pub fn order_all(&mut self, order: Order, generation: Option<Generation>) -> Result<Outcome> {
+        self.order_each(vec![order; self.team.peers()], generation)
+    }
+
+    pub fn order_each(
+        &mut self,
+        orders: Vec<Order>,
+        generation: Option<Generation>,
+    ) -> Result<Outcome> {
+        match self.team.scatter(Some(orders)) {
+            Order::Stop => Ok(Outcome::default()),
+            order => Ok(self.obey(order, generation)?),
+        }
+    }
+
+    fn obey(&mut self, order: Order, generation: Option<Generation>) -> Result<Outcome, AppError> {
+        let own = self.work(order, generation);
+        let mut all = Outcome::default();
+        for outcome in self.team.gather(own).into_iter().flatten() {
+            let Outcome { tally, blocks, scores } = outcome?;
+            all.tally.add(tally);
+            all.blocks.extend(blocks);
+            all.scores = (all.scores.0 + scores.0, all.scores.1 + scores.1);
+        }
+        Ok(all)
+    }
+
+    fn work(&mut self, order: Order, generation: Option<Generation>) -> Result<Outcome, AppError> {
+        const OPENED: &str = "worker 0 opened the run first";
+        let (mut frame, mut feed) = (Frame::default(), HandFeed::default());
+        self.quality.sample_rate = 0.0;
+        match order {
+            Order::Open { erased } => {
+                self.next = None;
+                let generation = self.team.share(generation).value().map_err(AppError::new)?;
+                let opened = self.plugin.speed(self.team, &generation, &erased);
+                self.next = Some(agree(self.team, opened)?);
+            }
+            Order::Replay(hand) => {
+                feed.hand = hand;
+                self.next.as_mut().expect(OPENED).learn(self.team, &mut feed, &mut self.quality)?;
+            }
+            Order::Promote { repeats } => {
+                frame.repeats = repeats;
+                self.live.insert(self.next.take().expect(OPENED)).emit(self.team, &mut frame);
+            }
+            Order::Step { hand, sample_rate } => {
+                (feed.hand, self.quality.sample_rate) = (hand, sample_rate);
+                let live = self.live.as_mut().expect(OPENED);
+                let learnt = live.learn(self.team, &mut feed, &mut self.quality);
+                live.emit(self.team, &mut frame);
+                learnt?;
+            }
+            Order::Stop => {}
+        }
+        let scores =
+            (std::mem::take(&mut self.quality.sum), std::mem::take(&mut self.quality.count));
+        Ok(Outcome { tally: feed.tally, blocks: frame.blocks, scores })
+    }
+}
+
+#[derive(Default)]
+struct HandFeed {
+    hand: Hand,
+    tally: Tally,
+}
+
+impl Feed for HandFeed {
+    fn deliver(&mut self, _team: &mut Team, visit: Visit) -> Result<(), AppError> {
+        self.hand.play(visit, &mut self.tally);
+        Ok(())
+    }
+}

@@ -1,0 +1,304 @@
+//! Worker 0's loop: feed the live run, and bring up the next one beside it.
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::time::{Duration, Instant};
+
+use super::crew::{Crew, Order};
+use super::run::{Run, Source};
+use super::{Settings, note_erasures};
+use crate::app::Plugin;
+use crate::clock::now_ms;
+use crate::control::{Commands, Erasures};
+use crate::deployment::Deployment;
+use crate::error::{Error, Result};
+use crate::models::Coverage;
+use crate::process::{is_stopping, patiently, spawn_vital};
+use crate::status::{QualityBucket, Reporter, Speed, Status};
+use crate::topic::{Block, Position, Role};
+use crate::updates::{self, Base, Commit, FrameId, Update};
+use crate::{Generation, fail};
+
+/// How long the loop waits for events before it looks at anything else.
+const TICK: Duration = Duration::from_millis(10);
+/// A run is replaced when its frames are this many times its first, and at least so many bytes.
+const GROWTH: (usize, usize) = (8, 256 << 20);
+const RETENTION_CHECK: Duration = Duration::from_secs(30);
+const QUALITY_BUCKETS: i64 = 30;
+
+/// What the thread that follows the update topic has found.
+enum Notice {
+    Activated(Box<Source>),
+    Adopting,
+    Adopted(Base, Generation),
+    /// An earlier speed layer had a run on this model, which began at this position.
+    Resumable(Base, Position),
+    /// All that preceded this layer's claim has been reported.
+    CaughtUp,
+}
+
+pub(super) struct Leader<'a, 'b> {
+    crew: &'a mut Crew<'b>,
+    deployment: Arc<Deployment>,
+    settings: Settings,
+    reporter: Arc<Reporter<Speed>>,
+    notices: Receiver<Notice>,
+    commands: Commands,
+    erasures: Erasures,
+    frame: FrameId,
+    /// The model to be on, and whether a new run on it is wanted.
+    source: Option<Source>,
+    wants_run: bool,
+    is_caught_up: bool,
+    /// The model of the latest run, of this layer or an earlier one.
+    last_base: Option<Base>,
+    /// Where a run on Oryx's next model starts: its models say nothing of their input.
+    foreign_from: Position,
+    live: Option<Live>,
+    /// The next run, and the end of the input when it opened.
+    next: Option<(Run, Position)>,
+}
+
+struct Live {
+    run: Run,
+    /// The offset of its first message.
+    start: u64,
+    bytes_left: usize,
+    checked: Instant,
+}
+
+impl<'a, 'b> Leader<'a, 'b> {
+    pub fn start(
+        crew: &'a mut Crew<'b>,
+        deployment: Arc<Deployment>,
+        settings: Settings,
+    ) -> Result<Self> {
+        let foreign_from = patiently(|| deployment.topic(Role::Input)?.bounds())?.end;
+        let claim = updates::claim(&deployment, "speed")?;
+        let (sender, notices) = channel();
+        let (watched, plugin) = (deployment.clone(), crew.plugin.clone());
+        spawn_vital("updates", move || watch(&watched, &plugin, claim, &sender));
+        let status = Status::<Speed>::read(&deployment.store).layer;
+        let (mut commands, mut erasures) =
+            (Commands::new(&deployment, false), Erasures::new(crew.plugin));
+        patiently(|| commands.catch_up(&mut |commands| note_erasures(&mut erasures, commands)))?;
+        Ok(Self {
+            reporter: Reporter::start(
+                &deployment.store,
+                Speed { run: None, ..status },
+                crew.team.broadcasts().stats(),
+            ),
+            frame: FrameId(claim, 0, 0),
+            crew,
+            deployment,
+            settings,
+            notices,
+            commands,
+            erasures,
+            foreign_from,
+            source: None,
+            wants_run: false,
+            is_caught_up: false,
+            last_base: None,
+            live: None,
+            next: None,
+        })
+    }
+
+    pub fn run(mut self) -> Result<()> {
+        while !is_stopping() {
+            self.take_notices()?;
+            if self.wants_run && self.is_caught_up && self.next.is_none() {
+                self.open()?;
+            }
+            let started = Instant::now();
+            self.step(if self.next.is_some() { Duration::ZERO } else { TICK })?;
+            // The next run gets more time than the live one took, so it always catches up.
+            self.bring_up((2 * started.elapsed()).max(Duration::from_millis(2)))?;
+        }
+        Ok(())
+    }
+
+    fn take_notices(&mut self) -> Result<()> {
+        while let Ok(notice) = self.notices.try_recv() {
+            let source = match notice {
+                Notice::Activated(source) => *source,
+                Notice::Adopted(base, generation) => {
+                    let tally = self
+                        .live
+                        .as_ref()
+                        .map(|live| live.run.commit.tally.clone())
+                        .unwrap_or_default();
+                    let (position, records, rejected) =
+                        (self.foreign_from.clone(), tally.records, tally.rejected);
+                    let coverage = Coverage { position, records, rejected, ..Coverage::default() };
+                    Source { base, generation, coverage, erased: 0 }
+                }
+                Notice::Adopting => {
+                    self.live
+                        .iter()
+                        .for_each(|live| self.foreign_from = live.run.position().clone());
+                    continue;
+                }
+                Notice::Resumable(base, from) => {
+                    let resumed = self.source.iter_mut().filter(|source| source.base == base);
+                    resumed.for_each(|source| source.coverage.position = from.clone());
+                    self.last_base = Some(base);
+                    continue;
+                }
+                Notice::CaughtUp => {
+                    self.is_caught_up = true;
+                    continue;
+                }
+            };
+            (self.source, self.wants_run) = (Some(source), true);
+        }
+        let before = self.commands.offset;
+        let erasures = &mut self.erasures;
+        patiently(|| {
+            self.commands.poll(Duration::ZERO, &mut |commands| note_erasures(erasures, commands))
+        })?;
+        if self.commands.offset > before && !self.erasures.within(before..).is_empty() {
+            self.wants_run = self.source.is_some();
+        }
+        Ok(())
+    }
+
+    fn open(&mut self) -> Result<()> {
+        let source = self.source.as_ref().expect("a run is wanted only with a model");
+        self.erasures =
+            self.erasures.within(patiently(|| self.deployment.models.releases())?.purged..);
+        self.frame.1 += 1;
+        let run = Run::open(
+            self.crew,
+            &self.deployment,
+            source,
+            &self.erasures,
+            self.frame,
+            self.commands.offset,
+        )?;
+        let end = patiently(|| self.deployment.topic(Role::Input)?.bounds())?.end;
+        (self.next, self.wants_run) = (Some((run, end)), false);
+        Ok(())
+    }
+
+    /// Replays for `time`, and puts the next run in the live one's place once it has caught up.
+    fn bring_up(&mut self, time: Duration) -> Result<()> {
+        let Some((run, end)) = &mut self.next else { return Ok(()) };
+        let (started, target) =
+            (Instant::now(), self.live.as_ref().map_or(&*end, |live| live.run.position()));
+        while !run.position().covers(target) && !fail::sabotaged("replay") {
+            if started.elapsed() > time {
+                return Ok(());
+            }
+            run.replay(self.crew)?;
+        }
+        let (mut run, _) = self.next.take().expect("it was there above");
+        let base = run.commit.base;
+        let (commit, blocks) =
+            run.first_frame(self.crew, self.last_base.replace(base) == Some(base))?;
+        let bytes_left = (GROWTH.0 * blocks.iter().map(Block::size).sum::<usize>()).max(GROWTH.1);
+        // Other layers' messages may fall among the frame's, so its start is asked for beforehand.
+        let start = patiently(|| self.deployment.topic(Role::Update)?.bounds())?.end.get(0);
+        self.send(&commit, blocks)?;
+        self.live = Some(Live { run, start, bytes_left, checked: Instant::now() });
+        self.reporter.with(|status| status.run = Some((base, start)));
+        Ok(())
+    }
+
+    fn step(&mut self, wait: Duration) -> Result<()> {
+        let Some(live) = &mut self.live else {
+            std::thread::sleep(wait);
+            return Ok(());
+        };
+        if live.checked.elapsed() > RETENTION_CHECK {
+            // A server that starts now could not follow a run whose beginning is gone.
+            let kept = self.deployment.topic(Role::Update).and_then(|topic| topic.bounds());
+            self.wants_run |= kept.is_ok_and(|kept| kept.start.get(0) > live.start);
+            live.checked = Instant::now();
+        }
+        let Some(hands) = live.run.await_events(wait)? else { return Ok(()) };
+        let (started, sample_rate) = (Instant::now(), self.settings.sample_rate);
+        let orders = hands.into_iter().map(|hand| Order::Step { hand, sample_rate }).collect();
+        let outcome = self.crew.order_each(orders, None)?;
+        let scores = outcome.scores;
+        let (commit, blocks) = live.run.frame(outcome);
+        live.bytes_left =
+            live.bytes_left.saturating_sub(blocks.iter().map(Block::size).sum::<usize>() + 256);
+        self.wants_run |= live.bytes_left == 0 && self.next.is_none();
+        self.send(&commit, blocks)?;
+        self.reporter.time("step", started.elapsed());
+        self.record_quality(commit.base.generation().unwrap_or(0), scores);
+        Ok(())
+    }
+
+    fn send(&self, commit: &Commit, blocks: Vec<Block>) -> Result<()> {
+        let blocks = commit.seal(blocks);
+        fail::point("before-frame");
+        patiently(|| self.deployment.topic(Role::Update)?.append(blocks.clone()))?;
+        fail::point("after-frame");
+        self.reporter.with(|status| status.position = commit.position.clone());
+        Ok(())
+    }
+
+    fn record_quality(&self, generation: u64, (sum, count): (f64, u64)) {
+        let (now, window) = (now_ms(), self.settings.window_ms);
+        self.reporter.with(|Speed { quality, .. }| {
+            quality.retain(|bucket| bucket.since_ms > now - window);
+            match quality.last_mut() {
+                Some(last)
+                    if last.generation == generation
+                        && last.since_ms > now - window / QUALITY_BUCKETS =>
+                {
+                    (last.sum, last.count) = (last.sum + sum, last.count + count);
+                }
+                _ if count > 0 => {
+                    quality.push(QualityBucket { generation, since_ms: now, sum, count })
+                }
+                _ => {}
+            }
+        });
+    }
+}
+
+/// Follows the update topic. Generations are checked and mapped here, off the path of events.
+fn watch(
+    deployment: &Deployment,
+    plugin: &Arc<dyn Plugin>,
+    claim: u64,
+    notices: &Sender<Notice>,
+) -> Result<()> {
+    let notify = |notice| _ = notices.send(notice);
+    let (mut activation, mut is_caught_up) = (0, false);
+    let mut look = || {
+        if patiently(|| deployment.models.releases())?.activation > activation
+            && let Some((newer, opened)) = patiently(|| deployment.models.open_active())?
+        {
+            activation = newer;
+            notify(Notice::Activated(Box::new(Source::of(newer, opened))));
+        }
+        Ok::<_, Error>(())
+    };
+    look()?;
+    updates::follow(deployment, plugin, true, &mut |update| {
+        match update {
+            Update::SpeedClaimed(other) if other > claim => return Err(Error::Fenced("speed")),
+            Update::Frame(commit, _) if commit.frame.0 > claim => {
+                return Err(Error::Fenced("speed"));
+            }
+            Update::Frame(commit, _) if commit.frame.0 < claim && commit.frame.opens_run() => {
+                notify(Notice::Resumable(commit.base, commit.from));
+            }
+            Update::Announced => look()?,
+            Update::Adopting => notify(Notice::Adopting),
+            Update::Adopted(base, generation) => notify(Notice::Adopted(base, generation)),
+            Update::Reached(offset)
+                if offset >= claim && !std::mem::replace(&mut is_caught_up, true) =>
+            {
+                notify(Notice::CaughtUp);
+            }
+            _ => {}
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,114 @@
+//! Worker 0's side of a run: one model, and the input after it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::crew::{Crew, Order, Outcome};
+use crate::Generation;
+use crate::app::{Dealer, Hand, Tally};
+use crate::control::Erasures;
+use crate::deployment::Deployment;
+use crate::error::Result;
+use crate::history::Reader;
+use crate::models::{Coverage, Opened};
+use crate::process::patiently;
+use crate::topic::{Block, Position};
+use crate::updates::{Base, Commit, FrameId};
+
+/// A step takes in what is waiting, up to about this many bytes.
+const STEP_BYTES: usize = 1 << 20;
+/// A replay goes in smaller steps, between which the live run has its turn.
+const REPLAY_BYTES: usize = 1 << 16;
+
+/// A model that runs can start from.
+#[derive(Clone)]
+pub(super) struct Source {
+    pub base: Base,
+    pub generation: Generation,
+    pub coverage: Coverage,
+    /// It lacks the subjects that were erased before this offset of the control topic.
+    pub erased: u64,
+}
+
+impl Source {
+    pub fn of(activation: u64, Opened { entry, generation, .. }: Opened) -> Self {
+        let base = Base::Generation { id: entry.id, activation };
+        Self { base, generation, coverage: entry.coverage, erased: entry.control }
+    }
+}
+
+pub(super) struct Run {
+    reader: Reader,
+    dealer: Dealer,
+    erasures: Erasures,
+    /// The next frame's commit, as far as it is known.
+    pub commit: Commit,
+}
+
+impl Run {
+    /// `erasures` are all that were requested before the control topic's offset `erased`.
+    pub fn open(
+        crew: &mut Crew,
+        deployment: &Arc<Deployment>,
+        source: &Source,
+        erasures: &Erasures,
+        frame: FrameId,
+        erased: u64,
+    ) -> Result<Self> {
+        let Coverage { position, records, rejected, .. } = source.coverage.clone();
+        let reader = patiently(|| Reader::open(deployment, position.clone(), None))?;
+        let order = Order::Open { erased: erasures.within(source.erased..).subjects() };
+        crew.order_all(order, Some(source.generation.clone()))?;
+        let tally = Tally { records, rejected, set_aside: Vec::new() };
+        let (from, erased) = (position.clone(), erased.max(source.erased));
+        let commit =
+            Commit { base: source.base, frame, messages: 0, from, position, erased, tally };
+        Ok(Self {
+            reader,
+            dealer: Dealer::new(crew.team.peers()),
+            erasures: erasures.clone(),
+            commit,
+        })
+    }
+
+    pub fn position(&self) -> &Position {
+        self.reader.position()
+    }
+
+    pub fn replay(&mut self, crew: &mut Crew) -> Result<()> {
+        let hands = self.read(Duration::from_millis(5), REPLAY_BYTES)?;
+        let outcome = crew.order_each(hands.into_iter().map(Order::Replay).collect(), None)?;
+        self.commit.tally.add(outcome.tally);
+        Ok(())
+    }
+
+    pub fn first_frame(&mut self, crew: &mut Crew, repeats: bool) -> Result<(Commit, Vec<Block>)> {
+        Ok(self.frame(crew.order_all(Order::Promote { repeats }, None)?))
+    }
+
+    /// The next events, unless the input stands still for `wait`.
+    pub fn await_events(&mut self, wait: Duration) -> Result<Option<Vec<Hand>>> {
+        let hands = self.read(wait, STEP_BYTES)?;
+        Ok((*self.position() != self.commit.position).then_some(hands))
+    }
+
+    /// Ends the frame that `outcome` holds.
+    pub fn frame(&mut self, Outcome { tally, blocks, .. }: Outcome) -> (Commit, Vec<Block>) {
+        self.commit.tally.add(tally);
+        self.commit.position = self.position().clone();
+        self.commit.messages = blocks.iter().map(Block::len).sum();
+        let commit = self.commit.clone();
+        self.commit.frame = commit.frame.next();
+        self.commit.tally.set_aside.clear();
+        (commit, blocks)
+    }
+
+    fn read(&mut self, mut wait: Duration, most_bytes: usize) -> Result<Vec<Hand>> {
+        while self.dealer.bytes < most_bytes {
+            let Some(block) = patiently(|| self.reader.poll(wait))? else { break };
+            self.erasures.sift(block, false).iter().for_each(|block| self.dealer.deal(block, 0));
+            wait = Duration::ZERO;
+        }
+        Ok(self.dealer.take())
+    }
+}

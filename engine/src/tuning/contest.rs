@@ -1,0 +1,146 @@
+//! Fits and scores the candidates of one build, and decides whether the winner may be published.
+
+use operators::team::Team;
+
+use super::space::Search;
+use super::{Candidate, Hyperparameter, Params};
+use crate::app::AnyTrainer;
+use crate::cluster::agree;
+use crate::{AppError, Build, Config, ConfigError, Progress, Rows};
+
+const MAX_CANDIDATES: usize = 65_536;
+
+/// The settings under `oryx.ml.eval`.
+pub(crate) struct Contest {
+    pub test_fraction: f64,
+    space: Vec<Hyperparameter>,
+    search: Search,
+    candidates: usize,
+    parallelism: usize,
+    threshold: Option<f64>,
+    gate_margin: Option<f64>,
+}
+
+/// The outcome. Only worker 0 has scores, a warning and the reason to keep a model back.
+pub(crate) struct Verdict {
+    pub candidates: Vec<Candidate>,
+    /// What to fit to all rows, unless the build is kept back.
+    pub winner: Option<Params>,
+    pub kept_back: Option<String>,
+    pub warning: Option<String>,
+}
+
+impl Contest {
+    pub fn read(config: &Config, space: Vec<Hyperparameter>) -> Result<Self, ConfigError> {
+        let rule = format!("must be from 1 to {MAX_CANDIDATES}");
+        let count = |key| config.checked(key, &rule, |count| (1..=MAX_CANDIDATES).contains(count));
+        let optional = |key, rule, test: fn(&f64) -> bool| {
+            config.optional::<f64>(key)?.map(|_| config.checked(key, rule, test)).transpose()
+        };
+        let fraction = config.checked("ml.eval.test-fraction", "must be from 0 to 1", |share| {
+            (0.0..=1.0).contains(share)
+        })?;
+        let contest = Self {
+            // An app with nothing to vary and nothing to score needs no test rows.
+            test_fraction: if space.is_empty() { 0.0 } else { fraction },
+            space,
+            search: config.choice(
+                "ml.eval.hyperparam-search",
+                &[("random", Search::Random), ("grid", Search::Grid)],
+            )?,
+            candidates: count("ml.eval.candidates")?,
+            parallelism: count("ml.eval.parallelism")?,
+            threshold: optional("ml.eval.threshold", "must be a finite number", |it| {
+                it.is_finite()
+            })?,
+            gate_margin: optional("ml.eval.gate-margin", "must be 0 or more", |it| *it >= 0.0)?,
+        };
+        Ok(contest)
+    }
+
+    /// A collective. `stage` hears which candidates are being fitted.
+    pub fn hold(
+        &self,
+        team: &mut Team,
+        trainer: &mut dyn AnyTrainer,
+        build: &Build,
+        stage: &mut dyn FnMut(String) -> Progress,
+    ) -> Result<Verdict, AppError> {
+        let is_scored = self.test_fraction > 0.0;
+        let all = self.search.candidates(
+            &self.space,
+            if is_scored { self.candidates } else { 1 },
+            build.seed,
+        );
+        let candidate = |params| Candidate { params, scores: None, chosen: false };
+        let mut candidates: Vec<_> = all.into_iter().map(candidate).collect();
+        let total = candidates.len();
+        for (round, group) in
+            candidates.chunks_mut(self.parallelism).enumerate().filter(|_| is_scored)
+        {
+            let progress = stage(format!("candidate {} of {total}", round * self.parallelism + 1));
+            let mut launched = Vec::new();
+            for candidate in &*group {
+                let pending = trainer.fit(team, &candidate.params, Rows::Training, &progress);
+                // Too few training rows for a candidate still leave the fit to all rows.
+                launched.push(agree(team, pending).ok());
+            }
+            for (candidate, pending) in group.iter_mut().zip(launched) {
+                let Some(fitted) = pending.map(|pending| team.wait(pending)) else { continue };
+                candidate.scores = trainer.score(team, &fitted).filter(|it| it.score.is_finite());
+            }
+        }
+        let score = |at: usize| candidates[at].scores.as_ref().map(|scores| scores.score);
+        let best = (1..total).fold(0, |best, at| if score(at) > score(best) { at } else { best });
+        let (score, served) = (score(best), self.score_served(team, trainer, build)?);
+        let kept_back = score.and_then(|score| self.objection(score, served));
+        let decision = team.is_leader().then(|| vec![(best, kept_back.is_none()); team.peers()]);
+        let (best, passes) = team.scatter(decision);
+        candidates[best].chosen = true;
+        let warning = match score {
+            Some(_) => None,
+            None if is_scored => {
+                Some("too little new data was held out for a score, so the model is unscored")
+            }
+            None if self.threshold.or(self.gate_margin).is_some() => {
+                Some("oryx.ml.eval.test-fraction is 0, so no threshold or gate applies")
+            }
+            None => None,
+        };
+        let winner = passes.then(|| candidates[best].params.clone());
+        Ok(Verdict { candidates, winner, kept_back, warning: warning.map(String::from) })
+    }
+
+    fn score_served(
+        &self,
+        team: &mut Team,
+        trainer: &mut dyn AnyTrainer,
+        build: &Build,
+    ) -> Result<Option<f64>, AppError> {
+        let is_gated =
+            self.gate_margin.is_some() && self.test_fraction > 0.0 && build.previous.is_some();
+        if !team.scatter(team.is_leader().then(|| vec![is_gated; team.peers()])) {
+            return Ok(None);
+        }
+        let served = team.share(build.previous.clone()).value().map_err(AppError::new)?;
+        let scores = trainer.score_served(team, &served);
+        Ok(agree(team, scores)?.map(|scores| scores.score))
+    }
+
+    fn objection(&self, score: f64, served: Option<f64>) -> Option<String> {
+        if crate::fail::sabotaged("threshold") {
+            return None;
+        }
+        if let Some(threshold) = self.threshold.filter(|&threshold| score < threshold) {
+            return Some(format!(
+                "its score {score:.4} is below oryx.ml.eval.threshold, {threshold}"
+            ));
+        }
+        let (served, margin) =
+            served.zip(self.gate_margin).filter(|(served, margin)| score < served - margin)?;
+        Some(format!(
+            "its score {score:.4} is below the served generation's {served:.4} by more than \
+             oryx.ml.eval.gate-margin, {margin}"
+        ))
+    }
+}

@@ -1,0 +1,266 @@
+//! The table of one process's variables, and what it does on each message.
+
+use std::io::{self, Read};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::mpsc::Sender;
+
+use hashbrown::HashMap;
+use parking_lot::Mutex;
+use timely::worker::Worker;
+
+use super::assembly::Assembly;
+use super::header::{Header, Kind};
+use super::transport::{Carrier, Message};
+use super::{BroadcastSettings, BroadcastStats, Dense, Offer, Ticket};
+use crate::team::Shape;
+
+/// One process's manager of broadcast variables. Clones share it.
+#[derive(Clone)]
+pub struct Broadcasts(pub(super) Arc<Manager>);
+
+pub(super) struct Manager {
+    pub shape: Shape,
+    pub settings: BroadcastSettings,
+    pub stats: BroadcastStats,
+    pub carrier: Box<dyn Carrier>,
+    /// The queue of the sideline to each other process.
+    pub sidelines: Vec<Option<Sender<Message>>>,
+    pub next_id: AtomicU64,
+    pub entries: Mutex<HashMap<u64, Entry>>,
+}
+
+type Waker = Box<dyn Fn() + Send>;
+
+/// Lives from the first word of a variable until every process has let go of it.
+#[derive(Default)]
+pub(super) struct Entry {
+    copy: Option<Arc<Assembly>>,
+    /// Requests for blocks that are not here yet.
+    parked: Vec<Request>,
+    wakers: Vec<Waker>,
+    closed_workers: usize,
+    released_processes: usize,
+    unpersisted: bool,
+    destroyed: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Request {
+    process: usize,
+    block: u32,
+    by_carrier: bool,
+}
+
+/// What a worker finds when it looks for a variable.
+pub(super) enum Found {
+    Whole(Arc<Assembly>, Dense<u8>),
+    Coming,
+    Destroyed,
+}
+
+impl Broadcasts {
+    /// The manager of a worker that [`team::execute`](crate::team::execute) started.
+    pub fn of(worker: &Worker) -> Self {
+        worker.config().get::<Self>("broadcasts").expect("the worker belongs to a team").clone()
+    }
+
+    pub(crate) fn register(&self, config: &mut timely::WorkerConfig) {
+        config.set("broadcasts".to_owned(), self.clone());
+    }
+
+    /// This process's counters, which another thread may keep and read.
+    pub fn stats(&self) -> BroadcastStats {
+        self.0.stats.clone()
+    }
+
+    pub(crate) fn shape(&self) -> Shape {
+        self.0.shape
+    }
+
+    /// Announces `len` bytes that a worker of this process will contribute.
+    pub(crate) fn offer(&self, len: usize) -> Offer {
+        let process = self.0.shape.process;
+        Offer { id: (process as u64) << 48 | self.0.next_id.fetch_add(1, Relaxed), process, len }
+    }
+}
+
+impl Manager {
+    /// Takes in a variable that was made whole in this process.
+    pub fn adopt(&self, assembly: Assembly) {
+        let assembly = Arc::new(assembly);
+        self.change(assembly.id, |entry| entry.copy = Some(Arc::clone(&assembly)));
+        self.carrier.publish(self, &assembly, assembly.numbers(|_| true));
+    }
+
+    /// Starts to fetch the variable if need be. While it is coming, `wake` is kept for its arrival.
+    pub fn find(&self, ticket: &Ticket, wake: Option<Waker>) -> Found {
+        let mut fresh = None;
+        let found = self.change(ticket.id(), |entry| {
+            if entry.destroyed {
+                return Found::Destroyed;
+            }
+            let copy = entry.copy.get_or_insert_with(|| {
+                let copy = Arc::new(Assembly::new(ticket, self.settings.block_size, None));
+                fresh = Some((Arc::clone(&copy), entry.unpersisted));
+                copy
+            });
+            let whole = copy.whole().map(|bytes| Found::Whole(Arc::clone(copy), bytes));
+            entry.wakers.extend(wake.filter(|_| whole.is_none()));
+            whole.unwrap_or(Found::Coming)
+        });
+        if let Some((copy, again)) = fresh {
+            let remote = copy.numbers(|block| block.source != self.shape.process);
+            match again {
+                true => remote.into_iter().for_each(|block| self.ask_source(&copy, block)),
+                false => self.carrier.fetch(self, &copy, remote),
+            }
+        }
+        found
+    }
+
+    pub fn contribute(&self, ticket: &Ticket, part: usize, bytes: &[u8]) {
+        self.find(ticket, None);
+        let Some(copy) = self.copy(ticket.id()) else { return };
+        copy.contribute(part, bytes);
+        self.carrier.publish(self, &copy, copy.numbers(|block| block.part == part));
+        self.progressed(&copy);
+    }
+
+    /// Drops a whole copy of which this process is not a source.
+    pub fn unpersist(&self, ticket: &Ticket) {
+        self.change(ticket.id(), |entry| {
+            let is_source = ticket.0.iter().any(|offer| offer.process == self.shape.process);
+            let dropped = entry.copy.take_if(|copy| !is_source && copy.whole().is_some());
+            entry.unpersisted |= dropped.is_some();
+        });
+    }
+
+    /// Does what `kind` says to the variable here and in every other process.
+    pub fn announce(&self, kind: Kind, id: u64) {
+        let header = Header::signal(kind, id, 0);
+        (0..self.shape.processes).for_each(|process| self.send(process, Message::Signal(header)));
+        self.retire(header);
+    }
+
+    /// One worker has dropped its last handle.
+    pub fn close(&self, id: u64) {
+        let closed = self.change(id, |entry| {
+            entry.closed_workers += 1;
+            entry.closed_workers
+        });
+        if closed == self.shape.workers {
+            self.announce(Kind::Release, id);
+        }
+    }
+
+    /// Queues a message on a sideline. A line that has ended has already reported why.
+    pub fn send(&self, process: usize, message: Message) {
+        if let Some(line) = &self.sidelines[process] {
+            _ = line.send(message);
+        }
+    }
+
+    pub fn ask_source(&self, copy: &Assembly, block: u32) {
+        if let Some(wanted) = copy.blocks.get(block as usize) {
+            self.send(wanted.source, Message::Signal(Header::signal(Kind::Want, copy.id, block)));
+        }
+    }
+
+    /// Reads one message of `process`, acts on it, and returns its header.
+    pub fn receive(
+        &self,
+        process: usize,
+        by_carrier: bool,
+        source: &mut impl Read,
+    ) -> io::Result<Header> {
+        let header = Header::read(source)?;
+        let Header { kind, variable, block, .. } = header;
+        match kind {
+            Kind::Ping | Kind::Bye => {}
+            Kind::Release | Kind::Destroy => self.retire(header),
+            Kind::Want => self.change(variable, |entry| {
+                entry.parked.push(Request { process, block, by_carrier });
+            }),
+            Kind::Lack => self.copy(variable).iter().for_each(|copy| self.ask_source(copy, block)),
+            Kind::Plain | Kind::Compressed => {
+                let mut body = source.take(header.length.into());
+                if let Some(copy) = self.copy(variable) {
+                    copy.receive(header, &mut body)?;
+                    self.check_arrival(&copy, block, process);
+                }
+                io::copy(&mut body, &mut io::sink())?;
+            }
+        }
+        Ok(header)
+    }
+
+    fn check_arrival(&self, copy: &Assembly, block: u32, sender: usize) {
+        if copy.has(block) {
+            return self.progressed(copy);
+        }
+        tracing::warn!("process {sender} sent a damaged broadcast block; fetching it again");
+        self.stats.0.damaged_blocks.fetch_add(1, Relaxed);
+        self.ask_source(copy, block);
+    }
+
+    fn progressed(&self, copy: &Assembly) {
+        let mut entries = self.entries.lock();
+        let Some(entry) = entries.get_mut(&copy.id) else { return };
+        let is_fetched = copy.blocks.iter().any(|block| block.source != self.shape.process);
+        if is_fetched && copy.whole().is_some() {
+            let micros = copy.started.elapsed().as_micros() as u64;
+            self.stats.0.fetch_micros.lock().saturating_record(micros);
+        }
+        self.settle(copy.id, entry);
+    }
+
+    fn retire(&self, header: Header) {
+        let released = self.change(header.variable, |entry| {
+            entry.released_processes += usize::from(header.kind == Kind::Release);
+            entry.destroyed |= header.kind == Kind::Destroy;
+            entry.copy.take_if(|_| entry.destroyed);
+            entry.released_processes
+        });
+        if header.kind == Kind::Destroy || released == self.shape.processes {
+            self.carrier.forget(header.variable);
+        }
+    }
+
+    fn copy(&self, id: u64) -> Option<Arc<Assembly>> {
+        self.entries.lock().get(&id)?.copy.clone()
+    }
+
+    /// Changes an entry, which starts empty, and then does all that has become possible.
+    fn change<T>(&self, id: u64, change: impl FnOnce(&mut Entry) -> T) -> T {
+        let mut entries = self.entries.lock();
+        let entry = entries.entry(id).or_default();
+        let result = change(entry);
+        self.settle(id, entry);
+        if entry.released_processes == self.shape.processes {
+            entries.remove(&id);
+        }
+        let live = entries.values().filter(|entry| entry.copy.is_some()).count();
+        self.stats.0.live_variables.store(live as u64, Relaxed);
+        result
+    }
+
+    /// Answers the requests that can be answered, and wakes the workers once there is an outcome.
+    fn settle(&self, id: u64, entry: &mut Entry) {
+        entry.parked.retain(|&Request { process, block, by_carrier }| {
+            let answer = match &entry.copy {
+                Some(copy) if copy.has(block) => Message::Block(Arc::clone(copy), block),
+                _ if entry.unpersisted => Message::Signal(Header::signal(Kind::Lack, id, block)),
+                _ => return !entry.destroyed,
+            };
+            match by_carrier {
+                true => self.carrier.answer(self, process, answer),
+                false => self.send(process, answer),
+            }
+            false
+        });
+        if entry.destroyed || entry.copy.as_ref().is_some_and(|copy| copy.whole().is_some()) {
+            entry.wakers.drain(..).for_each(|wake| wake());
+        }
+    }
+}

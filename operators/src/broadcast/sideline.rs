@@ -1,0 +1,103 @@
+//! The second connection to each peer. It has threads of its own, so heartbeats and blocks move
+//! while every worker is inside a kernel.
+
+use std::io::{self, BufReader, BufWriter, Write};
+use std::net::TcpStream;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, channel};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use super::header::{Header, Kind};
+use super::manager::Manager;
+use super::transport::{self, Message};
+use super::{BroadcastStats, Broadcasts};
+use crate::team::{ClusterError, Mesh, Shape, TeamConfig};
+
+const PING_INTERVAL: Duration = Duration::from_millis(250);
+
+/// The running sidelines of one process.
+pub(crate) struct Sidelines {
+    manager: Arc<Manager>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Broadcasts {
+    /// Starts a process's manager, which takes the sidelines and the listener out of `mesh`.
+    pub(crate) fn start(
+        config: &TeamConfig,
+        shape: Shape,
+        mesh: &mut Mesh,
+    ) -> Result<(Self, Sidelines), ClusterError> {
+        let queue = |line: &Option<TcpStream>| line.as_ref().map(|_| channel()).unzip();
+        let (sidelines, queues): (Vec<_>, Vec<_>) = mesh.sidelines.iter().map(queue).unzip();
+        let stats = BroadcastStats::new();
+        let manager = Arc::new(Manager {
+            shape,
+            settings: config.broadcast.clone(),
+            carrier: transport::carrier(config, mesh, &stats)?,
+            stats,
+            sidelines,
+            next_id: 0.into(),
+            entries: Default::default(),
+        });
+        manager.carrier.attach(&manager);
+        let mut threads = Vec::new();
+        for (peer, (stream, queue)) in mesh.sidelines.drain(..).zip(queues).enumerate() {
+            let Some((stream, queue)) = stream.zip(queue) else { continue };
+            stream
+                .set_read_timeout(Some(config.heartbeat_timeout))
+                .map_err(ClusterError::Thread)?;
+            let stream = Arc::new(stream);
+            let mut run = |work: Work| {
+                let (manager, stream) = (Arc::clone(&manager), Arc::clone(&stream));
+                let watch = mesh.watch.clone();
+                let thread = thread::Builder::new().name(format!("sideline-{peer}"));
+                let spawned = thread.spawn(move || {
+                    work(&manager, &stream).unwrap_or_else(|error| watch.lost(peer, &error));
+                });
+                spawned.map(|thread| threads.push(thread)).map_err(ClusterError::Thread)
+            };
+            run(Box::new(move |manager, stream| listen(manager, peer, stream)))?;
+            run(Box::new(move |manager, stream| speak(manager, &queue, stream)))?;
+        }
+        Ok((Self(Arc::clone(&manager)), Sidelines { manager, threads }))
+    }
+}
+
+type Work = Box<dyn FnOnce(&Manager, &TcpStream) -> io::Result<()> + Send>;
+
+impl Sidelines {
+    /// Says goodbye to every peer, and waits for theirs.
+    pub(crate) fn close(self) {
+        for process in 0..self.manager.shape.processes {
+            self.manager.send(process, Message::Signal(Header::signal(Kind::Bye, 0, 0)));
+        }
+        self.threads.into_iter().for_each(|thread| _ = thread.join());
+        self.manager.carrier.close();
+    }
+}
+
+fn listen(manager: &Manager, peer: usize, stream: &TcpStream) -> io::Result<()> {
+    let mut source = BufReader::new(stream);
+    while manager.receive(peer, false, &mut source)?.kind != Kind::Bye {}
+    Ok(())
+}
+
+fn speak(manager: &Manager, queue: &Receiver<Message>, stream: &TcpStream) -> io::Result<()> {
+    let mut out = BufWriter::new(stream);
+    loop {
+        let message = match queue.try_recv() {
+            Ok(message) => message,
+            Err(_) => {
+                out.flush()?;
+                let ping = Message::Signal(Header::signal(Kind::Ping, 0, 0));
+                queue.recv_timeout(PING_INTERVAL).unwrap_or(ping)
+            }
+        };
+        message.write(manager, &mut out)?;
+        if matches!(message, Message::Signal(Header { kind: Kind::Bye, .. })) {
+            return out.flush();
+        }
+    }
+}

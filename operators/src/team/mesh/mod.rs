@@ -1,0 +1,171 @@
+//! Connects the processes of a team: two connections to each peer, one for timely and a sideline.
+//!
+//! Each process dials those before it and accepts those after it. Process 0 draws a number for
+//! each start, and the others must all have the same one, so a restarted process cannot join a
+//! team that is dying.
+
+mod handshake;
+mod link;
+
+use std::io;
+use std::net::{TcpListener, TcpStream, ToSocketAddrs};
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use self::handshake::{Greeter, Hello, Purpose, Refusal};
+pub(super) use self::link::Link;
+pub(crate) use self::link::Watch;
+use super::{ClusterError, Shape, TeamConfig};
+
+/// The most connections that may be open without having proved anything.
+pub(crate) const MAX_STRANGERS: usize = 256;
+const RETRY: Duration = Duration::from_millis(10);
+
+/// One process's connections, by peer. Its own places are empty.
+pub(crate) struct Mesh {
+    pub data: Vec<Option<TcpStream>>,
+    pub sidelines: Vec<Option<TcpStream>>,
+    /// Does not block. A single process has none.
+    pub listener: Option<TcpListener>,
+    /// A key that only the members of this start know.
+    pub token: blake3::Hash,
+    pub watch: Arc<Watch>,
+}
+
+impl Mesh {
+    pub fn form(config: &TeamConfig, shape: Shape) -> Result<Self, ClusterError> {
+        let unlinked = || (0..shape.processes).map(|_| None).collect();
+        let mut greeter = Greeter::new(config, shape);
+        let watch = Arc::new(Watch::new(config));
+        let token = greeter.token();
+        let mut mesh =
+            Self { data: unlinked(), sidelines: unlinked(), listener: None, token, watch };
+        if shape.processes == 1 {
+            return Ok(mesh);
+        }
+        if let Some(host) =
+            config.hosts.iter().find(|host| config.secret.is_none() && !is_loopback(host))
+        {
+            return Err(ClusterError::NeedsSecret { host: host.clone() });
+        }
+        let address = &config.hosts[shape.process];
+        let listener = TcpListener::bind(address)
+            .and_then(|listener| listener.set_nonblocking(true).map(|()| listener))
+            .map_err(|cause| ClusterError::Listen { address: address.clone(), cause })?;
+        let deadline = Instant::now() + config.connect_timeout;
+        for peer in 0..shape.process {
+            for purpose in [Purpose::Data, Purpose::Sideline] {
+                let (stream, hello) = mesh.dial(config, &greeter, peer, purpose, deadline)?;
+                greeter.join(hello.start);
+                *mesh.place(peer, purpose) = Some(stream);
+            }
+        }
+        mesh.token = greeter.token();
+        mesh.accept(config, &Arc::new(greeter), &listener, deadline)?;
+        mesh.listener = Some(listener);
+        Ok(mesh)
+    }
+
+    fn dial(
+        &self,
+        config: &TeamConfig,
+        greeter: &Greeter,
+        peer: usize,
+        purpose: Purpose,
+        deadline: Instant,
+    ) -> Result<(TcpStream, Hello), ClusterError> {
+        loop {
+            for address in config.hosts[peer].to_socket_addrs().into_iter().flatten() {
+                let connected = TcpStream::connect_timeout(&address, Duration::from_secs(2));
+                // A connection to a free port of this machine can end at itself.
+                let Some(stream) =
+                    connected.ok().filter(|it| it.local_addr().ok() != Some(address))
+                else {
+                    continue;
+                };
+                match greeter.dial(&stream, purpose) {
+                    Ok(hello) if hello.process == peer => return Ok((stream, hello)),
+                    Ok(_) | Err(Refusal::Stranger) => {}
+                    Err(Refusal::WrongSecret) => {
+                        return Err(ClusterError::WrongSecret { peer: self.watch.name(peer) });
+                    }
+                    Err(Refusal::Mismatch(error)) => return Err(error),
+                }
+            }
+            self.check_waiting(config, peer, deadline)?;
+        }
+    }
+
+    fn accept(
+        &mut self,
+        config: &TeamConfig,
+        greeter: &Arc<Greeter>,
+        listener: &TcpListener,
+        deadline: Instant,
+    ) -> Result<(), ClusterError> {
+        let (report, greeted) = mpsc::channel();
+        let later = config.process + 1..config.hosts.len();
+        while let Some(absent) =
+            later.clone().find(|&peer| self.data[peer].is_none() || self.sidelines[peer].is_none())
+        {
+            while let Ok((stream, from)) = listener.accept() {
+                let (greeter, report) = (Arc::clone(greeter), report.clone());
+                // A thread for each, so that a silent client holds nobody up.
+                if Arc::strong_count(&greeter) <= MAX_STRANGERS {
+                    _ = thread::Builder::new()
+                        .spawn(move || _ = report.send((greeter.accept(&stream), stream, from)));
+                }
+            }
+            match greeted.recv_timeout(RETRY) {
+                Ok((Ok(hello), stream, _)) if later.contains(&hello.process) => {
+                    *self.place(hello.process, hello.purpose) = Some(stream);
+                }
+                Ok((Err(Refusal::Mismatch(error)), ..)) => return Err(error),
+                Ok((Err(Refusal::WrongSecret), _, from)) => {
+                    tracing::warn!("turned {from} away: it does not know oryx.cluster.secret");
+                }
+                Ok((.., from)) => tracing::warn!("turned {from} away: it is not of this team"),
+                Err(_) => self.check_waiting(config, absent, deadline)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Pauses, unless the wait for `absent` is over or a peer that had come has gone again.
+    fn check_waiting(
+        &self,
+        config: &TeamConfig,
+        absent: usize,
+        deadline: Instant,
+    ) -> Result<(), ClusterError> {
+        if Instant::now() + 2 * RETRY > deadline {
+            let (peer, seconds) = (self.watch.name(absent), config.connect_timeout.as_secs());
+            return Err(ClusterError::Absent { peer, seconds });
+        }
+        let gone = self.sidelines.iter().position(|line| line.as_ref().is_some_and(is_closed));
+        if let Some(peer) = gone {
+            let cause = format!("it left while {} was awaited", self.watch.name(absent));
+            return Err(ClusterError::Lost { peer: self.watch.name(peer), cause });
+        }
+        thread::sleep(RETRY);
+        Ok(())
+    }
+
+    fn place(&mut self, peer: usize, purpose: Purpose) -> &mut Option<TcpStream> {
+        match purpose {
+            Purpose::Data => &mut self.data[peer],
+            Purpose::Sideline => &mut self.sidelines[peer],
+        }
+    }
+}
+
+fn is_loopback(host: &str) -> bool {
+    host.to_socket_addrs().is_ok_and(|mut all| all.all(|address| address.ip().is_loopback()))
+}
+
+fn is_closed(stream: &TcpStream) -> bool {
+    let peeked = stream.set_nonblocking(true).and_then(|()| stream.peek(&mut [0]));
+    _ = stream.set_nonblocking(false);
+    peeked.map_or_else(|error| error.kind() != io::ErrorKind::WouldBlock, |bytes| bytes == 0)
+}
