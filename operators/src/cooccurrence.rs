@@ -13,7 +13,21 @@ use timely::dataflow::ProbeHandle;
 use crate::team::Team;
 
 /// Two different members, in no order. Pairs sort by their lower member, then by their higher.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    bytemuck::Pod,
+    bytemuck::Zeroable,
+)]
+#[repr(transparent)]
 pub struct Pair(u64);
 
 impl Pair {

@@ -19,6 +19,7 @@ impl App for Wordcount {
         let about = "Count, for each word, the distinct words that share a line with it";
         let mut info = AppInfo::new("wordcount", about, include_str!("sample.txt"));
         info.starts_empty = true;
+        info.console = include_str!("panel.js");
         info.oryx_classes = &[
             "com.cloudera.oryx.example.batch.ExampleBatchLayerUpdate",
             "com.cloudera.oryx.example.batch.ExampleScalaBatchLayerUpdate",
@@ -48,7 +49,7 @@ impl App for Wordcount {
                 "a wordcount model is one JSON object from word to count: {error}"
             ))
         })?;
-        let (words, counts): (Vec<_>, Vec<_>) = counts.into_iter().unzip();
-        checkpoint::write(out, &words, &counts, &[])
+        let words = counts.keys().map(String::as_str).collect();
+        checkpoint::write(out, &words, &Vec::from_iter(counts.into_values()), &[])
     }
 }

@@ -23,12 +23,16 @@ pub struct Counts {
 impl Counts {
     /// A word that shares no line with another has no count.
     fn get(&self, word: &str) -> Option<u32> {
-        let built = || Some(self.built.entry(self.built.id(word)?)?.1);
+        let built = || Some(self.built.count(self.built.words.find(word)?));
         self.changed.get(word).copied().or_else(built).filter(|&count| count > 0)
     }
 
     fn all(&self) -> BTreeMap<&str, u32> {
-        let built = (0..self.built.len()).filter_map(|id| self.built.entry(id));
+        let built = self
+            .built
+            .words
+            .all()
+            .map(|word| (self.built.words.name(word), self.built.count(word)));
         let mut all: BTreeMap<_, _> = built.collect();
         all.extend(self.changed.iter().map(|(word, &count)| (word.as_str(), count)));
         all.retain(|_, count| *count > 0);

@@ -11,7 +11,6 @@ pub struct Points {
     pub(super) ids: Vec<u64>,
     pub(super) space: Space,
     total: u64,
-    missing: Vec<u64>,
 }
 
 impl Points {
@@ -28,11 +27,10 @@ impl Points {
             columns.iter_mut().zip(others).for_each(|(column, other)| column.merge(other));
         });
         let space = Space::new(&columns, standardize);
-        let missing: Vec<u64> = columns.iter().map(|column| total - column.present()).collect();
-        if missing.iter().any(|&count| count > 0) {
+        if columns.iter().any(|column| column.present() < total) {
             rows.iter_mut().for_each(|row| fill_missing(row, space.means()));
         }
-        Points { rows, ids, space, total, missing }
+        Points { rows, ids, space, total }
     }
 
     /// The same points under another model's distance.
@@ -49,10 +47,5 @@ impl Points {
     /// The number of points on all workers.
     pub fn total(&self) -> u64 {
         self.total
-    }
-
-    /// For each column, how many of all workers' points had no value in it.
-    pub fn missing(&self) -> &[u64] {
-        &self.missing
     }
 }

@@ -131,6 +131,11 @@ impl Items {
         self.live.clone()
     }
 
+    /// All rows, also those that have no vector. A query must not allow these.
+    pub fn every_row(&self) -> Mask {
+        Mask::first(self.rows())
+    }
+
     /// The slot by which masks and sets know `row`.
     #[inline]
     pub fn slot(&self, row: u32) -> Slot {

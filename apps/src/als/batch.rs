@@ -1,0 +1,157 @@
+//! Factorises all of history.
+
+use std::sync::Arc;
+
+use engine::{
+    AppError, Artifacts, Build, Events, Generation, Params, Progress, Rows, Scores, Trainer,
+};
+use operators::als::{self, Factorisation, Factors, Training};
+use operators::team::{Pending, Team};
+
+use super::Als;
+use super::checkpoint::{Checkpoint, Draft, Matrix, SideDraft};
+use super::evaluate::Exam;
+use super::pairs::Pairs;
+use super::settings::Recipe;
+use crate::ids::Names;
+
+/// A matrix by user, and by item.
+type Both = [Arc<als::Rows>; 2];
+
+pub(crate) struct Factoriser {
+    recipes: Box<dyn Fn(&Params) -> Recipe>,
+    iterations: usize,
+    seed: u64,
+    /// Only worker 0 has the names and the exam.
+    users: Names,
+    items: Names,
+    exam: Exam,
+    item_count: usize,
+    all: Arc<als::Rows>,
+    times: Vec<i64>,
+    popularity: Vec<f64>,
+    training: Option<Both>,
+}
+
+impl Trainer<Als> for Factoriser {
+    type Fitted = (Recipe, Factorisation);
+
+    fn load(
+        app: &Als,
+        team: &mut Team,
+        build: &Build,
+        events: Events<Als>,
+    ) -> Result<Self, AppError> {
+        let mut weighing = app.settings.weighing;
+        weighing.clock_ms = build.clock_ms;
+        let Pairs { users, items, all, times, training, popularity } =
+            Pairs::load(team, build, events, weighing)?;
+        // Once all users are erased, an empty model must take the last one's place.
+        if users.count == 0 && *team.broadcast(team.is_leader().then_some(build.previous.is_none()))
+        {
+            return Err(AppError::new("there are no events to learn from"));
+        }
+        let exam = training
+            .as_ref()
+            .map(|training| Exam::set(team, &all, training, build.seed))
+            .unwrap_or_default();
+        Ok(Self {
+            recipes: Box::new(app.settings.recipes(weighing)),
+            iterations: app.settings.iterations,
+            seed: build.seed,
+            training: training.map(|training| both(team, Arc::new(training), items.count)),
+            item_count: items.count,
+            users: users.names,
+            items: items.names,
+            all: Arc::new(all),
+            exam,
+            times,
+            popularity,
+        })
+    }
+
+    fn fit(
+        &mut self,
+        team: &mut Team,
+        params: &Params,
+        rows: Rows,
+        progress: &Progress,
+    ) -> Result<Pending<Self::Fitted>, AppError> {
+        let recipe = (self.recipes)(params);
+        self.training.take_if(|_| rows == Rows::All);
+        let matrix =
+            self.training.clone().unwrap_or_else(|| both(team, self.all.clone(), self.item_count));
+        let [by_user, by_item] = matrix.map(|rows| match recipe.epsilon {
+            Some(_) => Arc::new(rows.map_strengths(|strength| recipe.felt(strength))),
+            None => rows,
+        });
+        let training = Training {
+            objective: recipe.objective,
+            features: recipe.features,
+            iterations: self.iterations,
+            seed: self.seed,
+        };
+        let progress = progress.clone();
+        let fit = als::train(team, training, by_user, by_item, move |done, total| {
+            progress.set(done, total)
+        });
+        Ok(fit.map(move |factorisation| (recipe, factorisation)))
+    }
+
+    fn score(&mut self, _team: &mut Team, (recipe, model): &Self::Fitted) -> Option<Scores> {
+        let items = Vec::from_iter(model.items.vectors().map(Some));
+        self.exam.mark(recipe, |user| Some(model.users.vector(user)), &items)
+    }
+
+    fn score_served(
+        &mut self,
+        _team: &mut Team,
+        served: &Generation,
+    ) -> Result<Option<Scores>, AppError> {
+        let Checkpoint { recipe, users, items, .. } = &Checkpoint::open(served)?;
+        let items =
+            Vec::from_iter(self.items.iter().map(|name| items.vector(items.ids.find(name)?)));
+        Ok(self.exam.mark(
+            recipe,
+            |user| users.vector(users.ids.find(self.users.get(user))?),
+            &items,
+        ))
+    }
+
+    fn publish(
+        self,
+        team: &mut Team,
+        (recipe, model): Self::Fitted,
+        out: Option<&mut Artifacts>,
+    ) -> Result<(), AppError> {
+        let (Some(shares), Some(out)) = (team.gather((self.all, self.times)), out) else {
+            return Ok(());
+        };
+        let mut pairs = Matrix::default();
+        let mut times = Vec::with_capacity(shares.iter().map(|share| share.1.len()).sum());
+        pairs.reserve(times.capacity());
+        for (rows, of_share) in shares {
+            rows.iter().for_each(|row| pairs.push_row(row.pairs()));
+            times.extend(of_share);
+        }
+        let mut has_item = vec![0; self.item_count];
+        let is_felt = |&(_, strength): &(u32, f32)| !strength.is_nan();
+        let has_user = (0..self.users.len() as u32).map(|user| {
+            let felt = pairs.row(user).pairs().filter(is_felt);
+            u8::from(felt.inspect(|&(item, _)| has_item[item as usize] = 1).count() > 0)
+        });
+        let side = |ids, factors: Factors, has_vector| SideDraft {
+            ids,
+            vectors: Vec::from_iter(factors.vectors()).concat(),
+            has_vector,
+        };
+        let users = side(self.users.clone(), model.users, has_user.collect());
+        let items = side(self.items, model.items, has_item);
+        Draft { recipe, users, items, pairs, times, popularity: self.popularity }.write(out)
+    }
+}
+
+fn both(team: &mut Team, by_user: Arc<als::Rows>, items: usize) -> Both {
+    let by_item = Arc::new(by_user.transpose(team, items));
+    [by_user, by_item]
+}

@@ -1,0 +1,248 @@
+//! The files of a generation: ids, vectors, the search index, and the pairs that speed goes on from.
+
+use engine::{AppError, Array, Artifacts, Generation};
+use operators::als::{Row, gram};
+use operators::topn::{Items, build_index};
+
+use super::settings::Recipe;
+use crate::ids::{Ids, Names, stable_hash};
+
+/// A sparse matrix in compressed rows.
+#[derive(Default)]
+pub(super) struct Matrix<E = Vec<u64>, C = Vec<u32>, S = Vec<f32>> {
+    ends: E,
+    columns: C,
+    strengths: S,
+}
+
+type Stored = Matrix<Array<u64>, Array<u32>, Array<f32>>;
+
+impl<E, C, S> Matrix<E, C, S>
+where
+    E: std::ops::Deref<Target = [u64]>,
+    C: std::ops::Deref<Target = [u32]>,
+    S: std::ops::Deref<Target = [f32]>,
+{
+    /// Where a row's pairs lie among all. A row past the last is empty.
+    pub fn span(&self, row: u32) -> std::ops::Range<usize> {
+        let ends = &*self.ends;
+        ends.get(row as usize).map_or(0..0, |&end| {
+            row.checked_sub(1).map_or(0, |before| ends[before as usize] as usize)..end as usize
+        })
+    }
+
+    pub fn row(&self, row: u32) -> Row<'_> {
+        Row { columns: &self.columns[self.span(row)], strengths: &self.strengths[self.span(row)] }
+    }
+}
+
+impl Matrix {
+    pub fn reserve(&mut self, pairs: usize) {
+        self.columns.reserve_exact(pairs);
+        self.strengths.reserve_exact(pairs);
+    }
+
+    /// The pairs come in the order of their columns.
+    pub fn push_row(&mut self, pairs: impl Iterator<Item = (u32, f32)> + Clone) {
+        self.columns.extend(pairs.clone().map(|pair| pair.0));
+        self.strengths.extend(pairs.map(|pair| pair.1));
+        self.ends.push(self.columns.len() as u64);
+    }
+
+    fn transposed(&self, width: usize) -> Self {
+        // Each entry starts as the start of its row, and moves to the end as the row fills.
+        let mut ends = vec![0; width];
+        self.columns.iter().for_each(|&column| ends[column as usize] += 1);
+        ends.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
+        let (mut columns, mut strengths) =
+            (vec![0; self.columns.len()], vec![0.0; self.columns.len()]);
+        for row in 0..self.ends.len() as u32 {
+            for (column, strength) in self.row(row).pairs() {
+                let place = &mut ends[column as usize];
+                (columns[*place as usize], strengths[*place as usize]) = (row, strength);
+                *place += 1;
+            }
+        }
+        Self { ends, columns, strengths }
+    }
+
+    fn write(&self, out: &mut Artifacts, side: &str) -> Result<(), AppError> {
+        out.array(&format!("{side}_pair_ends"), &self.ends)?;
+        out.array(&format!("{side}_pairs"), &self.columns)?;
+        out.array(&format!("{side}_strengths"), &self.strengths)
+    }
+}
+
+/// A generation in memory.
+pub(super) struct Draft {
+    pub recipe: Recipe,
+    pub users: SideDraft,
+    pub items: SideDraft,
+    /// By user.
+    pub pairs: Matrix,
+    pub times: Vec<i64>,
+    pub popularity: Vec<f64>,
+}
+
+#[derive(Default)]
+pub(super) struct SideDraft {
+    pub ids: Names,
+    /// Zeros where `has_vector` is 0.
+    pub vectors: Vec<f32>,
+    pub has_vector: Vec<u8>,
+}
+
+impl SideDraft {
+    pub fn push(&mut self, id: &str, vector: Option<&[f32]>, features: usize) {
+        self.ids.push(id);
+        self.vectors.extend(vector.unwrap_or_default());
+        self.vectors.resize(self.ids.len() * features, 0.0);
+        self.has_vector.push(vector.is_some().into());
+    }
+
+    pub fn with_vectors(&self) -> impl Iterator<Item = &str> {
+        self.ids.iter().zip(&self.has_vector).filter(|(_, has)| **has == 1).map(|(id, _)| id)
+    }
+
+    fn write(&self, out: &mut Artifacts, side: &str, features: usize) -> Result<(), AppError> {
+        if !self.vectors.iter().all(|value| value.is_finite()) {
+            return Err(AppError::new(
+                "the vectors are not finite; raise oryx.als.hyperparams.lambda, or set logStrength",
+            ));
+        }
+        self.ids.write(out, side)?;
+        out.array(&format!("{side}_vectors"), &self.vectors)?;
+        out.array(&format!("{side}_has_vector"), &self.has_vector)?;
+        out.array(&format!("{side}_gram"), &gram(features, self.vectors.chunks_exact(features)))
+    }
+}
+
+impl Draft {
+    pub fn write(self, out: &mut Artifacts) -> Result<(), AppError> {
+        let features = self.recipe.features;
+        self.users.write(out, "user", features)?;
+        self.items.write(out, "item", features)?;
+        out.file("model.pmml", super::oryx::pmml(&self).as_bytes())?;
+        out.json("recipe.json", &self.recipe)?;
+        out.array("item_index", &build_index(&self.items.vectors, features))?;
+        out.array("item_popularity", &self.popularity)?;
+        out.array("user_pair_times", &self.times)?;
+        drop((self.times, self.users));
+        self.pairs.write(out, "user")?;
+        self.pairs.transposed(self.items.ids.len()).write(out, "item")
+    }
+}
+
+/// A generation, mapped. Clones share it.
+#[derive(Clone)]
+pub(super) struct Checkpoint {
+    pub recipe: Recipe,
+    pub users: Side,
+    pub items: Side,
+    /// Of the pairs by user.
+    pub times: Array<i64>,
+    pub popularity: Array<f64>,
+    index: Array<u64>,
+}
+
+#[derive(Clone)]
+pub(super) struct Side {
+    /// Those that come later are added here.
+    pub ids: Ids,
+    pub gram: Array<f64>,
+    pub pairs: std::sync::Arc<Stored>,
+    features: usize,
+    vectors: Array<f32>,
+    has_vector: Array<u8>,
+}
+
+impl Side {
+    fn open(generation: &Generation, side: &str, features: usize) -> Result<Self, AppError> {
+        let name = |part| format!("{side}_{part}");
+        let pairs = Matrix {
+            ends: generation.array(&name("pair_ends"))?,
+            columns: generation.array(&name("pairs"))?,
+            strengths: generation.array(&name("strengths"))?,
+        };
+        Ok(Self {
+            ids: Ids::open(generation, side)?,
+            gram: generation.array(&name("gram"))?,
+            pairs: pairs.into(),
+            features,
+            vectors: generation.array(&name("vectors"))?,
+            has_vector: generation.array(&name("has_vector"))?,
+        })
+    }
+
+    /// The generation's own vector.
+    #[inline]
+    pub fn vector(&self, row: u32) -> Option<&[f32]> {
+        (self.has_vector.get(row as usize) == Some(&1))
+            .then(|| &self.vectors[row as usize * self.features..][..self.features])
+    }
+}
+
+impl Checkpoint {
+    pub fn open(generation: &Generation) -> Result<Self, AppError> {
+        let recipe: Recipe = generation.json("recipe.json")?;
+        Ok(Self {
+            users: Side::open(generation, "user", recipe.features)?,
+            items: Side::open(generation, "item", recipe.features)?,
+            times: generation.array("user_pair_times")?,
+            popularity: generation.array("item_popularity")?,
+            index: generation.array("item_index")?,
+            recipe,
+        })
+    }
+
+    /// The items' vectors, ready for searching and for changes.
+    pub fn search(&self) -> Result<Items, AppError> {
+        let mut search =
+            Items::new(self.recipe.features, self.items.vectors.clone(), self.index.clone())
+                .map_err(AppError::new)?;
+        (0..)
+            .zip(&*self.items.has_vector)
+            .filter(|(_, has)| **has == 0)
+            .for_each(|(item, _)| search.unset(item));
+        Ok(search)
+    }
+
+    /// The row of an item, which is added to the ids and to `search` if it is new.
+    pub fn item_row(&mut self, search: &mut Items, id: &str) -> u32 {
+        let row = self.items.ids.find_or_add(id);
+        if row as usize == search.rows() {
+            search.add_row(stable_hash(id) as u32);
+        }
+        row
+    }
+
+    /// A copy that lacks these users and their pairs.
+    pub fn without(&self, erased: &[String]) -> Draft {
+        let erased: foldhash::HashSet<u32> =
+            erased.iter().filter_map(|id| self.users.ids.find(id)).collect();
+        let (mut users, mut items, mut pairs, mut times) =
+            (SideDraft::default(), SideDraft::default(), Matrix::default(), Vec::new());
+        for user in self.users.ids.all().filter(|user| !erased.contains(user)) {
+            users.push(self.users.ids.name(user), self.users.vector(user), self.recipe.features);
+            pairs.push_row(self.users.pairs.row(user).pairs());
+            times.extend(&self.times[self.users.pairs.span(user)]);
+        }
+        for item in self.items.ids.all() {
+            let is_left = !self.recipe.has_strengths
+                || self.items.pairs.row(item).columns.iter().any(|user| !erased.contains(user));
+            items.push(
+                self.items.ids.name(item),
+                self.items.vector(item).filter(|_| is_left),
+                self.recipe.features,
+            );
+        }
+        Draft {
+            recipe: self.recipe,
+            users,
+            items,
+            pairs,
+            times,
+            popularity: self.popularity.to_vec(),
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Recommendations by matrix factorisation.
+
+mod batch;
+mod checkpoint;
+mod evaluate;
+mod files;
+mod oryx;
+mod pairs;
+mod record;
+mod serving;
+mod settings;
+mod speed;
+mod time;
+
+use std::borrow::Cow;
+use std::path::Path;
+
+use engine::{
+    App, AppError, AppInfo, Artifacts, BadRecord, Config, ConfigError, ForeignParts, Generation,
+    Hyperparameter, InputError, Lines, NoteSpool, Spool,
+};
+
+use self::checkpoint::Checkpoint;
+use self::record::Preference;
+pub use self::serving::{Provided, Rescorer, RescorerProvider, Rescorers};
+use self::settings::Settings;
+
+pub(crate) struct Als {
+    settings: Settings,
+    rescorers: Rescorers,
+}
+
+impl Als {
+    pub fn new(config: &Config, rescorers: &Rescorers) -> Result<Self, ConfigError> {
+        Ok(Self { settings: Settings::read(config)?, rescorers: rescorers.chosen(config)? })
+    }
+}
+
+impl App for Als {
+    const INFO: AppInfo = {
+        let mut info = AppInfo::new(
+            "als",
+            "Recommend items from rows of user, item, strength and time",
+            include_str!("sample.csv"),
+        );
+        info.add_route = "/ingest";
+        info.console = include_str!("panel.js");
+        info.defaults = &[include_str!("../../../conf/defaults-als.conf")];
+        info.sample_settings = &[("oryx.als.hyperparams.features", "8")];
+        info.oryx_defaults = "oryx.als.hyperparams { features = 10, lambda = 0.001, alpha = 1.0, epsilon = 0.00001 }";
+        info.oryx_classes = &[
+            "com.cloudera.oryx.app.batch.mllib.als.ALSUpdate",
+            "com.cloudera.oryx.app.speed.als.ALSSpeedModelManager",
+            "com.cloudera.oryx.app.serving.als.model.ALSServingModelManager",
+        ];
+        info
+    };
+    type Record<'a> = Preference<'a>;
+    type Trainer = batch::Factoriser;
+    type Speed = speed::LiveFactors;
+    type Model = serving::Recommender;
+
+    fn configure(config: &Config) -> Result<Self, ConfigError> {
+        Self::new(config, &Rescorers::default())
+    }
+
+    #[inline]
+    fn parse<'a>(&self, message: &'a str) -> Result<Preference<'a>, BadRecord> {
+        Preference::parse(message, &self.settings)
+    }
+
+    fn read(&self, lines: &mut Lines, spool: &mut Spool) -> Result<(), InputError> {
+        files::read(&self.settings, lines, spool)
+    }
+
+    fn hyperparameters(&self) -> Vec<Hyperparameter> {
+        self.settings.hyperparameters.clone()
+    }
+
+    fn live_metric(&self) -> &'static str {
+        "hit_rate_at_10"
+    }
+
+    fn subject<'a>(&self, message: &'a str) -> Option<Cow<'a, str>> {
+        record::user_of(message)
+    }
+
+    fn redact(
+        &self,
+        generation: &Generation,
+        subjects: &[String],
+        out: &mut Artifacts,
+    ) -> Result<(), AppError> {
+        Checkpoint::open(generation)?.without(subjects).write(out)
+    }
+
+    fn read_notes(&self, lines: &mut Lines, spool: &mut NoteSpool) -> Result<(), InputError> {
+        serving::read_catalogue(lines, spool)
+    }
+
+    fn import(&self, model: &str, rest: ForeignParts, out: &mut Artifacts) -> Result<(), AppError> {
+        oryx::import(&self.settings, model, rest)?.write(out)
+    }
+
+    fn export(&self, generation: &Generation, folder: &Path) -> Result<(), AppError> {
+        oryx::export(&Checkpoint::open(generation)?, folder)
+    }
+
+    fn announce(
+        &self,
+        generation: &Generation,
+        send: &mut dyn FnMut(&str) -> Result<(), AppError>,
+    ) -> Result<(), AppError> {
+        oryx::announce(&Checkpoint::open(generation)?, self.settings.has_known_items, send)
+    }
+}

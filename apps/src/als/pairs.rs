@@ -1,0 +1,151 @@
+//! From events to pairs: each worker ends up with all the pairs of a range of users.
+
+use engine::{AppError, Build, Events};
+use operators::als::{Rows, balance};
+use operators::team::Team;
+use serde::{Deserialize, Serialize};
+
+use super::Als;
+use super::settings::Weighing;
+use crate::ids::{Interner, Numbering};
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct Event {
+    user: u32,
+    item: u32,
+    /// NaN deletes the pair.
+    strength: f32,
+    sequence: u32,
+    /// The time, doubled, plus 1 for a test event.
+    stamp: i64,
+}
+
+/// One worker's users.
+pub(super) struct Pairs {
+    pub users: Numbering,
+    pub items: Numbering,
+    pub all: Rows,
+    /// The time of each pair's last event.
+    pub times: Vec<i64>,
+    /// Without the test events, if there are any to be had.
+    pub training: Option<Rows>,
+    /// For every item, the binary logarithm of its summed [`Weighing::recency`].
+    pub popularity: Vec<f64>,
+}
+
+impl Pairs {
+    /// A collective.
+    pub fn load(
+        team: &mut Team,
+        build: &Build,
+        events: Events<Als>,
+        weighing: Weighing,
+    ) -> Result<Self, AppError> {
+        let (mut users, mut items, mut own) =
+            (Interner::default(), Interner::default(), Vec::new());
+        let (mut last_sequence, mut newest_ms) = (0, i64::MIN);
+        events.for_each(team, |event| {
+            let record = &event.record;
+            (last_sequence, newest_ms) = (event.sequence, newest_ms.max(record.time_ms));
+            own.push(Event {
+                user: users.intern(&record.user),
+                item: items.intern(&record.item),
+                strength: record.strength.unwrap_or(f32::NAN),
+                sequence: event.sequence as u32,
+                stamp: record.time_ms * 2
+                    + i64::from(build.holds_out(&event) && record.strength.is_some()),
+            });
+        })?;
+        let (last_sequence, newest_ms) = team.all_reduce((last_sequence, newest_ms), |all, own| {
+            *all = (all.0.max(own.0), all.1.max(own.1))
+        });
+        if last_sequence > u32::MAX.into() {
+            return Err(AppError::new(
+                "history has more than 2^32 events; set oryx.batch.storage.max-age-data-hours",
+            ));
+        }
+        let (users, items) = (users.number(team), items.number(team));
+        let mut counts = vec![0; users.count];
+        for event in &mut own {
+            (event.user, event.item) =
+                (users.numbers[event.user as usize], items.numbers[event.item as usize]);
+            counts[event.user as usize] += 1;
+        }
+        let counts = team.all_reduce(counts, |all: &mut Vec<u64>, own| {
+            all.iter_mut().zip(own).for_each(|(all, own)| *all += own)
+        });
+        let shares = balance(&counts, team.peers());
+        let share = shares[team.index()].clone();
+        let pieces = team.exchange(by_owner(own, &shares));
+        let mut events =
+            by_user(pieces, share.start, &counts[share.start as usize..share.end as usize]);
+
+        // Popularity is summed relative to the newest event, which keeps it within a float's range.
+        let newest_ms = newest_ms.min(build.clock_ms);
+        let mut popularity = vec![0.0; items.count];
+        let (mut all, mut times) =
+            (Rows::starting_at(share.start, events.len()), Vec::with_capacity(events.len()));
+        let mut training =
+            (build.test_fraction > 0.0).then(|| Rows::starting_at(share.start, events.len()));
+        for of_user in events.chunk_by_mut(|a, b| a.user == b.user) {
+            of_user.sort_unstable_by_key(|event| (event.item, event.stamp >> 1, event.sequence));
+            for of_pair in of_user.chunk_by(|a, b| a.item == b.item) {
+                let Event { user, item, stamp, .. } = of_pair[of_pair.len() - 1];
+                let alive =
+                    of_pair.rsplit(|event| event.strength.is_nan()).next().unwrap_or_default();
+                let add =
+                    |sum, event: &Event| weighing.add(sum, Some(event.strength), event.stamp >> 1);
+                let Some(strength) = alive.iter().fold(None, add) else { continue };
+                all.push(user, item, strength);
+                times.push(stamp >> 1);
+                for event in alive.iter().filter(|event| event.strength > 0.0) {
+                    popularity[item as usize] +=
+                        weighing.recency(((event.stamp >> 1) - newest_ms).min(0)).exp2();
+                }
+                if let Some(training) = &mut training
+                    && let Some(strength) =
+                        alive.iter().filter(|event| event.stamp & 1 == 0).fold(None, add)
+                {
+                    training.push(user, item, strength);
+                }
+            }
+        }
+        std::iter::once(&mut all).chain(&mut training).for_each(|rows| rows.extend_to(share.end));
+        let mut popularity = team.all_reduce(popularity, |all: &mut Vec<f64>, own| {
+            all.iter_mut().zip(own).for_each(|(all, own)| *all += own)
+        });
+        popularity.iter_mut().for_each(|sum| *sum = sum.log2() + weighing.recency(newest_ms));
+        Ok(Self { users, items, all, times, training, popularity })
+    }
+}
+
+fn by_owner(mut events: Vec<Event>, shares: &[std::ops::Range<u32>]) -> Vec<Vec<Event>> {
+    if shares.len() == 1 {
+        return vec![events];
+    }
+    let owner = |event: &Event| shares.partition_point(|share| share.end <= event.user);
+    let mut sizes = vec![0; shares.len()];
+    events.iter().for_each(|event| sizes[owner(event)] += 1);
+    let mut pieces: Vec<Vec<Event>> = sizes.into_iter().map(Vec::with_capacity).collect();
+    events.drain(..).for_each(|event| pieces[owner(&event)].push(event));
+    pieces
+}
+
+/// A counting sort. `counts` has the events of each user from `first` on.
+fn by_user(pieces: Vec<Vec<Event>>, first: u32, counts: &[u64]) -> Vec<Event> {
+    let mut end = 0;
+    let mut places: Vec<usize> = counts
+        .iter()
+        .map(|&count| {
+            end += count as usize;
+            end - count as usize
+        })
+        .collect();
+    let mut sorted = vec![Event::default(); end];
+    for event in pieces.into_iter().flatten() {
+        let place = &mut places[(event.user - first) as usize];
+        sorted[*place] = event;
+        *place += 1;
+    }
+    sorted
+}

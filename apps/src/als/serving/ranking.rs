@@ -1,0 +1,138 @@
+//! Rows in order of a number that keeps changing, such as items by their count of users.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::iter;
+use std::sync::{Arc, OnceLock};
+
+use foldhash::HashMap;
+
+/// A number for each row of a generation, and later changes. The top is read without a scan.
+#[derive(Clone)]
+pub(super) struct Ranking {
+    stored: Arc<Stored>,
+    changed: HashMap<u32, Place>,
+    changed_in_order: BTreeSet<Place>,
+}
+
+struct Stored {
+    rows: u32,
+    value: Box<dyn Fn(u32) -> f64 + Send + Sync>,
+    /// Sorted when first asked for, so that a server starts without it.
+    in_order: OnceLock<Vec<u32>>,
+}
+
+/// Orders rows by falling value. Among equals the stored rows come first, by number.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Place {
+    value: Reverse<i64>,
+    tiebreak: u64,
+    row: u32,
+}
+
+/// Maps a float's bits to an integer of the same order, and back.
+fn ordered(bits: i64) -> i64 {
+    if bits < 0 { bits ^ i64::MAX } else { bits }
+}
+
+impl Place {
+    fn new(row: u32, value: f64, tiebreak: u64) -> Self {
+        Self { value: Reverse(ordered(value.to_bits().cast_signed())), tiebreak, row }
+    }
+
+    fn entry(self) -> (u32, f64) {
+        (self.row, f64::from_bits(ordered(self.value.0).cast_unsigned()))
+    }
+}
+
+impl Stored {
+    fn place(&self, row: u32) -> Place {
+        Place::new(row, (self.value)(row), row.into())
+    }
+
+    fn in_order(&self) -> &[u32] {
+        self.in_order.get_or_init(|| {
+            let mut places: Vec<_> = (0..self.rows).map(|row| self.place(row)).collect();
+            places.sort_unstable();
+            places.iter().map(|place| place.row).collect()
+        })
+    }
+}
+
+impl Ranking {
+    /// Starts from the `value` of each of a generation's `rows`.
+    pub fn new(rows: usize, value: impl Fn(u32) -> f64 + Send + Sync + 'static) -> Self {
+        let stored =
+            Stored { rows: rows as u32, value: Box::new(value), in_order: OnceLock::new() };
+        Self { stored: stored.into(), changed: HashMap::default(), changed_in_order: [].into() }
+    }
+
+    /// The value of `row`, unless it is new and was never given one.
+    pub fn get(&self, row: u32) -> Option<f64> {
+        self.place(row).map(|place| place.entry().1)
+    }
+
+    /// Sets the value of `row`. `tiebreak` orders it among equals if it is not a stored one.
+    pub fn set(&mut self, row: u32, value: f64, tiebreak: u32) {
+        let tiebreak =
+            if row < self.stored.rows { row.into() } else { 1 << 32 | u64::from(tiebreak) };
+        let place = Place::new(row, value, tiebreak);
+        if let Some(before) = self.changed.insert(row, place) {
+            self.changed_in_order.remove(&before);
+        }
+        self.changed_in_order.insert(place);
+    }
+
+    /// Every row with its value, greatest first.
+    pub fn descending(&self) -> impl Iterator<Item = (u32, f64)> {
+        let unchanged = self.stored.in_order().iter().filter(|row| !self.changed.contains_key(row));
+        let mut stored = unchanged.map(|&row| self.stored.place(row)).peekable();
+        let mut changed = self.changed_in_order.iter().copied().peekable();
+        iter::from_fn(move || {
+            let earlier = changed.next_if(|next| stored.peek().is_none_or(|other| next < other));
+            earlier.or_else(|| stored.next()).map(Place::entry)
+        })
+    }
+
+    /// Some rows with their values, in the order of [`descending`](Self::descending).
+    pub fn descending_among(
+        &self,
+        rows: impl Iterator<Item = u32>,
+    ) -> impl Iterator<Item = (u32, f64)> {
+        let mut places: Vec<_> = rows.filter_map(|row| self.place(row)).collect();
+        places.sort_unstable();
+        places.into_iter().map(Place::entry)
+    }
+
+    fn place(&self, row: u32) -> Option<Place> {
+        let stored = || (row < self.stored.rows).then(|| self.stored.place(row));
+        self.changed.get(&row).copied().or_else(stored)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use operators::random::Random;
+
+    use super::*;
+
+    #[test]
+    fn the_order_is_that_of_sorting_after_any_changes() {
+        let random = &mut Random::new(1);
+        let mut draw = |below: usize| random.below(below) as u32;
+        let mut values: Vec<f64> = (0..50).map(|_| f64::from(draw(9)) - 4.5).collect();
+        let stored = values.clone();
+        let mut ranking = Ranking::new(stored.len(), move |row| stored[row as usize]);
+        for _ in 0..200 {
+            let (row, value) = (draw(values.len() + 1), f64::from(draw(9)) - 4.5);
+            values.resize(values.len().max(row as usize + 1), 0.0);
+            values[row as usize] = value;
+            ranking.set(row, value, row);
+
+            let mut expected: Vec<(u32, f64)> = (0..).zip(values.iter().copied()).collect();
+            expected.sort_by(|a, b| b.1.total_cmp(&a.1));
+            assert_eq!(ranking.descending().collect::<Vec<_>>(), expected);
+            assert_eq!(ranking.descending_among((0..300).rev()).collect::<Vec<_>>(), expected);
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! Numbers for names: words, users, items and categories.
+//!
+//! A build numbers names in sorted order, so a number depends neither on arrival nor on workers.
+
+use std::sync::Arc;
+
+use engine::{AppError, Array, Artifacts, Generation};
+use hashbrown::HashMap;
+use operators::team::Team;
+use serde::{Deserialize, Serialize};
+
+/// Names, end to end.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Names {
+    text: String,
+    ends: Vec<u64>,
+}
+
+fn span(ends: &[u64], number: usize) -> std::ops::Range<usize> {
+    number.checked_sub(1).map_or(0, |before| ends[before] as usize)..ends[number] as usize
+}
+
+impl Names {
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn get(&self, number: u32) -> &str {
+        &self.text[span(&self.ends, number as usize)]
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &str> {
+        (0..self.len() as u32).map(|number| self.get(number))
+    }
+
+    pub fn push(&mut self, name: &str) -> u32 {
+        self.text.push_str(name);
+        self.ends.push(self.text.len() as u64);
+        self.len() as u32 - 1
+    }
+
+    /// Stores sorted names, for [`Ids::open`].
+    pub fn write(&self, out: &mut Artifacts, prefix: &str) -> Result<(), AppError> {
+        out.array(&format!("{prefix}_ids"), self.text.as_bytes())?;
+        out.array(&format!("{prefix}_id_ends"), &self.ends)
+    }
+}
+
+impl<'a> FromIterator<&'a str> for Names {
+    fn from_iter<I: IntoIterator<Item = &'a str>>(all: I) -> Self {
+        let mut names = Self::default();
+        all.into_iter().for_each(|name| _ = names.push(name));
+        names
+    }
+}
+
+/// One worker's own numbers, given out as names come.
+#[derive(Default)]
+pub(crate) struct Interner {
+    names: Names,
+    /// Most names fit in a word with their length, which spares a second cache miss.
+    short: HashMap<u64, u32>,
+    long: HashMap<String, u32>,
+}
+
+/// The numbers that all workers agree on.
+pub(crate) struct Numbering {
+    /// For each of this worker's own numbers.
+    pub numbers: Vec<u32>,
+    pub count: usize,
+    /// Only worker 0 has them.
+    pub names: Names,
+}
+
+impl Interner {
+    #[inline]
+    pub fn intern(&mut self, name: &str) -> u32 {
+        if name.len() < 8 {
+            let key = name.bytes().fold(1, |key, byte| key << 8 | u64::from(byte));
+            return *self.short.entry(key).or_insert_with(|| self.names.push(name));
+        }
+        *self.long.entry_ref(name).or_insert_with(|| self.names.push(name))
+    }
+
+    pub fn into_names(self) -> Names {
+        self.names
+    }
+
+    /// Each worker sorts its names, and worker 0 merges them. A collective.
+    pub fn number(self, team: &mut Team) -> Numbering {
+        let own = self.into_names();
+        let mut order: Vec<(&str, u32)> = own.iter().zip(0..).collect();
+        order.sort_unstable();
+        let mut names = Names::default();
+        let merged =
+            team.gather(Names::from_iter(order.iter().map(|(name, _)| *name))).map(|lists| {
+                let places = lists
+                    .iter()
+                    .enumerate()
+                    .flat_map(|(worker, list)| list.iter().map(move |name| (name, worker)));
+                let mut places: Vec<_> = places.collect();
+                // The stable sort merges runs that are in order.
+                places.sort();
+                let mut numbers = vec![Vec::new(); lists.len()];
+                for same in places.chunk_by(|a, b| a.0 == b.0) {
+                    let number = names.push(same[0].0);
+                    same.iter().for_each(|&(_, worker)| numbers[worker].push(number));
+                }
+                numbers.into_iter().map(|numbers| (numbers, names.len())).collect()
+            });
+        let (sorted, count): (Vec<u32>, usize) = team.scatter(merged);
+        let mut numbers = vec![0; sorted.len()];
+        order.iter().zip(sorted).for_each(|(&(_, own), number)| numbers[own as usize] = number);
+        Numbering { numbers, count, names }
+    }
+}
+
+/// A generation's sorted names, and after them those that came later. Clones share the former.
+#[derive(Clone)]
+pub(crate) struct Ids {
+    text: Array<u8>,
+    ends: Array<u64>,
+    later: Vec<Arc<str>>,
+    later_numbers: HashMap<Arc<str>, u32>,
+}
+
+impl Ids {
+    pub fn open(generation: &Generation, prefix: &str) -> Result<Self, AppError> {
+        let (text, ends) = (
+            generation.array(&format!("{prefix}_ids"))?,
+            generation.array(&format!("{prefix}_id_ends"))?,
+        );
+        Ok(Self { text, ends, later: Vec::new(), later_numbers: HashMap::new() })
+    }
+
+    /// How many the generation has.
+    pub fn stored(&self) -> u32 {
+        self.ends.len() as u32
+    }
+
+    pub fn all(&self) -> std::ops::Range<u32> {
+        0..self.stored() + self.later.len() as u32
+    }
+
+    pub fn find(&self, name: &str) -> Option<u32> {
+        let (text, ends) = (&*self.text, &*self.ends);
+        let (mut low, mut high) = (0, ends.len());
+        while low < high {
+            let middle = low.midpoint(high);
+            match text[span(ends, middle)].cmp(name.as_bytes()) {
+                std::cmp::Ordering::Less => low = middle + 1,
+                std::cmp::Ordering::Equal => return Some(middle as u32),
+                std::cmp::Ordering::Greater => high = middle,
+            }
+        }
+        self.later_numbers.get(name).copied()
+    }
+
+    pub fn find_or_add(&mut self, name: &str) -> u32 {
+        self.find(name).unwrap_or_else(|| {
+            let number = self.all().end;
+            self.later_numbers.insert(self.later.push_mut(name.into()).clone(), number);
+            number
+        })
+    }
+
+    pub fn name(&self, number: u32) -> &str {
+        match number.checked_sub(self.stored()) {
+            Some(later) => &self.later[later as usize],
+            None => {
+                str::from_utf8(&self.text[span(&self.ends, number as usize)]).unwrap_or_default()
+            }
+        }
+    }
+}
+
+/// A hash that is the same in every process: it picks a name's worker, and breaks ties.
+pub(crate) fn stable_hash(name: &str) -> u64 {
+    operators::random::Random::new(0).named(name).bits()
+}

@@ -1,0 +1,92 @@
+//! Clusters rows of numbers.
+
+mod batch;
+mod clusters;
+mod serving;
+mod speed;
+
+use engine::{
+    App, AppError, AppInfo, Artifacts, BadRecord, Config, ConfigError, FirstInput, ForeignParts,
+    Hyperparameter, Inferred, InputError, Lines, Spool,
+};
+use operators::kmeans::Seeding;
+
+use self::batch::Strategy;
+use self::clusters::Clusters;
+use crate::table::{self, Row, Schema, Task};
+
+#[derive(Clone)]
+pub(crate) struct KMeans {
+    schema: Schema,
+    k: Hyperparameter,
+    iterations: usize,
+    seeding: Seeding,
+    strategy: Strategy,
+    standardizes: bool,
+}
+
+impl App for KMeans {
+    const INFO: AppInfo = {
+        let mut info =
+            AppInfo::new("kmeans", "Cluster rows of numbers", include_str!("sample.csv"));
+        info.console = include_str!("panel.js");
+        info.defaults = &[table::DEFAULTS, include_str!("../../../conf/defaults-kmeans.conf")];
+        info.sample_settings = &[("oryx.kmeans.hyperparams.k", "4")];
+        info.oryx_classes = &[
+            "com.cloudera.oryx.app.batch.mllib.kmeans.KMeansUpdate",
+            "com.cloudera.oryx.app.speed.kmeans.KMeansSpeedModelManager",
+            "com.cloudera.oryx.app.serving.kmeans.model.KMeansServingModelManager",
+        ];
+        info
+    };
+    type Record<'a> = Row<'a>;
+    type Trainer = batch::Clusterer;
+    type Speed = speed::LiveClusters;
+    type Model = Clusters;
+
+    fn configure(config: &Config) -> Result<Self, ConfigError> {
+        let positive = |key| config.checked(key, "must be above 0", |count| *count > 0);
+        let seedings = [
+            ("k-means||", Seeding::Parallel { runs: positive("kmeans.runs")? }),
+            ("random", Seeding::Random),
+        ];
+        Ok(Self {
+            k: Hyperparameter::integer(config, "kmeans.hyperparams.k", 2..=100_000)?,
+            iterations: positive("kmeans.iterations")?,
+            seeding: config.choice("kmeans.initialization-strategy", &seedings)?,
+            strategy: config.choice("kmeans.evaluation-strategy", &Strategy::NAMES)?,
+            standardizes: config.flag("kmeans.standardize")?,
+            schema: Schema::read(config, Task::Clustering)?,
+        })
+    }
+
+    #[inline]
+    fn parse<'a>(&self, message: &'a str) -> Result<Row<'a>, BadRecord> {
+        self.schema.parse(message)
+    }
+
+    fn read(&self, lines: &mut Lines, spool: &mut Spool) -> Result<(), InputError> {
+        self.schema.read_file(lines, spool)
+    }
+
+    fn infer(config: &Config, input: FirstInput) -> Result<Inferred, AppError> {
+        table::infer(config, input, Task::Clustering)
+    }
+
+    fn hyperparameters(&self) -> Vec<Hyperparameter> {
+        vec![self.k.clone()]
+    }
+
+    fn live_metric(&self) -> &'static str {
+        "distance"
+    }
+
+    fn import(
+        &self,
+        model: &str,
+        _rest: ForeignParts,
+        out: &mut Artifacts,
+    ) -> Result<(), AppError> {
+        Clusters::from_pmml(model, &self.schema)?.write(&self.schema, out)
+    }
+}

@@ -1,0 +1,142 @@
+//! Writes PMML 4.4, on one line.
+
+use std::fmt::{Display, Write};
+
+use crate::table::{Kind, Schema};
+
+pub(crate) type Attribute<'a> = (&'a str, &'a dyn Display);
+
+pub(crate) struct Writer(String);
+
+/// Escapes what is written to it. XML has no way to hold the other control characters.
+struct Escaped<'a>(&'a mut String);
+
+impl Write for Escaped<'_> {
+    fn write_str(&mut self, text: &str) -> std::fmt::Result {
+        let is_plain =
+            |byte: u8| (b' '..0xef).contains(&byte) && !matches!(byte, b'<' | b'>' | b'&' | b'"');
+        if text.bytes().all(is_plain) {
+            return self.0.write_str(text);
+        }
+        text.chars().try_for_each(|c| match c {
+            '<' | '>' | '&' | '"' | '\t' | '\n' | '\r' => write!(self.0, "&#{};", c as u32),
+            '\0'..' ' | '\u{fffe}' | '\u{ffff}' => self.0.write_char(char::REPLACEMENT_CHARACTER),
+            _ => self.0.write_char(c),
+        })
+    }
+}
+
+impl Writer {
+    /// The document has no timestamp, so that the same model is the same bytes.
+    pub fn start() -> Self {
+        let start = r#"<?xml version="1.0" encoding="UTF-8"?><PMML xmlns="http://www.dmg.org/PMML-4_4" version="4.4">"#;
+        let mut writer = Self(start.to_owned());
+        writer
+            .element("Header", &[], |writer| writer.empty("Application", &[("name", &"Gemsbok")]));
+        writer
+    }
+
+    pub fn finish(self) -> String {
+        self.0 + "</PMML>"
+    }
+
+    pub fn element(
+        &mut self,
+        name: &str,
+        attributes: &[Attribute],
+        content: impl FnOnce(&mut Self),
+    ) {
+        self.open(name, attributes);
+        self.0.push('>');
+        content(self);
+        self.0.extend(["</", name, ">"]);
+    }
+
+    pub fn empty(&mut self, name: &str, attributes: &[Attribute]) {
+        self.open(name, attributes);
+        self.0.push_str("/>");
+    }
+
+    pub fn extension(&mut self, name: &str, value: impl Display) {
+        self.empty("Extension", &[("name", &name), ("value", &value)]);
+    }
+
+    /// Values with single spaces between them, in quotes where they need it.
+    pub fn list(&mut self, values: impl IntoIterator<Item = impl AsRef<str>>) {
+        for (at, value) in values.into_iter().enumerate() {
+            let value = value.as_ref();
+            self.0.extend((at > 0).then_some(' '));
+            let is_plain = !value.is_empty() && !value.contains([' ', '"', '\t', '\n', '\r']);
+            _ = match is_plain {
+                true => Escaped(&mut self.0).write_str(value),
+                false => write!(Escaped(&mut self.0), "\"{}\"", value.replace('"', "\\\"")),
+            };
+        }
+    }
+
+    /// Every column, with the `categories` at each place among the active ones.
+    pub fn dictionary(&mut self, schema: &Schema, categories: &[Vec<String>]) {
+        self.element("DataDictionary", &[("numberOfFields", &schema.names.len())], |writer| {
+            for (column, name) in schema.names.iter().enumerate() {
+                let (optype, kind) = if schema.kinds[column] == Kind::Numeric {
+                    ("continuous", "double")
+                } else {
+                    ("categorical", "string")
+                };
+                let values = schema.place(column).and_then(|place| categories.get(place));
+                writer.element(
+                    "DataField",
+                    &[("name", name), ("optype", &optype), ("dataType", &kind)],
+                    |writer| {
+                        values
+                            .into_iter()
+                            .flatten()
+                            .for_each(|value| writer.empty("Value", &[("value", value)]));
+                    },
+                );
+            }
+        });
+    }
+
+    /// Every column. Each predictor gets the attribute `name`, with the value at its place.
+    pub fn mining_schema(&mut self, schema: &Schema, name: &str, values: &[f64]) {
+        self.element("MiningSchema", &[], |writer| {
+            for (column, field) in schema.names.iter().enumerate() {
+                let optype = if schema.kinds[column] == Kind::Numeric {
+                    "continuous"
+                } else {
+                    "categorical"
+                };
+                match schema.place(column) {
+                    None => writer
+                        .empty("MiningField", &[("name", field), ("usageType", &"supplementary")]),
+                    Some(_) if schema.target == Some(column) => {
+                        writer.empty(
+                            "MiningField",
+                            &[("name", field), ("usageType", &"predicted"), ("optype", &optype)],
+                        );
+                    }
+                    Some(place) => writer.empty(
+                        "MiningField",
+                        &[
+                            ("name", field),
+                            ("usageType", &"active"),
+                            ("optype", &optype),
+                            (name, &values[place]),
+                            ("invalidValueTreatment", &"asMissing"),
+                        ],
+                    ),
+                }
+            }
+        });
+    }
+
+    fn open(&mut self, name: &str, attributes: &[Attribute]) {
+        self.0.extend(["<", name]);
+        for (name, value) in attributes {
+            self.0.extend([" ", name, "=\""]);
+            _ = write!(Escaped(&mut self.0), "{value}");
+            self.0.push('"');
+        }
+    }
+}

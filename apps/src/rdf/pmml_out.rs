@@ -1,0 +1,143 @@
+//! Writes a forest as PMML, in the layout that Oryx reads.
+
+use engine::{Params, java_number};
+use operators::forest::{Leaf, Node, Split, Test, Tree};
+
+use super::Rdf;
+use super::model::Predictor;
+use crate::pmml::{Attribute, Writer};
+
+pub(super) fn write(model: &Predictor, app: &Rdf, params: &Params) -> String {
+    let mut writer = Writer::start();
+    writer.dictionary(&app.schema, &model.categories);
+    let function = if app.classifies { "classification" } else { "regression" };
+    let mining_schema =
+        |writer: &mut Writer| writer.mining_schema(&app.schema, "importance", &model.importances);
+    let write_tree = |writer: &mut Writer, tree: &Tree| {
+        let attributes: [Attribute; 3] = [
+            ("functionName", &function),
+            ("splitCharacteristic", &"binarySplit"),
+            ("missingValueStrategy", &"defaultChild"),
+        ];
+        writer.element("TreeModel", &attributes, |writer| {
+            mining_schema(writer);
+            Nodes { model, app, tree, counts: tree.split_counts() }.write(
+                writer,
+                tree.root(),
+                "r",
+                None,
+            );
+        });
+    };
+    // The trees' probabilities are averaged. Oryx does the same, but calls it a vote.
+    let method =
+        if app.for_oryx && app.classifies { "weightedMajorityVote" } else { "weightedAverage" };
+    match &model.forest.trees[..] {
+        [only] => write_tree(&mut writer, only),
+        trees => writer.element("MiningModel", &[("functionName", &function)], |writer| {
+            mining_schema(writer);
+            writer.element("Segmentation", &[("multipleModelMethod", &method)], |writer| {
+                for (id, tree) in trees.iter().enumerate() {
+                    writer.element("Segment", &[("id", &id), ("weight", &tree.weight)], |writer| {
+                        writer.empty("True", &[]);
+                        write_tree(writer, tree);
+                    });
+                }
+            });
+        }),
+    }
+    writer.extension("maxDepth", params.count("max-depth"));
+    writer.extension("maxSplitCandidates", params.count("max-split-candidates"));
+    writer.extension("impurity", params.choice("impurity"));
+    writer.finish()
+}
+
+struct Nodes<'a> {
+    model: &'a Predictor,
+    app: &'a Rdf,
+    tree: &'a Tree,
+    counts: Vec<f64>,
+}
+
+impl Nodes<'_> {
+    /// `passed` is the parent, if this is the child that carries its test.
+    fn write(&self, writer: &mut Writer, node: Node, id: &str, passed: Option<&Split>) {
+        let leaf = match node {
+            Node::Leaf(leaf) => &self.tree.leaves[leaf as usize],
+            Node::Split(at) => {
+                let (split, ids) =
+                    (&self.tree.splits[at as usize], [format!("{id}-"), format!("{id}+")]);
+                let default = &ids[usize::from(split.missing_passes)];
+                return writer.element(
+                    "Node",
+                    &[
+                        ("id", &id),
+                        ("recordCount", &self.counts[at as usize]),
+                        ("defaultChild", default),
+                    ],
+                    |writer| {
+                        self.predicate(writer, passed);
+                        self.write(writer, split.children[1], &ids[1], Some(split));
+                        self.write(writer, split.children[0], &ids[0], None);
+                    },
+                );
+            }
+        };
+        let (classes, total) = (self.model.classes(), leaf.count());
+        let (score, counts) = match leaf {
+            Leaf::Mean { mean, .. } => (java_number(*mean), &[][..]),
+            Leaf::Classes(counts) => {
+                let commonest = counts.iter().rev().max_by(|a, b| a.1.total_cmp(&b.1));
+                (classes[commonest.map_or(0, |it| it.0 as usize)].clone(), &counts[..])
+            }
+        };
+        writer.element(
+            "Node",
+            &[("id", &id), ("score", &score), ("recordCount", &total)],
+            |writer| {
+                self.predicate(writer, passed);
+                for (class, count) in counts {
+                    writer.empty(
+                        "ScoreDistribution",
+                        &[
+                            ("value", &classes[*class as usize]),
+                            ("recordCount", count),
+                            ("confidence", &(count / total)),
+                        ],
+                    );
+                }
+            },
+        );
+    }
+
+    fn predicate(&self, writer: &mut Writer, passed: Option<&Split>) {
+        let Some(Split { feature, test, .. }) = passed else { return writer.empty("True", &[]) };
+        let field = &self.app.schema.names[self.app.schema.active[*feature as usize]];
+        let (operator, set) = match test {
+            Test::Above(value) => {
+                return writer.empty(
+                    "SimplePredicate",
+                    &[
+                        ("field", field),
+                        ("operator", &"greaterThan"),
+                        ("value", &java_number(*value)),
+                    ],
+                );
+            }
+            Test::In(set) => ("isIn", set),
+            Test::NotIn(set) => ("isNotIn", set),
+        };
+        writer.element(
+            "SimpleSetPredicate",
+            &[("field", field), ("booleanOperator", &operator)],
+            |writer| {
+                let names = set
+                    .iter()
+                    .map(|&code| &self.model.categories[*feature as usize][code as usize]);
+                writer.element("Array", &[("type", &"string"), ("n", &set.len())], |writer| {
+                    writer.list(names)
+                });
+            },
+        );
+    }
+}

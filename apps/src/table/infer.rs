@@ -1,0 +1,163 @@
+//! Works out the columns from a first file or from an imported model.
+
+use engine::{AppError, Config, FirstInput, Inferred, Lines, Setting};
+
+use super::read::is_missing;
+use super::schema::{MAX_COLUMNS, configured_names, key, listed};
+use super::{Columns, Kind, Task};
+use crate::delimited::{DecimalMark, Reader, parse_number};
+use crate::pmml;
+
+const SAMPLE_ROWS: usize = 10_000;
+
+pub(crate) fn infer(config: &Config, input: FirstInput, task: Task) -> Result<Inferred, AppError> {
+    let given = configured_names(config)?;
+    let has_types = ["numeric-features", "categorical-features"]
+        .iter()
+        .any(|name| config.list(&key(name)).is_some());
+    if !given.is_empty() && has_types {
+        return Ok(Inferred::default());
+    }
+    let (names, mut kinds, target) = match input {
+        FirstInput::File(lines) => from_file(config, lines, given, task)?,
+        FirstInput::Model(model) => pmml::columns(&pmml::parse(model)?)?,
+    };
+    if names.len() > MAX_COLUMNS {
+        return Err(AppError::new(format_args!(
+            "it has {} columns, more than the limit of {MAX_COLUMNS}",
+            names.len()
+        )));
+    }
+    let wishes = [
+        ("categorical-features", Kind::Categorical),
+        ("numeric-features", Kind::Numeric),
+        ("ignored-features", Kind::Ignored),
+        ("id-features", Kind::Ignored),
+    ];
+    if config.list(&key("numeric-features")).is_some() {
+        kinds.fill(Kind::Categorical);
+    }
+    for (name, kind) in wishes {
+        listed(config, name, &names)?.into_iter().flatten().for_each(|column| kinds[column] = kind);
+    }
+    let target = target.or(listed(config, "target-feature", &names)?
+        .filter(|all| all.len() == 1)
+        .map(|all| all[0]));
+
+    let of_kind = |kind| {
+        Vec::from_iter(
+            names.iter().zip(&kinds).filter(|(_, it)| **it == kind).map(|(name, _)| name.clone()),
+        )
+    };
+    let settings = [
+        ("feature-names", Setting::List(names.clone())),
+        ("numeric-features", Setting::Unset),
+        ("categorical-features", Setting::List(of_kind(Kind::Categorical))),
+        ("ignored-features", Setting::List(of_kind(Kind::Ignored))),
+    ];
+    let settings = settings
+        .into_iter()
+        .chain(target.map(|target| ("target-feature", Setting::Text(names[target].clone()))));
+    let mut report = String::new();
+    for (kind, label) in
+        [(Kind::Numeric, "numeric"), (Kind::Categorical, "categorical"), (Kind::Ignored, "ignored")]
+    {
+        let names = of_kind(kind);
+        let more = if names.len() > 40 {
+            format!(" and {} more", names.len() - 40)
+        } else {
+            String::new()
+        };
+        if !names.is_empty() {
+            report += &format!(
+                "inferred {label} columns: {}{more}\n",
+                names[..names.len().min(40)].join(", ").escape_debug()
+            );
+        }
+    }
+    if let Some(target) = target.filter(|_| task == Task::Prediction) {
+        let how = if kinds[target] == Kind::Numeric {
+            "a number; for classes, name it in --categorical too"
+        } else {
+            "a class"
+        };
+        report += &format!("the target is {:?}, {how}\n", names[target]);
+    }
+    Ok(Inferred {
+        settings: settings.map(|(name, setting)| (key(name), setting)).collect(),
+        report,
+    })
+}
+
+fn from_file(
+    config: &Config,
+    lines: &mut Lines,
+    given: Vec<String>,
+    task: Task,
+) -> Result<Columns, AppError> {
+    let mut reader =
+        Reader::open(lines, SAMPLE_ROWS, Some(given.len()).filter(|&width| width > 0))?;
+    let mark = reader.decimal_mark(DecimalMark::read(config)?);
+    // An ambiguous number is one, and is refused with its line later.
+    let is_number =
+        |field: &str| mark.plain(field).map_or(true, |plain| parse_number(&plain).is_some());
+    // A few stray words make a column's rows bad, not the column categorical.
+    let is_numeric = |rows: &[Vec<String>], column: usize| {
+        let present = rows
+            .iter()
+            .filter_map(|row| row.get(column))
+            .filter(|field| !is_missing(field, Kind::Categorical));
+        let votes = present
+            .map(|field| if is_number(field) || is_missing(field, Kind::Numeric) { 1 } else { -1 });
+        votes.sum::<i64>() >= 0
+    };
+    let header = reader.take_header(|row, below| {
+        let is_word =
+            |column: usize| !is_number(&row[column]) && !is_missing(&row[column], Kind::Numeric);
+        let (numeric, text): (Vec<_>, Vec<_>) =
+            (0..row.len()).partition(|&column| is_numeric(below, column));
+        let recurs =
+            |column: &usize| below.iter().any(|other| other.get(*column) == Some(&row[*column]));
+        let target = config.list(&key("target-feature")).unwrap_or_default();
+        let names_target = target.iter().any(|name| {
+            !is_number(name) && row.iter().any(|field| field.eq_ignore_ascii_case(name))
+        });
+        let words = numeric.iter().filter(|&&column| is_word(column)).count();
+        let is_as_wide = below.first().is_none_or(|next| next.len() == row.len());
+        is_as_wide
+            && (names_target
+                || 2 * words > numeric.len()
+                || numeric.is_empty() && !text.iter().any(recurs))
+    });
+    let rows = reader.sample();
+    let widths = rows.iter().map(Vec::len);
+    let width = header
+        .as_ref()
+        .map(Vec::len)
+        .or_else(|| crate::delimited::commonest(widths).map(|(width, _)| width));
+    let width = width
+        .filter(|_| !rows.is_empty())
+        .ok_or_else(|| AppError::new("it holds no rows to infer the columns from"))?;
+    let names = if given.is_empty() {
+        distinct(header.unwrap_or_else(|| vec![String::new(); width]))
+    } else {
+        given
+    };
+    let text = if task == Task::Clustering { Kind::Ignored } else { Kind::Categorical };
+    let kinds = (0..names.len())
+        .map(|column| if is_numeric(&rows, column) { Kind::Numeric } else { text })
+        .collect();
+    Ok((names, kinds, None))
+}
+
+/// A column without a name is named by its number, and a repeated name gets that added.
+fn distinct(header: Vec<String>) -> Vec<String> {
+    let mut seen = foldhash::HashSet::default();
+    let name = |(column, mut name): (usize, String)| {
+        while name.is_empty() || !seen.insert(name.clone()) {
+            name = if name.is_empty() { column.to_string() } else { format!("{name}_{column}") };
+        }
+        name
+    };
+    header.into_iter().enumerate().map(name).collect()
+}

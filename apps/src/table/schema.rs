@@ -1,0 +1,185 @@
+//! The columns of a table, from the settings under `oryx.input-schema`.
+
+use engine::{Config, ConfigError};
+use serde_json::{Value, json};
+
+use super::Task;
+use crate::delimited::DecimalMark;
+
+pub(super) const MAX_COLUMNS: usize = 20_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Kind {
+    Ignored,
+    Numeric,
+    Categorical,
+}
+
+#[derive(Clone)]
+pub(crate) struct Schema {
+    pub names: Vec<String>,
+    pub kinds: Vec<Kind>,
+    pub target: Option<usize>,
+    /// The columns that are used: the predictors in order, and then the target.
+    pub active: Vec<usize>,
+    /// For each column, its place among those.
+    pub(super) places: Vec<Option<usize>>,
+    pub(super) decimal_mark: DecimalMark,
+}
+
+pub(super) fn key(name: &str) -> String {
+    format!("input-schema.{name}")
+}
+
+/// The names that the settings give, if any.
+pub(super) fn configured_names(config: &Config) -> Result<Vec<String>, ConfigError> {
+    let rule = format!("must be at most the limit of {MAX_COLUMNS} columns");
+    let count: usize =
+        config.checked(&key("num-features"), &rule, |count| *count <= MAX_COLUMNS)?;
+    let names = config.list(&key("feature-names")).unwrap_or_default();
+    if names.len() > MAX_COLUMNS || foldhash::HashSet::from_iter(&names).len() < names.len() {
+        return Err(config
+            .invalid(&key("feature-names"), format_args!("must be different names, and {rule}")));
+    }
+    Ok(if names.is_empty() { (0..count).map(|column| column.to_string()).collect() } else { names })
+}
+
+/// The columns that a setting lists; `None` if it is not set.
+pub(super) fn listed(
+    config: &Config,
+    name: &str,
+    names: &[String],
+) -> Result<Option<Vec<usize>>, ConfigError> {
+    let by_name: foldhash::HashMap<&str, usize> =
+        names.iter().map(String::as_str).zip(0..).collect();
+    let find = |given: &str| {
+        let named = by_name
+            .get(given)
+            .copied()
+            .or_else(|| names.iter().position(|name| name.eq_ignore_ascii_case(given)));
+        let (first, last) = given.split_once('-').unwrap_or((given, given));
+        let numbered = || {
+            first
+                .parse()
+                .ok()
+                .zip(last.parse().ok())
+                .filter(|&(first, last)| first <= last && last < names.len())
+        };
+        named.map(|at| (at, at)).or_else(numbered).map(|(first, last)| first..=last).ok_or_else(
+            || {
+                let shown = names[..names.len().min(40)].join(", ");
+                config.invalid(
+                    &key(name),
+                    format_args!(
+                        "names {given:?}, which is none of the {} columns: {shown}",
+                        names.len()
+                    ),
+                )
+            },
+        )
+    };
+    // One name may hold a comma.
+    let given = match config.setting(&key(name)) {
+        engine::Setting::Text(whole) if by_name.contains_key(whole.as_str()) => {
+            Some(vec![whole.clone()])
+        }
+        _ => config.list(&key(name)),
+    };
+    let Some(given) = given else { return Ok(None) };
+    let ranges = given.iter().map(|given| find(given)).collect::<Result<Vec<_>, _>>()?;
+    Ok(Some(ranges.into_iter().flatten().collect()))
+}
+
+impl Schema {
+    pub fn read(config: &Config, task: Task) -> Result<Self, ConfigError> {
+        let names = configured_names(config)?;
+        if names.is_empty() {
+            return Err(ConfigError::new(
+                "the columns are not known yet; give a FILE to infer them from, or set oryx.input-schema",
+            ));
+        }
+        let (others, marked, kind) = match (
+            listed(config, "numeric-features", &names)?,
+            listed(config, "categorical-features", &names)?,
+        ) {
+            (Some(numeric), _) => (Kind::Categorical, numeric, Kind::Numeric),
+            (None, Some(categorical)) => (Kind::Numeric, categorical, Kind::Categorical),
+            (None, None) if task == Task::Clustering => (Kind::Numeric, Vec::new(), Kind::Numeric),
+            (None, None) => {
+                return Err(config.invalid(
+                    &key("categorical-features"),
+                    "or numeric-features must be set, if only to []",
+                ));
+            }
+        };
+        let mut kinds = vec![others; names.len()];
+        marked.into_iter().for_each(|column| kinds[column] = kind);
+        for unused in ["id-features", "ignored-features"] {
+            listed(config, unused, &names)?
+                .into_iter()
+                .flatten()
+                .for_each(|column| kinds[column] = Kind::Ignored);
+        }
+        let refuse_target = |rule| Err(config.invalid(&key("target-feature"), rule));
+        let target = match (task, listed(config, "target-feature", &names)?.as_deref()) {
+            (Task::Clustering, None) => None,
+            (Task::Clustering, Some(_)) => {
+                return refuse_target("cannot be set for k-means; use --ignore");
+            }
+            (Task::Prediction, Some(&[target])) if kinds[target] != Kind::Ignored => Some(target),
+            (Task::Prediction, _) => {
+                return refuse_target(
+                    "must be one column that is not ignored; name it with --target",
+                );
+            }
+        };
+        if let Some(column) = kinds
+            .iter()
+            .position(|&kind| kind == Kind::Categorical)
+            .filter(|_| task == Task::Clustering)
+        {
+            return Err(ConfigError::new(format_args!(
+                "k-means takes only numbers, but column {:?} is categorical; use --ignore",
+                names[column]
+            )));
+        }
+        let predictors = (0..names.len())
+            .filter(|&column| kinds[column] != Kind::Ignored && Some(column) != target);
+        let active: Vec<usize> = predictors.chain(target).collect();
+        if active.len() == usize::from(target.is_some()) {
+            return Err(ConfigError::new(
+                "no column is left to learn from; check the separator and --ignore",
+            ));
+        }
+        let mut places = vec![None; names.len()];
+        active.iter().enumerate().for_each(|(place, &column)| places[column] = Some(place));
+        Ok(Self { names, kinds, target, active, places, decimal_mark: DecimalMark::read(config)? })
+    }
+
+    /// A column's place among the active ones.
+    pub fn place(&self, column: usize) -> Option<usize> {
+        self.places[column]
+    }
+
+    /// The columns that a model reads.
+    pub fn predictors(&self) -> &[usize] {
+        &self.active[..self.active.len() - usize::from(self.target.is_some())]
+    }
+
+    /// A whole row as text, from the value at each place among the active columns.
+    pub fn line(&self, mut value: impl FnMut(usize) -> String) -> String {
+        let mut line = String::new();
+        for (column, place) in self.places.iter().enumerate() {
+            line.extend((column > 0).then_some(','));
+            crate::delimited::push_field(&mut line, &place.map(&mut value).unwrap_or_default());
+        }
+        line
+    }
+
+    /// For the console and `--json`.
+    pub fn describe(&self) -> Value {
+        let column = |at: usize| json!({ "name": self.names[at], "kind": self.kinds[at], "target": self.target == Some(at) });
+        (0..self.names.len()).map(column).collect()
+    }
+}
