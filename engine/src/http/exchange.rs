@@ -51,16 +51,22 @@ impl Site {
             Ok(response)
         };
         let target = head.uri.path_and_query().map_or("/", |target| target.as_str());
+        let context = &self.settings.context_path;
         if let Err(challenges) = self.guard.check(method, target, header(headers, "authorization"))
         {
-            return refuse_with(
-                401,
-                "this server needs credentials",
-                "www-authenticate",
-                &challenges,
-            );
+            // A browser cannot send a token unasked, so the console, which holds no data, asks for it.
+            let path =
+                head.uri.path().strip_prefix(context).filter(|_| self.settings.user.is_none());
+            return match path.filter(|path| *path == "/" || path.starts_with("/console/")) {
+                Some(path) if let Some(page) = console::page(self, path, headers) => page,
+                _ => refuse_with(
+                    401,
+                    "this server needs credentials",
+                    "www-authenticate",
+                    &challenges,
+                ),
+            };
         }
-        let context = &self.settings.context_path;
         let path = head
             .uri
             .path()

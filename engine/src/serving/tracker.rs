@@ -127,8 +127,7 @@ impl<'a> Tracker<'a> {
                 .zip(served.base.activation())
                 .is_some_and(|(new, old)| new < old);
             // Before its first answer, a server passes through the runs of older generations.
-            let is_behind =
-                !mark.position.covers(&served.position) && !crate::fail::sabotaged("swap");
+            let is_behind = !mark.position.covers(&served.position);
             !is_behind
                 && mark.erased >= served.erased.min(view.last_erasure)
                 && !(is_outdated && view.is_current)

@@ -187,7 +187,7 @@ impl<'a, 'b> Leader<'a, 'b> {
         let Some((run, end)) = &mut self.next else { return Ok(()) };
         let (started, target) =
             (Instant::now(), self.live.as_ref().map_or(&*end, |live| live.run.position()));
-        while !run.position().covers(target) && !fail::sabotaged("replay") {
+        while !run.position().covers(target) {
             if started.elapsed() > time {
                 return Ok(());
             }

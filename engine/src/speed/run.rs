@@ -55,7 +55,10 @@ impl Run {
         frame: FrameId,
         erased: u64,
     ) -> Result<Self> {
-        let Coverage { position, records, rejected, .. } = source.coverage.clone();
+        let Coverage { mut position, records, rejected, .. } = source.coverage.clone();
+        if crate::fail::sabotaged("replay") {
+            position = deployment.topic(crate::topic::Role::Input)?.bounds()?.end;
+        }
         let reader = patiently(|| Reader::open(deployment, position.clone(), None))?;
         let order = Order::Open { erased: erasures.within(source.erased..).subjects() };
         crew.order_all(order, Some(source.generation.clone()))?;

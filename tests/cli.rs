@@ -1,0 +1,141 @@
+//! The command line and the life of its processes.
+
+use std::time::Duration;
+
+use rustix::process::Signal;
+
+use crate::support::*;
+
+#[test]
+fn each_sample_goes_through_all_layers_and_leaves_nothing_behind() {
+    let site = Site::new();
+    for app in ["wordcount", "als", "kmeans", "rdf"] {
+        let output = site.attempt(&format!("{app} --dir mine --profile"));
+        assert!(output.code == Some(0) && output.log.contains("bundled"), "{}", output.log);
+        assert!(
+            ["event to answer", "batch: fit", "worker 0"]
+                .iter()
+                .all(|part| output.out.contains(part)),
+            "{}",
+            output.out
+        );
+    }
+    assert_eq!(files(&site.path("")), Vec::<std::path::PathBuf>::new());
+}
+
+#[test]
+fn settings_are_checked_at_the_start_and_shown_with_their_origin() {
+    let site = Site::with(
+        "a.conf",
+        "oryx { app = als, serving.api { user-name = ana, password = hunter2 } }",
+    );
+    site.refuses("als -D oryx.als.iteratoins=3", 2, "did you mean oryx.als.iterations?");
+    site.refuses("-D oryx.als.hyperparams.features=0 als", 2, "oryx.als.hyperparams.features");
+    site.refuses(
+        "als --serve -D oryx.serving.api.password=x",
+        2,
+        "needs oryx.serving.api.user-name too",
+    );
+    site.refuses("kmeans --conf a.conf", 2, "for als, not for kmeans");
+    site.refuses("models list --dir typo", 2, "holds no state");
+    let shown = site.run("-D oryx.seed=5 config --conf a.conf -Doryx.als.iterations=2");
+    for line in [
+        "oryx.seed = \"5\"  # command line",
+        "oryx.als.iterations = \"2\"",
+        "password = \"*****\"  # a.conf",
+        "oryx.id = null  # default",
+    ] {
+        assert!(shown.contains(line) && !shown.contains("hunter2"), "{line}\n{shown}");
+    }
+    for example in ["als", "kmeans", "rdf", "wordcount"] {
+        site.write(
+            "e.conf",
+            std::fs::read(format!("{}/../conf/{example}.conf", env!("CARGO_MANIFEST_DIR")))
+                .unwrap(),
+        );
+        assert!(site.json(&format!("{example} --conf e.conf"))["generation"] == 1);
+    }
+}
+
+#[test]
+fn help_completions_and_json_logs_work() {
+    let site = Site::new();
+    let help = site.run("-h");
+    assert!(
+        help.contains("Exit codes")
+            && help.contains("Keeps machine-learning models live")
+            && site.run("als -h").contains("--serve")
+    );
+    assert!(
+        site.run("completions bash").contains("kafka-tail")
+            && site.run("--version").starts_with("gemsbok 0.")
+    );
+    let log = site.attempt("wordcount --log-format json").log;
+    assert!(
+        log.lines().count() > 2
+            && log.lines().all(|line| serde_json::from_str::<serde_json::Value>(line).is_ok()),
+        "{log}"
+    );
+}
+
+#[test]
+fn a_closed_pipe_is_a_quiet_end() {
+    let (site, (reader, writer)) = (Site::new(), std::io::pipe().unwrap());
+    drop(reader);
+    let output = site.command("config").stdout(writer).output().unwrap();
+    assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &b""[..]));
+}
+
+#[test]
+fn a_folder_has_one_user_one_app_and_one_schema() {
+    let site = Site::with("a.csv", ANIMALS);
+    let server = site.serve("rdf a.csv --target species");
+    site.refuses("rdf --serve --dir d --port 0", 2, "another gemsbok is using");
+    drop(server);
+    site.refuses("als --serve --dir d --port 0", 2, "is for rdf");
+    site.refuses("rdf a.csv --dir d --target herd", 2, "differs from \"species\"");
+}
+
+#[test]
+fn every_process_ends_with_the_supervisor_however_it_goes() {
+    for (signal, code) in [(Signal::TERM, Some(0)), (Signal::INT, Some(0)), (Signal::KILL, None)] {
+        let site = Site::new();
+        let mut server = site.serve("wordcount");
+        server.signal(signal);
+        assert!(
+            within(Duration::from_secs(5), || (!server.has_processes()).then_some(())).is_some(),
+            "{signal:?}"
+        );
+        assert_eq!(server.exit_code(), code);
+    }
+}
+
+#[test]
+fn a_second_layer_fences_the_first() {
+    let site = Site::new();
+    let server = site.start("serving -D oryx.app=wordcount", "d");
+    let layers = || {
+        ["batch", "speed"].map(|layer| site.start(&format!("{layer} -D oryx.app=wordcount"), "d"))
+    };
+    let mut first = layers();
+    server.add("/add", "a b");
+    let _second = layers();
+    assert_eq!(first.each_mut().map(Server::exit_code), [Some(4); 2]);
+    server.add("/add", "a c");
+    server.build();
+    assert_eq!(server.text("/distinct/a"), "2\n");
+}
+
+#[test]
+fn bench_reports_both_latencies_and_writes_its_files() {
+    let site = Site::new();
+    let result = site.json("bench als --rate 50 --duration 1 --writes 0.5");
+    let count = |kind: &str| result["latency"][kind]["count"].as_u64().unwrap();
+    assert!(
+        count("request") + count("event to answer") == 50 && count("event to answer") > 10,
+        "{result}"
+    );
+    assert!(
+        site.read("bench.hlog").contains("HISTF") && site.read("bench.svg").contains("polyline")
+    );
+}

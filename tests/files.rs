@@ -1,0 +1,130 @@
+//! Files as people save them give the clean file's model, or a message that names the cause.
+
+use crate::support::*;
+
+/// Forms of a file that has a header, commas between its fields and points in its numbers.
+fn variants(clean: &str) -> Vec<(&'static str, Vec<u8>)> {
+    let (header, rows) = clean.split_once('\n').unwrap();
+    let quoted = String::from_iter(
+        clean.lines().map(|line| format!("\"{}\"\n", line.replace(',', "\",\""))),
+    );
+    let texts = [
+        ("mark and CRLF", format!("\u{feff}{}", clean.replace('\n', "\r\n"))),
+        ("CR", clean.replace('\n', "\r")),
+        ("empty rows", format!("\n{}", clean.replace('\n', "\n\n,,\n"))),
+        ("spaces", clean.replace(',', " , ")),
+        ("title", format!("Export of 3 March\n\n{clean}")),
+        ("upper case", format!("{}\n{rows}", header.to_uppercase())),
+        ("semicolons", clean.replace(',', ";").replace('.', ",")),
+        ("tabs", clean.replace(',', "\t")),
+        ("colons", clean.replace(',', "::")),
+        ("quoted", quoted),
+        ("no header", rows.to_owned()),
+    ];
+    let wide = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    texts
+        .map(|(name, text)| (name, text.into_bytes()))
+        .into_iter()
+        .chain([("gzip", gzip(clean)), ("UTF-16", wide)])
+        .collect()
+}
+
+fn check_variants(app: &str, route: &str, clean: &str) {
+    let clean = String::from_iter(clean.lines().take(30).map(|line| format!("{line}\n")));
+    let site = Site::with("clean", &clean);
+    let server = site.serve(&format!("{app} clean {UNSCORED} {STILL}"));
+    let messages =
+        |dir: &str| site.run(&format!("tail --topic input --from-beginning --exit --dir {dir}"));
+    let (once, all) = (messages("d"), variants(&clean));
+    for (times, (name, bytes)) in (2..).zip(&all) {
+        server.post(route, bytes).expect(204);
+        assert_eq!(messages("d"), once.repeat(times), "{name}, over HTTP");
+        site.write("variant", bytes);
+        site.run(&format!("{app} variant {UNSCORED} --dir v{times} -w 1"));
+        assert_eq!(messages(&format!("v{times}")), once, "{name}, from a path");
+    }
+}
+
+#[test]
+fn events_in_any_form_are_the_same_messages() {
+    check_variants("als", "/ingest", &RATINGS.replace(",4,", ",4.5,"));
+}
+
+#[test]
+fn tables_in_any_form_are_the_same_messages() {
+    check_variants("kmeans", "/add", POINTS);
+    check_variants("rdf --target 5", "/train", ANIMALS);
+}
+
+#[test]
+fn a_header_may_put_the_columns_in_any_order() {
+    let site =
+        Site::with("r.csv", "Timestamp,movieId,userId,comment\n2020-01-31,m,u,\"so,\ngood\"\n");
+    site.run("als r.csv --dir d");
+    assert_eq!(
+        site.run("tail --topic input --from-beginning --exit --dir d"),
+        "\tu,m,1,1580428800000\n"
+    );
+}
+
+#[test]
+fn a_bad_line_is_refused_with_file_line_and_cause_and_nothing_is_kept() {
+    let site = Site::with("good.csv", "a,b,1\n");
+    for (bytes, cause) in [
+        (&b"a,b,1\nc,d,lots\n"[..], "bad.csv: line 2: the strength \"lots\""),
+        (b"u1,i1,abc\nu2,i2,1\n", "line 1: the strength \"abc\""),
+        (b"a,b,NaN\n", "not a finite number"),
+        (b"a,b\nalone\n", "line 2: it needs at least a user and an item"),
+        (b"a,b,1,03/04/2020\n", "oryx.input.date-order"),
+        (b"a,b\ncaf\xe9,b\n", "--encoding"),
+        (b"a,b\n\"c,d\n", "line 2: a quote is never closed"),
+        (b"user,item,rating\na,b,3,5\n", "more than the header"),
+    ] {
+        site.write("bad.csv", bytes);
+        site.refuses("als good.csv bad.csv --dir d", 3, cause);
+    }
+    assert_eq!(site.run("tail --topic input --from-beginning --exit --dir d"), "");
+    site.write("t.csv", "x,y\n1,2\n3,4\n5,six\n");
+    site.refuses("kmeans t.csv", 3, "t.csv: line 4: column 1 (\"y\"): \"six\" is not a number");
+}
+
+#[test]
+fn bad_rows_can_be_skipped_and_listed_and_an_encoding_named() {
+    let site = Site::with("r.csv", b"caf\xe9,b,1\nc,d,lots\ne,f,2\n");
+    let result = site.json("als r.csv --skip-bad-rows --encoding windows-1252");
+    assert_eq!([&result["records"], &result["rejected"]], [2, 1]);
+    assert!(site.read("skipped-rows.tsv").starts_with("2\tthe strength \"lots\""));
+}
+
+#[test]
+fn input_past_a_limit_is_refused_by_name() {
+    let site = Site::new();
+    let words =
+        |count: usize, joint: &str| Vec::from_iter((0..count).map(|n| n.to_string())).join(joint);
+    for (app, text, cause) in [
+        ("wordcount", "a".repeat(600_000), "limit of 524288 bytes"),
+        ("wordcount", words(2_001, " "), "limit of 2000 distinct words"),
+        ("als", format!("{},b", "a".repeat(1_025)), "limit of 1024 bytes"),
+        ("kmeans", words(20_001, ","), "limit of 20000"),
+    ] {
+        site.write("big", text);
+        site.refuses(&format!("{app} big"), 3, cause);
+    }
+    site.write("deep.conf", format!("a = {}", "[".repeat(100_000)));
+    site.refuses("config --conf deep.conf", 2, "deep.conf");
+}
+
+#[test]
+fn a_file_is_ingested_once_even_if_a_crash_cut_it_off() {
+    let mut site = Site::with("text", format!("{} b\n", "a".repeat(100_000)).repeat(120));
+    site.environment = vec![("GEMSBOK_FAIL", "after-append:1".into())];
+    assert_eq!(site.attempt("wordcount text --dir d").code, None);
+    site.environment.clear();
+    assert_eq!(site.json("wordcount text --dir d")["records"], 120);
+    let again = site.attempt("wordcount text --dir d");
+    assert!(
+        again.log.contains("already ingested") && again.out.contains("120 records"),
+        "{}",
+        again.log
+    );
+}
