@@ -223,8 +223,12 @@ fn torment(subject: &Subject, processes: usize, kills: u64, sabotage: &str) -> R
 
     server.build();
     site.environment.clear();
-    site.write("all", lines(0..total));
-    site.run(&format!("{} all -w 2 --dir calm", subject.app));
+    // A record that is set aside still takes a place in the input, and draws depend on places.
+    site.write("rest", lines(FIRST..total));
+    let calm = |file| format!("{} {file} -w 2", subject.app);
+    [calm("first"), "input --input-file bad".into(), calm("rest")]
+        .iter()
+        .for_each(|step| drop(site.run(&format!("{step} --dir calm"))));
     // Cluster ids come from earlier generations, so the parts of a model are compared in any order.
     let parts = |dir| {
         std::collections::BTreeSet::from_iter(

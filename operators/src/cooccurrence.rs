@@ -100,7 +100,7 @@ impl PairFinder {
     const PAIRS_A_STEP: usize = 1 << 16;
 
     /// Installs the dataflow. Pairs that are `known` are never found.
-    pub fn install(team: &mut Team, known: impl Fn(Pair) -> bool + 'static) -> Self {
+    pub fn install(team: &mut Team, known: Box<dyn Fn(Pair) -> bool>) -> Self {
         let found = Rc::new(RefCell::new(Vec::new()));
         team.worker().dataflow_named("Cooccurrence", |scope| {
             let (groups, collection) = scope.new_collection();
@@ -161,7 +161,7 @@ mod tests {
             workers in 1..4_usize,
         ) {
             let found = execute(TeamConfig::threads(workers), |team| {
-                let mut finder = PairFinder::install(team, is_known);
+                let mut finder = PairFinder::install(team, Box::new(is_known));
                 let advance = |groups: &Vec<Vec<u32>>| {
                     let mine = groups.iter().skip(team.index()).step_by(workers);
                     finder.advance(team, mine.map(|members| members.iter().copied().collect()))

@@ -16,6 +16,7 @@ pub struct Server {
     child: Child,
     log: tempfile::NamedTempFile,
     client: Client,
+    is_server: bool,
 }
 
 /// Finds the server anew for each request, since a restart takes another port.
@@ -53,7 +54,7 @@ impl Server {
             .stderr(output())
             .spawn()
             .unwrap();
-        Self { child, log, client: Client { url_file } }
+        Self { child, log, client: Client { url_file }, is_server: arguments.contains("serv") }
     }
 
     #[track_caller]
@@ -118,7 +119,10 @@ impl Drop for Server {
             self.signal_all(Signal::KILL);
         }
         _ = self.child.wait();
-        _ = std::fs::remove_file(&self.client.url_file);
+        // Its port may go to another test's server.
+        if self.is_server {
+            _ = std::fs::remove_file(&self.client.url_file);
+        }
     }
 }
 

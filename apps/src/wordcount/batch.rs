@@ -42,7 +42,7 @@ impl Trainer<Wordcount> for Counter {
             }
             line
         });
-        Ok(Pending::ready(PairFinder::install(team, |_| false).advance(team, lines)))
+        Ok(Pending::ready(PairFinder::install(team, Box::new(|_| false)).advance(team, lines)))
     }
 
     fn publish(

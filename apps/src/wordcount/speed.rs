@@ -30,7 +30,7 @@ impl Speed<Wordcount> for LiveCounter {
     ) -> Result<Self, AppError> {
         let (known, lexicon) = (known_pairs(generation)?, Lexicon::open(generation)?);
         Ok(Self {
-            finder: PairFinder::install(team, known),
+            finder: PairFinder::install(team, Box::new(known)),
             lexicon,
             gained: HashMap::new(),
             touched: BTreeSet::new(),

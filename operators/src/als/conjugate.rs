@@ -2,21 +2,23 @@
 //!
 //! A step reads each pair's vector once and costs `2 * features` multiplications a pair, where
 //! forming the row's matrix for a direct solve would cost `features² / 2`.
-#![allow(unsafe_code)]
-
 use std::array;
 
 use pulp::{Simd, WithSimd};
 
 use super::objective::Objective;
 use super::sparse::Row;
+use crate::simd::prefetch;
 
 /// Pairs handled together: enough independent sums to keep both multipliers of a core busy.
-const GROUP: usize = 8;
+const GROUP: usize = 4;
 /// How many pairs ahead vectors are requested from memory.
-const LOOK_AHEAD: usize = 2 * GROUP;
+const LOOK_AHEAD: usize = 3 * GROUP;
 /// The `f32`s in a cache line.
 const LINE: usize = 16;
+/// A row of more than twice this many pairs does not stay in the cache from step to step. Its
+/// steps run on a sample of this size, and only its gradient and the step's length on all pairs.
+const SAMPLE: usize = 512;
 
 /// The distance between vectors while training: zeros pad each to whole cache lines.
 pub(super) fn stride(features: usize) -> usize {
@@ -49,71 +51,130 @@ impl<'a, R: Iterator<Item = Row<'a>>> WithSimd for Improve<'a, R> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let (stride, width) = (stride(self.features), self.features.div_ceil(S::F32_LANES));
-        let zero = simd.splat_f32s(0.0);
-        let mut equations = Equations {
-            simd,
-            stride: stride / S::F32_LANES,
-            others: S::as_simd_f32s(self.others).0,
-            gram: S::as_simd_f32s(self.gram).0,
-            columns: Vec::new(),
-            weights: Vec::new(),
-            targets: Vec::new(),
-            ridge: 0.0,
-        };
-        let mut scratch = array::from_fn(|_| vec![zero; width]);
+        // With a width that the compiler knows, a row's sums stay in registers.
+        match stride(self.features) / S::F32_LANES {
+            1 => self.run::<S, 1>(simd),
+            2 => self.run::<S, 2>(simd),
+            4 => self.run::<S, 4>(simd),
+            8 => self.run::<S, 8>(simd),
+            _ => self.run::<S, 0>(simd),
+        }
+    }
+}
+
+impl<'a, R: Iterator<Item = Row<'a>>> Improve<'a, R> {
+    #[inline(always)]
+    fn run<S: Simd, const W: usize>(self, simd: S) {
+        let (stride, zero) = (stride(self.features), simd.splat_f32s(0.0));
+        let width = stride / S::F32_LANES;
+        let (others, gram) = (S::as_simd_f32s(self.others).0, S::as_simd_f32s(self.gram).0);
+        let (mut all, mut sample) = (Terms::default(), Terms::default());
+        let [mut gradient, mut step, mut direction, mut product] =
+            array::from_fn(|_| vec![zero; width]);
         for (row, vector) in self.rows.zip(self.vectors.chunks_exact_mut(stride)) {
-            equations.load(&self.objective, row);
-            let vector = &mut S::as_mut_simd_f32s(vector).0[..width];
-            if equations.targets.iter().all(|&target| target == 0.0) {
-                vector.fill(zero);
-            } else {
-                equations.descend(vector, self.effort, &mut scratch);
+            let x = S::as_mut_simd_f32s(vector).0;
+            let ridge = all.load(&self.objective, row);
+            if all.targets.iter().all(|&target| target == 0.0) {
+                x.fill(zero);
+                continue;
+            }
+            let whole = Equations::<S, W> { simd, others, gram, ridge, terms: &all };
+            whole.multiply::<true, true>(x, &mut gradient);
+            if row.columns.len() <= 2 * SAMPLE.max(4 * self.features) {
+                whole.descend(x, self.effort, [&mut gradient, &mut direction, &mut product]);
+                continue;
+            }
+            sample.draw(&all, SAMPLE.max(4 * self.features));
+            let slope = gradient.clone();
+            step.fill(zero);
+            Equations { terms: &sample, ..whole }.descend(
+                &mut step,
+                self.effort,
+                [&mut gradient, &mut direction, &mut product],
+            );
+            // The exact best length along the step lowers the objective, whatever the sample missed.
+            whole.multiply::<false, true>(&step, &mut product);
+            let length = -dot(simd, &slope, &step) / dot(simd, &step, &product);
+            if length.is_finite() {
+                add_scaled(simd, x, length, &step);
             }
         }
     }
 }
 
-/// One row's `A x = b`, with `A` left as a sum over its pairs.
-struct Equations<'a, S: Simd> {
-    simd: S,
-    stride: usize,
-    others: &'a [S::f32s],
-    gram: &'a [S::f32s],
-    /// These three are padded to whole groups by pairs without weight.
+/// What a row's pairs add to its equations, padded to whole groups by pairs without weight.
+#[derive(Default)]
+struct Terms {
     columns: Vec<u32>,
     weights: Vec<f32>,
     targets: Vec<f32>,
-    ridge: f32,
 }
 
-impl<S: Simd> Equations<'_, S> {
+impl Terms {
+    /// Returns the row's ridge.
     #[inline(always)]
-    fn load(&mut self, objective: &Objective, row: Row<'_>) {
-        let padded = row.columns.len().next_multiple_of(GROUP);
+    fn load(&mut self, objective: &Objective, row: Row<'_>) -> f32 {
         let terms = row.strengths.iter().map(|&strength| objective.term(strength));
         self.columns.clear();
         self.columns.extend_from_slice(row.columns);
-        self.columns.resize(padded + LOOK_AHEAD, 0);
         self.weights.clear();
         self.weights.extend(terms.clone().map(|term| term.weight));
-        self.weights.resize(padded, 0.0);
         self.targets.clear();
         self.targets.extend(terms.clone().map(|term| term.target));
-        self.targets.resize(padded, 0.0);
-        self.ridge = terms.filter(|term| term.ridge > 0.0).count() as f32 * objective.lambda;
+        self.pad();
+        terms.filter(|term| term.ridge > 0.0).count() as f32 * objective.lambda
+    }
+
+    /// Picks at even steps along the summed weights, so that a heavy pair is never missed.
+    #[inline(always)]
+    fn draw(&mut self, all: &Self, size: usize) {
+        let share = all.weights.iter().map(|&weight| f64::from(weight)).sum::<f64>() / size as f64;
+        let mut owed = share / 2.0;
+        self.columns.clear();
+        self.weights.clear();
+        for (&column, &weight) in all.columns.iter().zip(&all.weights).filter(|_| share > 0.0) {
+            owed += f64::from(weight);
+            if owed >= share {
+                let taken = (owed / share).floor() * share;
+                owed -= taken;
+                self.columns.push(column);
+                self.weights.push(taken as f32);
+            }
+        }
+        self.pad();
     }
 
     #[inline(always)]
-    fn descend(&self, x: &mut [S::f32s], effort: Effort, scratch: &mut [Vec<S::f32s>; 3]) {
+    fn pad(&mut self) {
+        let padded = self.columns.len().next_multiple_of(GROUP);
+        self.columns.resize(padded + LOOK_AHEAD, 0);
+        self.weights.resize(padded, 0.0);
+        self.targets.resize(padded, 0.0);
+    }
+}
+
+/// One row's `A x = b`, with `A` left as a sum over its pairs. `W` is the width of a vector in
+/// registers, or 0 for any.
+#[derive(Clone, Copy)]
+struct Equations<'a, S: Simd, const W: usize> {
+    simd: S,
+    others: &'a [S::f32s],
+    gram: &'a [S::f32s],
+    ridge: f32,
+    terms: &'a Terms,
+}
+
+impl<S: Simd, const W: usize> Equations<'_, S, W> {
+    /// Moves `x` downhill, starting from the first of `scratch` as its gradient.
+    #[inline(always)]
+    fn descend(&self, x: &mut [S::f32s], effort: Effort, scratch: [&mut [S::f32s]; 3]) {
         let simd = self.simd;
         let [gradient, direction, product] = scratch;
-        self.multiply::<true>(x, gradient);
         direction.copy_from_slice(gradient);
         let mut squared = dot(simd, gradient, gradient);
         let mut gained = 0.0;
         for _ in 0..effort.steps {
-            self.multiply::<false>(direction, product);
+            self.multiply::<false, false>(direction, product);
             let length = squared / dot(simd, direction, product);
             // Nothing is left to gain, or the matrix is singular in this direction.
             if !(length.is_finite() && length > 0.0) {
@@ -134,45 +195,50 @@ impl<S: Simd> Equations<'_, S> {
         }
     }
 
-    /// Sets `out` to `A v`, or with `MINUS_TARGETS` to `A v - b`.
+    /// Sets `out` to `A v`, or with `MINUS_TARGETS` to `A v - b`. `COLD` says that the pairs'
+    /// vectors are not in the cache.
     #[inline(always)]
-    fn multiply<const MINUS_TARGETS: bool>(&self, v: &[S::f32s], out: &mut [S::f32s]) {
-        let (simd, width) = (self.simd, v.len());
+    fn multiply<const MINUS_TARGETS: bool, const COLD: bool>(
+        &self,
+        v: &[S::f32s],
+        out: &mut [S::f32s],
+    ) {
+        if W == 0 {
+            return self.sum::<MINUS_TARGETS, COLD>(v, out);
+        }
+        let v: [S::f32s; W] = array::from_fn(|at| v[at]);
+        let mut sums = v;
+        self.sum::<MINUS_TARGETS, COLD>(&v, &mut sums);
+        out.copy_from_slice(&sums);
+    }
+
+    #[inline(always)]
+    fn sum<const MINUS_TARGETS: bool, const COLD: bool>(&self, v: &[S::f32s], out: &mut [S::f32s]) {
+        let (simd, width, Terms { columns, weights, targets }) = (self.simd, v.len(), self.terms);
         let out = &mut out[..width];
         let ridge = simd.splat_f32s(self.ridge);
         for (out, &v) in out.iter_mut().zip(v) {
             *out = simd.mul_f32s(ridge, v);
         }
-        let factors = bytemuck::cast_slice::<_, f32>(v).chunks(GROUP);
-        for (rows, given) in self.gram.chunks_exact(GROUP * self.stride).zip(factors) {
-            let mut factors = [0.0; GROUP];
-            factors.iter_mut().zip(given).for_each(|(factor, &given)| *factor = given);
-            let rows = array::from_fn(|at| &rows[at * self.stride..][..width]);
-            add_group(simd, out, factors, rows);
+        let factors = bytemuck::cast_slice::<_, f32>(v).as_chunks::<GROUP>().0;
+        for (rows, &factors) in self.gram.chunks_exact(GROUP * width).zip(factors) {
+            add_group(simd, out, factors, array::from_fn(|at| &rows[at * width..][..width]));
         }
-        let columns = self.columns.array_windows::<{ LOOK_AHEAD + GROUP }>().step_by(GROUP);
-        let terms =
-            self.weights.as_chunks::<GROUP>().0.iter().zip(self.targets.as_chunks::<GROUP>().0);
-        for (columns, (weights, targets)) in columns.zip(terms) {
-            if MINUS_TARGETS {
-                for &column in &columns[LOOK_AHEAD..] {
-                    prefetch(&self.others[column as usize * self.stride..][..width]);
+        let other =
+            |column: u32| &self.others[column as usize * width..column as usize * width + width];
+        let terms = weights.as_chunks::<GROUP>().0.iter().zip(targets.as_chunks::<GROUP>().0);
+        let groups = columns.as_chunks::<GROUP>().0;
+        for ((columns, later), (weights, targets)) in
+            groups.iter().zip(&groups[LOOK_AHEAD / GROUP..]).zip(terms)
+        {
+            let (mut group, mut factors) = ([v; GROUP], [0.0; GROUP]);
+            for at in 0..GROUP {
+                if COLD {
+                    prefetch(other(later[at]));
                 }
-            }
-            let mut group = [v; GROUP];
-            for (other, &column) in group.iter_mut().zip(columns) {
-                *other = &self.others[column as usize * self.stride..][..width];
-            }
-            let mut sums = [simd.splat_f32s(0.0); GROUP];
-            for (at, &v) in v.iter().enumerate() {
-                for (sum, other) in sums.iter_mut().zip(group) {
-                    *sum = simd.mul_add_e_f32s(other[at], v, *sum);
-                }
-            }
-            let mut factors = [0.0; GROUP];
-            for (at, factor) in factors.iter_mut().enumerate() {
+                group[at] = other(columns[at]);
                 let target = if MINUS_TARGETS { targets[at] } else { 0.0 };
-                *factor = weights[at] * simd.reduce_sum_f32s(sums[at]) - target;
+                factors[at] = weights[at] * dot(simd, v, group[at]) - target;
             }
             add_group(simd, out, factors, group);
         }
@@ -215,19 +281,6 @@ fn dot<S: Simd>(simd: S, a: &[S::f32s], b: &[S::f32s]) -> f32 {
         sum = simd.mul_add_e_f32s(a, b, sum);
     }
     simd.reduce_sum_f32s(sum)
-}
-
-/// Asks for `vector` ahead of its use; the processor cannot guess which one comes next.
-#[inline(always)]
-fn prefetch<V: bytemuck::Pod>(vector: &[V]) {
-    for _line in bytemuck::cast_slice::<_, f32>(vector).iter().step_by(LINE) {
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: a prefetch is only a hint, and SSE is part of every x86-64 processor.
-        unsafe {
-            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-            _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(_line).cast());
-        }
-    }
 }
 
 /// A Gram matrix as [`Improve`] reads it: in `f32`, with zeros up to whole lines and groups.

@@ -133,7 +133,7 @@ impl Survey {
     /// Samples the rows of all workers, each of which then bins a share of the features.
     pub fn take(
         team: &mut Team,
-        rows: &impl Rows,
+        rows: &dyn Rows,
         features: &[Kind],
         max_ranges: usize,
         tally_width: usize,
@@ -211,7 +211,7 @@ pub(super) struct Encoded<B> {
 }
 
 impl<B: Code> Encoded<B> {
-    pub fn new(rows: &impl Rows, bins: &[Bins]) -> Self {
+    pub fn new(rows: &dyn Rows, bins: &[Bins]) -> Self {
         /// Few enough rows to stay in the cache while each of their features is visited.
         const BLOCK: usize = 256;
         let (count, width) = (rows.count(), bins.len());

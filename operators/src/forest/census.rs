@@ -1,10 +1,13 @@
 //! Turns grown trees into the model, by sending every training row down each of them.
 
-use super::bins::{Code, Encoded};
+use super::bins::{Code, Encoded, MISSING};
 use super::criterion::Criterion;
 use super::grow::{Habit, Sprout};
-use super::histogram::Sieve;
 use super::model::{Forest, Node, Split, Tree};
+use super::search::Rule;
+
+/// Rows that descend side by side, so that none waits for its own next load.
+const LANES: usize = 16;
 
 /// The forest of `grown` trees whose leaves count this worker's rows.
 pub(super) fn count<B: Code, C: Criterion>(
@@ -12,10 +15,22 @@ pub(super) fn count<B: Code, C: Criterion>(
     habit: &Habit<C>,
     encoded: &Encoded<B>,
 ) -> Forest {
-    let mut census = Census { habit, encoded, sieve: Sieve::new() };
+    let (mut reached, mut targets) = (vec![0; encoded.ids.len()], vec![0.0; encoded.ids.len()]);
     let trees = grown.into_iter().map(|sprouts| {
+        Signposts::new(&sprouts, habit).descend(&encoded.by_row, habit.bins.len(), &mut reached);
+        // A counting sort puts each leaf's targets together; a start becomes an end as it fills.
+        let mut ends = vec![0; sprouts.len()];
+        reached.iter().for_each(|&node| ends[node as usize] += 1);
+        ends.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
+        for (&node, &target) in reached.iter().zip(&encoded.targets) {
+            targets[ends[node as usize]] = target;
+            ends[node as usize] += 1;
+        }
         let mut tree = Tree { splits: Vec::new(), leaves: Vec::new(), weight: 1.0 };
-        census.visit(&sprouts, 0, &mut Vec::from_iter(0..encoded.ids.len() as u32), &mut tree);
+        let of_leaf = |node: usize| {
+            &targets[node.checked_sub(1).map_or(0, |before| ends[before])..ends[node]]
+        };
+        convert(&sprouts, 0, habit, &of_leaf, &mut tree);
         tree
     });
     Forest { trees: trees.collect() }
@@ -28,30 +43,69 @@ pub(super) fn merge(forest: &mut Forest, other: &Forest) {
     }
 }
 
-struct Census<'a, B, C> {
-    habit: &'a Habit<C>,
-    encoded: &'a Encoded<B>,
-    sieve: Sieve<u32>,
+/// A tree in which every step is the same few loads and no branch.
+struct Signposts {
+    /// For each node: its feature, its first child, and where its bits start. A leaf is its own
+    /// first child, and no code passes it.
+    nodes: Vec<[u32; 3]>,
+    /// A bit for each code of a node's feature: whether it passes.
+    passing: Vec<u32>,
 }
 
-impl<B: Code, C: Criterion> Census<'_, B, C> {
-    /// Adds the subtree at `node`, which `rows` reach, to `tree`.
-    fn visit(&mut self, sprouts: &[Sprout], node: u32, rows: &mut [u32], tree: &mut Tree) -> Node {
-        let Sprout::Split { cut, children } = &sprouts[node as usize] else {
-            let targets = rows.iter().map(|&row| self.encoded.targets[row as usize]);
-            tree.leaves.push(self.habit.criterion.leaf(targets));
-            return Node::Leaf(tree.leaves.len() as u32 - 1);
+impl Signposts {
+    fn new<C: Criterion>(sprouts: &[Sprout], habit: &Habit<C>) -> Self {
+        let mut passing = vec![0_u32; habit.bins[0].codes().div_ceil(32)];
+        let post = |(node, sprout): (u32, &Sprout)| {
+            let Sprout::Split { cut, children } = sprout else { return [0, node, 0] };
+            let (start, codes) = (passing.len(), habit.bins[cut.feature as usize].codes());
+            passing.resize(start + codes.div_ceil(32), 0);
+            let mut pass = |code: usize| passing[start + code / 32] |= 1 << (code % 32);
+            match &cut.rule {
+                Rule::Above(last_to_fail) => {
+                    (usize::from(*last_to_fail) + 1..codes).for_each(&mut pass)
+                }
+                Rule::In(members) => members.iter().for_each(|&code| pass(code.into())),
+            }
+            cut.missing_passes.then(|| pass(MISSING.into()));
+            [cut.feature, *children, start as u32]
         };
-        let column = self.encoded.column(cut.feature);
-        let failed = self.sieve.part(rows, cut, |&row| column[row as usize].into());
-        let (failed, passed) = rows.split_at_mut(failed);
-        let children = [
-            self.visit(sprouts, *children, failed, tree),
-            self.visit(sprouts, children + 1, passed, tree),
-        ];
-        let (feature, missing_passes) = (cut.feature, cut.missing_passes);
-        let test = self.habit.bins[feature as usize].test(&cut.rule, missing_passes);
-        tree.splits.push(Split { feature, test, missing_passes, children });
-        Node::Split(tree.splits.len() as u32 - 1)
+        Self { nodes: (0..).zip(sprouts).map(post).collect(), passing }
     }
+
+    fn descend<B: Code>(&self, by_row: &[B], width: usize, reached: &mut [u32]) {
+        for (rows, places) in by_row.chunks(LANES * width).zip(reached.chunks_mut(LANES)) {
+            places.fill(0);
+            let mut moved = 1;
+            while moved != 0 {
+                moved = 0;
+                for (lane, place) in places.iter_mut().enumerate() {
+                    let [feature, children, start] = self.nodes[*place as usize];
+                    let code: usize = rows[lane * width + feature as usize].into();
+                    let next =
+                        children + (self.passing[start as usize + code / 32] >> (code % 32) & 1);
+                    moved |= next ^ std::mem::replace(place, next);
+                }
+            }
+        }
+    }
+}
+
+/// Adds the subtree at `node` to `tree`.
+fn convert<'a, C: Criterion>(
+    sprouts: &[Sprout],
+    node: u32,
+    habit: &Habit<C>,
+    targets: &impl Fn(usize) -> &'a [f64],
+    tree: &mut Tree,
+) -> Node {
+    let Sprout::Split { cut, children } = &sprouts[node as usize] else {
+        tree.leaves.push(habit.criterion.leaf(targets(node as usize).iter().copied()));
+        return Node::Leaf(tree.leaves.len() as u32 - 1);
+    };
+    let children =
+        [*children, children + 1].map(|child| convert(sprouts, child, habit, targets, tree));
+    let (feature, missing_passes) = (cut.feature, cut.missing_passes);
+    let test = habit.bins[feature as usize].test(&cut.rule, missing_passes);
+    tree.splits.push(Split { feature, test, missing_passes, children });
+    Node::Split(tree.splits.len() as u32 - 1)
 }

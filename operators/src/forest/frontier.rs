@@ -143,7 +143,12 @@ impl<B: Code, C: Criterion> Frontier<B, C> {
         for Small { tree, bud, owner } in &self.small {
             let samples = self.saplings[*tree].samples[bud.samples.clone()].to_vec();
             let mut by_row = Vec::with_capacity(samples.len() * width);
-            for sample in &samples {
+            for (at, sample) in samples.iter().enumerate() {
+                if let Some(later) = samples.get(at + 16) {
+                    crate::simd::prefetch(
+                        &self.encoded.by_row[later.row as usize * width..][..width],
+                    );
+                }
                 by_row.extend_from_slice(
                     &self.encoded.by_row[sample.row as usize * width..][..width],
                 );

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::bins::{Bins, Code, MISSING};
 use super::criterion::Criterion;
 use super::search::{Cut, Rule};
+use crate::simd::prefetch;
 
 /// A row of one tree's bootstrap sample.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -32,8 +33,9 @@ pub(super) fn fill<B: Code, C: Criterion>(
 ) {
     /// Few enough rows for the first pass to leave them in the cache for the others.
     const BLOCK: usize = 128;
-    for block in samples.chunks(BLOCK) {
-        let mut pass = Pass { histograms, start: 0, criterion, bins, by_row, block };
+    for (start, block) in (0..).step_by(BLOCK).zip(samples.chunks(BLOCK)) {
+        let upcoming = samples.get(start + BLOCK..).unwrap_or_default();
+        let mut pass = Pass { histograms, start: 0, criterion, bins, by_row, block, upcoming };
         let (triples, rest) = features.as_chunks::<3>();
         triples.iter().for_each(|&triple| pass.add(triple));
         match *rest {
@@ -53,6 +55,8 @@ struct Pass<'a, B, C: Criterion> {
     bins: &'a [Bins],
     by_row: &'a [B],
     block: &'a [Sample<C::Label>],
+    /// The rows that the first histograms ask memory for.
+    upcoming: &'a [Sample<C::Label>],
 }
 
 impl<B: Code, C: Criterion> Pass<'_, B, C> {
@@ -66,7 +70,14 @@ impl<B: Code, C: Criterion> Pass<'_, B, C> {
             (feature as usize, start)
         });
         let (histograms, by_row) = (&mut *self.histograms, self.by_row);
+        let mut upcoming = std::mem::take(&mut self.upcoming).iter();
         for &Sample { row, weight, label } in self.block {
+            if let Some(later) = upcoming.next() {
+                // A row may straddle two cache lines.
+                let start = later.row as usize * stride;
+                prefetch(&by_row[start..=start]);
+                prefetch(&by_row[start + stride - 1..start + stride]);
+            }
             let codes = &by_row[row as usize * stride..][..stride];
             for (feature, start) in places {
                 let code: usize = codes[feature].into();

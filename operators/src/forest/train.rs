@@ -22,10 +22,21 @@ use crate::team::{self, AllToAll, Collectives, Pending, Team};
 /// If `params` asks for no tree, for a depth of 0, or for no class or more than [`MAX_CLASSES`].
 pub fn fit(
     team: &mut Team,
-    rows: &impl Rows,
+    rows: &dyn Rows,
     features: &[Kind],
     params: &Params,
     progress: impl FnMut(usize) + 'static,
+) -> Pending<Arc<Forest>> {
+    bin_and_launch(team, rows, features, params, Box::new(progress))
+}
+
+/// Not generic, so the kernels are compiled once, with this crate's optimisation.
+fn bin_and_launch(
+    team: &mut Team,
+    rows: &dyn Rows,
+    features: &[Kind],
+    params: &Params,
+    progress: Box<dyn FnMut(usize)>,
 ) -> Pending<Arc<Forest>> {
     let width = match params.objective {
         Objective::Gini(classes) | Objective::Entropy(classes) => classes,
@@ -35,7 +46,7 @@ pub fn fit(
     let random = Random::new(params.seed).named("bins");
     let survey = Survey::take(team, rows, features, params.max_bins, width, random);
     let centre = survey.median_target;
-    let fit = Fit { team, rows, params, survey, progress: Box::new(progress) };
+    let fit = Fit { team, rows, params, survey, progress };
     match params.objective {
         Objective::Gini(classes) => fit.by(Classes::gini(classes)),
         Objective::Entropy(classes) => fit.by(Classes::entropy(classes)),
@@ -44,15 +55,15 @@ pub fn fit(
 }
 
 /// The arguments of a fit, while the types of its kernels are being chosen.
-struct Fit<'a, R> {
+struct Fit<'a> {
     team: &'a mut Team,
-    rows: &'a R,
+    rows: &'a dyn Rows,
     params: &'a Params,
     survey: Survey,
     progress: Box<dyn FnMut(usize)>,
 }
 
-impl<R: Rows> Fit<'_, R> {
+impl Fit<'_> {
     fn by<C: Criterion>(self, criterion: C) -> Pending<Arc<Forest>> {
         if self.survey.bins.iter().all(|bins| bins.codes() <= 256) {
             self.launch::<u8, C>(criterion)

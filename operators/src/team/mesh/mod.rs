@@ -143,7 +143,7 @@ impl Mesh {
             let (peer, seconds) = (self.watch.name(absent), config.connect_timeout.as_secs());
             return Err(ClusterError::Absent { peer, seconds });
         }
-        let gone = self.sidelines.iter().position(|line| line.as_ref().is_some_and(is_closed));
+        let gone = self.data.iter().position(|link| link.as_ref().is_some_and(is_closed));
         if let Some(peer) = gone {
             let cause = format!("it left while {} was awaited", self.watch.name(absent));
             return Err(ClusterError::Lost { peer: self.watch.name(peer), cause });
