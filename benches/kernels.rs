@@ -1,5 +1,4 @@
 //! The kernels and training loops alone, on one worker and generated input: `cargo bench`.
-#![expect(missing_docs, reason = "criterion's macro makes a public function")]
 
 use std::rc::Rc;
 use std::sync::Arc;

@@ -16,6 +16,7 @@ pub(crate) struct Names {
     ends: Vec<u64>,
 }
 
+#[inline]
 fn span(ends: &[u64], number: usize) -> std::ops::Range<usize> {
     number.checked_sub(1).map_or(0, |before| ends[before] as usize)..ends[number] as usize
 }
@@ -25,6 +26,7 @@ impl Names {
         self.ends.len()
     }
 
+    #[inline]
     pub fn get(&self, number: u32) -> &str {
         &self.text[span(&self.ends, number as usize)]
     }
@@ -33,6 +35,7 @@ impl Names {
         (0..self.len() as u32).map(|number| self.get(number))
     }
 
+    #[inline]
     pub fn push(&mut self, name: &str) -> u32 {
         self.text.push_str(name);
         self.ends.push(self.text.len() as u64);

@@ -67,25 +67,28 @@ pub(super) fn read(
     let mut reader = Reader::open(lines, 32, None)?;
     let header = reader.take_header(|row, below| is_header(settings, row, below));
     let columns = header.as_deref().map_or([0, 1, 2, 3].map(Some), columns);
-    let (mark, now_ms, mut message) =
-        (reader.decimal_mark(settings.decimal_mark), spool.now_ms(), String::new());
+    let (mark, now_ms) = (reader.decimal_mark(settings.decimal_mark), spool.now_ms());
     let width = header.map(|header| header.len());
-    reader.for_each(|row| {
-        let written = row.fields.map_err(BadRecord::from).and_then(|fields| {
-            // Here a decimal comma would shift the fields, and the row would be misread.
-            if width.is_some_and(|width| fields.iter().skip(width).any(|extra| !extra.is_empty())) {
-                return Err(BadRecord::new(format_args!("it has {} fields, more than the header; quote those that hold a separator", fields.len())));
-            }
-            let (strength, time_ms) = details(settings, mark, columns, &fields, row.text)?;
-            let [Some(user), Some(item)] = [columns[0], columns[1]].map(|at| fields.get(at?)) else {
-                return Err(BadRecord::new("it needs at least a user and an item, with a comma, tab, semicolon or :: between them"));
-            };
-            record::write(&mut message, user, item, strength, time_ms.unwrap_or(now_ms))
-        });
-        match written {
-            Ok(()) => spool.accept(&message),
-            Err(cause) => spool.refuse(row.line, row.text, cause),
+    let convert = |fields: &[Cow<str>], text: &str, message: &mut String| {
+        // Here a decimal comma would shift the fields, and the row would be misread.
+        if width.is_some_and(|width| fields.iter().skip(width).any(|extra| !extra.is_empty())) {
+            let remedy = "quote those that hold a separator";
+            return Err(BadRecord::new(format_args!(
+                "it has {} fields, more than the header; {remedy}",
+                fields.len()
+            )));
         }
+        let (strength, time_ms) = details(settings, mark, columns, fields, text)?;
+        let [Some(user), Some(item)] = [columns[0], columns[1]].map(|at| fields.get(at?)) else {
+            return Err(BadRecord::new(
+                "it needs at least a user and an item, with a comma, tab, semicolon or :: between them",
+            ));
+        };
+        record::write(message, user, item, strength, time_ms.unwrap_or(now_ms))
+    };
+    reader.convert(convert, |line, text, message| match message {
+        Ok(message) => spool.accept(message),
+        Err(cause) => spool.refuse(line, text, cause),
     })
 }
 

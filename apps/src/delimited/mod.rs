@@ -1,11 +1,12 @@
 //! Delimited files as people save them: any usual separator, blank rows, a title, a header.
 
+mod convert;
 mod fields;
 mod numbers;
 
 use std::borrow::Cow;
 
-use engine::{InputError, Lines, MAX_LINE_BYTES};
+use engine::{BadRecord, InputError, Lines, MAX_LINE_BYTES};
 
 use self::fields::{Broken, Syntax};
 pub(crate) use self::fields::{is_json_array, push_field, split_message, trim};
@@ -13,15 +14,8 @@ pub(crate) use self::numbers::{DecimalMark, parse_number};
 
 /// The most lines above a header, and the most lines in one quoted field.
 const MAX_TITLE_ROWS: usize = 5;
-const MAX_FIELD_LINES: usize = 100;
+const MAX_FIELD_LINES: u64 = 100;
 const MAX_SAMPLE_BYTES: usize = 16 << 20;
-
-/// One row that is not blank.
-pub(crate) struct Row<'a> {
-    pub line: u64,
-    pub text: &'a str,
-    pub fields: Result<Vec<Cow<'a, str>>, Broken>,
-}
 
 pub(crate) struct Reader<'a, 'b> {
     lines: &'a mut Lines<'b>,
@@ -73,7 +67,11 @@ impl<'a, 'b> Reader<'a, 'b> {
     pub fn sample(&self) -> Vec<Vec<String>> {
         let rows = self.ahead.iter().filter(|(_, text)| !is_blank(text));
         rows.map(|(_, text)| {
-            split(self.syntax, text).unwrap_or_default().into_iter().map(Cow::into_owned).collect()
+            fields_of(self.syntax, text)
+                .unwrap_or_default()
+                .into_iter()
+                .map(Cow::into_owned)
+                .collect()
         })
         .collect()
     }
@@ -112,11 +110,22 @@ impl<'a, 'b> Reader<'a, 'b> {
         Ok(())
     }
 
-    /// Visits every row that is left.
-    #[inline]
+    /// Visits the fields of every row that is left, with its line and text.
     pub fn for_each(
+        self,
+        mut visit: impl FnMut(u64, &str, Result<Vec<Cow<str>>, BadRecord>) -> Result<(), InputError>,
+    ) -> Result<(), InputError> {
+        let syntax = self.syntax;
+        self.for_each_row(|line, text| {
+            visit(line, text, fields_of(syntax, text).map_err(Into::into))
+        })
+    }
+
+    /// Visits every row that is left and not blank, with its first line.
+    #[inline]
+    fn for_each_row(
         mut self,
-        mut visit: impl FnMut(Row) -> Result<(), InputError>,
+        mut visit: impl FnMut(u64, &str) -> Result<(), InputError>,
     ) -> Result<(), InputError> {
         // A row whose quoted field goes on in the next line: its first line, and its text so far.
         let mut open: Option<(u64, String)> = None;
@@ -132,21 +141,15 @@ impl<'a, 'b> Reader<'a, 'b> {
             let joined = open.take().map(|(first, before)| (first, before + "\n" + text));
             let (first, text) =
                 joined.as_ref().map_or((line, text), |(first, text)| (*first, text));
-            if is_blank(text) {
-                continue;
-            }
-            match split(self.syntax, text) {
-                Err(Broken::Unclosed)
-                    if text.len() < MAX_LINE_BYTES && line - first < MAX_FIELD_LINES as u64 =>
-                {
-                    open = Some((first, text.to_owned()));
-                }
-                fields => visit(Row { line: first, text, fields })?,
+            let goes_on = memchr::memchr(b'"', text.as_bytes()).is_some()
+                && fields_of(self.syntax, text) == Err(Broken::Unclosed);
+            if goes_on && text.len() < MAX_LINE_BYTES && line - first < MAX_FIELD_LINES {
+                open = Some((first, text.to_owned()));
+            } else if !is_blank(text) {
+                visit(first, text)?;
             }
         }
-        open.map_or(Ok(()), |(line, text)| {
-            visit(Row { line, text: &text, fields: Err(Broken::Unclosed) })
-        })
+        open.map_or(Ok(()), |(line, text)| visit(line, &text))
     }
 }
 
@@ -157,13 +160,18 @@ fn is_blank(text: &str) -> bool {
 }
 
 #[inline]
-fn split(syntax: Syntax, text: &str) -> Result<Vec<Cow<'_, str>>, Broken> {
-    let mut fields = Vec::with_capacity(4 + text.len() / 4);
+fn split<'a>(syntax: Syntax, text: &'a str, fields: &mut Vec<Cow<'a, str>>) -> Result<(), Broken> {
+    fields.clear();
     let take = |_, field| {
         fields.push(field);
         Ok(())
     };
-    syntax.split(text, take).map(|_| fields)
+    syntax.split(text, take).map(drop)
+}
+
+fn fields_of(syntax: Syntax, text: &str) -> Result<Vec<Cow<'_, str>>, Broken> {
+    let mut fields = Vec::new();
+    split(syntax, text, &mut fields).map(|()| fields)
 }
 
 /// The commonest value, the greatest on a tie, and how often it comes.
@@ -179,14 +187,14 @@ fn separator(rows: &[&str], width: Option<usize>) -> &'static str {
     let shape = |separator| {
         let widths = rows
             .iter()
-            .filter_map(|row| split(Syntax::File(separator), row).ok())
+            .filter_map(|row| fields_of(Syntax::File(separator), row).ok())
             .map(|fields| fields.len());
         let fitting = widths.filter(|&found| found > 1 && width.is_none_or(|width| width == found));
         commonest(fitting).map_or((0, 0), |(width, rows)| (rows, width))
     };
     let has_only_decimal_commas = |separator| {
         let fields =
-            rows.iter().flat_map(|row| split(Syntax::File(separator), row).unwrap_or_default());
+            rows.iter().flat_map(|row| fields_of(Syntax::File(separator), row).unwrap_or_default());
         fields
             .filter(|field| field.contains(','))
             .all(|field| parse_number(&field.replacen(',', ".", 1)).is_some())

@@ -118,30 +118,27 @@ impl Schema {
         let width = header.as_ref().map_or(self.names.len(), Vec::len);
         let in_place = Vec::from_iter((0..self.names.len()).map(Some));
         let order = header.and_then(|header| self.order(&header, is_query)).unwrap_or(in_place);
-        let (mark, mut message) = (reader.decimal_mark(self.decimal_mark), String::new());
-        reader.for_each(|row| {
-            let written = row.fields.map_err(BadRecord::from).and_then(|fields| {
-                if fields.len() != width {
-                    return Err(BadRecord::new(format_args!(
-                        "it has {} columns, not {width}",
-                        fields.len()
-                    )));
+        let mark = reader.decimal_mark(self.decimal_mark);
+        let convert = |fields: &[Cow<str>], _: &str, message: &mut String| {
+            if fields.len() != width {
+                return Err(BadRecord::new(format_args!(
+                    "it has {} columns, not {width}",
+                    fields.len()
+                )));
+            }
+            for (column, at) in order.iter().enumerate() {
+                message.extend((column > 0).then_some(','));
+                let field = at.map_or("", |at| &fields[at]);
+                if self.kinds[column] == Kind::Numeric {
+                    let plain = mark.plain(field)?;
+                    self.number(column, &plain).map(|_| message.push_str(trim(&plain)))?;
+                } else {
+                    push_field(message, field);
                 }
-                message.clear();
-                for (column, at) in order.iter().enumerate() {
-                    message.extend((column > 0).then_some(','));
-                    let field = at.map_or("", |at| &fields[at]);
-                    if self.kinds[column] == Kind::Numeric {
-                        let plain = mark.plain(field)?;
-                        self.number(column, &plain).map(|_| message.push_str(trim(&plain)))?;
-                    } else {
-                        push_field(&mut message, field);
-                    }
-                }
-                Ok(())
-            });
-            visit(row.line, row.text, written.map(|()| message.as_str()))
-        })
+            }
+            Ok(())
+        };
+        reader.convert(convert, visit)
     }
 
     /// If `row` is a header: where each column stands in it.

@@ -37,6 +37,7 @@ struct Column {
 }
 
 impl Column {
+    #[inline]
     fn push(&mut self, item: &[u8]) {
         self.lengths.push(item.len() as u32);
         self.bytes.extend_from_slice(item);
@@ -72,6 +73,7 @@ impl Block {
         self.headers.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
     }
 
+    #[inline]
     pub fn push(&mut self, key: &[u8], value: &[u8]) {
         if !key.is_empty() {
             self.keys.lengths.resize(self.len(), 0);

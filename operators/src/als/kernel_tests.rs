@@ -71,6 +71,38 @@ impl Case {
     }
 }
 
+#[test]
+fn a_row_that_is_too_long_for_the_cache_converges_through_its_sample() {
+    let case = Case::new(12, 4000, 3000);
+    for (level, objective) in
+        Level::supported().flat_map(|level| [(level, IMPLICIT), (level, EXPLICIT)])
+    {
+        let pad = |other: &Vec<f32>| [&other[..], &[0.0; 4]].concat();
+        let others =
+            crate::team::Dense::from(&Vec::from_iter(case.others.iter().flat_map(pad))[..]);
+        let gram = if objective.is_implicit() {
+            super::conjugate::padded_gram(12, &case.gram())
+        } else {
+            vec![]
+        };
+        let mut vector = [0.0; 16];
+        for _ in 0..8 {
+            let rows = [Row { columns: &case.columns, strengths: &case.strengths }].into_iter();
+            let effort = Effort { steps: 8, tolerance: 0.03 };
+            level.dispatch(Improve {
+                objective,
+                features: 12,
+                effort,
+                others: &others,
+                gram: &gram,
+                rows,
+                vectors: &mut vector,
+            });
+        }
+        assert_close(&vector[..12], &case.plain_solution(objective), 1e-3, level.name());
+    }
+}
+
 #[track_caller]
 fn assert_close(actual: &[f32], expected: &[f64], tolerance: f64, context: &str) {
     let scale = expected.iter().fold(0.0, |largest, value| value.abs().max(largest));

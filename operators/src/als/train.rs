@@ -12,8 +12,11 @@ use crate::random::Random;
 use crate::simd::Level;
 use crate::team::{self, AllGather, Collectives, Dense, Pending, Team};
 
-/// Most rows stop after two to four steps; the cap is for those with very unequal confidences.
-const EFFORT: Effort = Effort { steps: 8, tolerance: 0.03 };
+/// While the other side still moves much, a rough solve serves as well as a close one. The last
+/// iterations may take the steps that rows with very unequal confidences need.
+const ROUGH: Effort = Effort { steps: 3, tolerance: 0.03 };
+const CLOSE: Effort = Effort { steps: 8, tolerance: 0.03 };
+const CLOSE_ITERATIONS: usize = 2;
 
 /// The settings of one fit.
 #[derive(Clone, Copy, Debug)]
@@ -137,7 +140,7 @@ impl Share {
         Level::current().dispatch(Improve {
             objective,
             features,
-            effort: EFFORT,
+            effort: if round / 2 + CLOSE_ITERATIONS < iterations { ROUGH } else { CLOSE },
             others: &fixed.padded,
             gram: &gram,
             rows: rows.iter(),

@@ -30,12 +30,8 @@ pub(in crate::als) fn read(lines: &mut Lines, spool: &mut NoteSpool) -> Result<(
     let header = reader.take_header(is_header);
     let columns =
         header.map_or(vec![Column::Id, Column::Title, Column::Tags], |header| columns(&header));
-    reader.for_each(|row| {
-        store(
-            row.line,
-            row.text,
-            row.fields.map_err(Into::into).and_then(|fields| from_fields(&columns, &fields)),
-        )
+    reader.for_each(|line, text, fields| {
+        store(line, text, fields.and_then(|fields| from_fields(&columns, &fields)))
     })
 }
 

@@ -116,12 +116,11 @@ impl Recommender {
                 plain_name(name).starts_with("user") && self.user(name).is_none()
             })
         });
-        Ok(reader.for_each(|row| {
-            let fields = row.fields.map_err(|broken| engine::InputError::at(row.line, broken))?;
+        Ok(reader.for_each(|line, _, fields| {
+            let fields = fields.map_err(|broken| engine::InputError::at(line, broken))?;
             if !list(&fields[0]).map_err(engine::InputError::new)? {
                 tracing::warn!(
-                    "line {}: the user {:?} is not known, and gets no list",
-                    row.line,
+                    "line {line}: the user {:?} is not known, and gets no list",
                     fields[0]
                 );
             }

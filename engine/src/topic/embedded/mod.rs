@@ -47,8 +47,7 @@ impl Topic for Log {
     }
 
     fn append(&self, blocks: Vec<Block>) -> Result<Position, TopicError> {
-        let rows: Vec<Row> =
-            blocks.into_iter().filter(|block| !block.is_empty()).map(Row::encode).collect();
+        let rows = Row::encode_all(blocks.into_iter().filter(|block| !block.is_empty()).collect());
         if rows.is_empty() {
             return Ok(Position::default());
         }

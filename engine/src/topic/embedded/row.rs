@@ -17,6 +17,21 @@ impl Row {
         Self { records: block.len() as u64, checksum: xxh3_64(&body).cast_signed(), body }
     }
 
+    /// Compressing takes longer than storing, so a bulk append shares it with a second thread.
+    pub fn encode_all(mut blocks: Vec<Block>) -> Vec<Self> {
+        let encode = |blocks: Vec<Block>| Vec::from_iter(blocks.into_iter().map(Self::encode));
+        if blocks.iter().map(Block::size).sum::<usize>() < 2 * Block::TARGET_BYTES {
+            return encode(blocks);
+        }
+        let later = blocks.split_off(blocks.len() / 2);
+        std::thread::scope(|scope| {
+            let later = scope.spawn(|| encode(later));
+            let mut rows = encode(blocks);
+            rows.extend(later.join().expect("encoding does not panic"));
+            rows
+        })
+    }
+
     /// The block that ends at `end`, unless the row is damaged.
     pub fn decode(&self, end: u64) -> Option<Block> {
         if xxh3_64(&self.body).cast_signed() != self.checksum {
