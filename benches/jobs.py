@@ -54,24 +54,38 @@ class Jobs:
 
     def pairs(self) -> Path:
         make = "generate.py interactions {work}/pairs.csv --rows {rows}"
-        return self.input("als/train.csv", inputs.pairs, 10_526_000, make, "als.py split {work}/pairs.csv {work}/als --test-fraction 0.05")
+        return self.input(
+            "als/train.csv",
+            inputs.pairs,
+            10_526_000,
+            make,
+            "als.py split {work}/pairs.csv {work}/als --test-fraction 0.05",
+        )
 
     def als(self) -> Figures:
         files = f"{self.pairs()} {self.work}/als/test.csv"
-        figures = self.train(f"als {self.pairs()} {ALS}", f"als.py fit {files} --features 64 --lambda 0.1 --score-users 2000 --peers implicit-cg")
+        figures = self.train(
+            f"als {self.pairs()} {ALS}",
+            f"als.py fit {files} --features 64 --lambda 0.1 --score-users 2000 --peers implicit-cg",
+        )
         run(f"models export {self.work}/model --dir {self.state}")
         return figures | self.score(f"als.py score {files} {self.work}/model --score-users 2000")
 
     def kmeans(self) -> Figures:
         path = self.input("blobs.csv", inputs.blobs, 1_000_000, "generate.py blobs {work}/blobs.csv --rows {rows}")
         settings = "-D oryx.kmeans.hyperparams.k=100 -D oryx.kmeans.iterations=20 -D oryx.kmeans.initialization-strategy=random"
-        figures = self.train(f"kmeans {path} -w 2 {UNSCORED} {settings}", f"kmeans.py fit {path} --k 100 --iterations 20 --random-init --peers faiss")
+        figures = self.train(
+            f"kmeans {path} -w 2 {UNSCORED} {settings}",
+            f"kmeans.py fit {path} --k 100 --iterations 20 --random-init --peers faiss",
+        )
         run(f"models export {self.work}/model --dir {self.state}")
         return figures | self.score(f"kmeans.py score {path} {self.work}/model/model.pmml")
 
     def forest(self) -> Figures:
         split = "forest.py split {work}/table.csv {work}/table --test-fraction 0.1"
-        path = self.input("table/train.csv", inputs.table, 1_111_111, "generate.py table {work}/table.csv --rows {rows}", split)
+        path = self.input(
+            "table/train.csv", inputs.table, 1_111_111, "generate.py table {work}/table.csv --rows {rows}", split
+        )
         schema, test = "--target 30 --categorical 24-30", self.work / "table/test.csv"
         arguments = f"rdf {path} -w 2 {UNSCORED} {schema} -D oryx.rdf.hyperparams.max-depth=12"
         figures = self.train(arguments, f"forest.py fit {path} {test} {schema} --depth 12 --peers lightgbm")
@@ -103,7 +117,9 @@ class Jobs:
                 "serving_mb": memory_mb(request(f"{url}/admin/status")["layers"]["serving"]["pid"]),
             }
         for name in ("faiss-flat", "faiss-flat-batch"):
-            theirs = self.ask(f"topn.py fit {folder} --peers {name} --queries {60 if name == 'faiss-flat' else 1000}") or {}
+            theirs = (
+                self.ask(f"topn.py fit {folder} --peers {name} --queries {60 if name == 'faiss-flat' else 1000}") or {}
+            )
             figures |= {f"{name}_{key}": value for key, value in (theirs | theirs.get("quality", {})).items()}
         return figures
 
@@ -138,7 +154,10 @@ class Jobs:
         with served("serving -D oryx.app=als", self.state, "health") as (url, _):
             started = time.monotonic()
             request(f"{url}/ingest", body)
-            return {"events_per_second": body.count(b"\n") / (time.monotonic() - started), "disk_mb_per_second": len(body) / 1e6 / disk_s}
+            return {
+                "events_per_second": body.count(b"\n") / (time.monotonic() - started),
+                "disk_mb_per_second": len(body) / 1e6 / disk_s,
+            }
 
 
 def main() -> None:
@@ -155,7 +174,12 @@ def main() -> None:
         for name in options.jobs:
             runs = [getattr(jobs, name)() for _ in range(options.runs)]
             numeric = [key for key, value in runs[0].items() if isinstance(value, int | float)]
-            print(json.dumps({"job": name} | {key: round(statistics.median(it[key] for it in runs), 4) for key in numeric}), flush=True)
+            print(
+                json.dumps(
+                    {"job": name} | {key: round(statistics.median(it[key] for it in runs), 4) for key in numeric}
+                ),
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

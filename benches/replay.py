@@ -20,7 +20,7 @@ Event = list[str]
 
 
 def popularity(past: list[Event], future: list[Event]) -> list[bool]:
-    counts, known, hits = Counter(event[1] for event in past), defaultdict(set), []
+    counts, known, hits = Counter(event[1] for event in past), defaultdict[str, set[str]](set), []
     ranked = [item for item, _ in counts.most_common()]
     for at, (user, item, *_) in enumerate(past + future):
         if at >= len(past) and known[user]:
@@ -33,7 +33,10 @@ def replay(past: list[Event], future: list[Event], every: int, rebuilds: bool) -
     """Sends the events `every` at a time. Items that the user has met are never counted as advice."""
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "past").write_text("".join(",".join(event) + "\n" for event in past))
-        with served(f"als {scratch}/past {UNSCORED} -D oryx.batch.build-on-growth=false", Path(scratch, "d")) as (url, _):
+        with served(f"als {scratch}/past {UNSCORED} -D oryx.batch.build-on-growth=false", Path(scratch, "d")) as (
+            url,
+            _,
+        ):
             connection = http.client.HTTPConnection(url.removeprefix("http://"))
 
             def ask(path: str, body: str | None = None) -> bytes:
@@ -59,7 +62,9 @@ def replay(past: list[Event], future: list[Event], every: int, rebuilds: bool) -
 
 def main(path: str) -> None:
     with gzip.open(path, "rt") if path.endswith(".gz") else open(path) as lines:
-        events = sorted((re.split(",|::", line.strip()) for line in lines if line[0].isdigit()), key=lambda it: int(it[3]))
+        events = sorted(
+            (re.split(",|::", line.strip()) for line in lines if line[0].isdigit()), key=lambda it: int(it[3])
+        )
     past, future = events[: len(events) * 9 // 10], events[len(events) * 9 // 10 :]
     methods = {
         "popularity": popularity(past, future),

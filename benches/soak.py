@@ -41,7 +41,10 @@ def main(minutes: float = 20, swaps: float = 100) -> None:
                     layers = request(f"{url}/admin/status")["layers"]
                     memory = {name: memory_mb(layer["pid"]) for name, layer in layers.items()}
                     files = sum(len(list(Path(f"/proc/{layer['pid']}/fd").iterdir())) for layer in layers.values())
-                    print(f"swap {swap}: {memory} MB, {disk_kb(folder / 'state')} kB on disk, {files} open files", flush=True)
+                    print(
+                        f"swap {swap}: {memory} MB, {disk_kb(folder / 'state')} kB on disk, {files} open files",
+                        flush=True,
+                    )
                 time.sleep(max(0, started + swap * minutes * 60 / swaps - time.monotonic()))
             print(load.result())
 

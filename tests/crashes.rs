@@ -282,7 +282,7 @@ fn the_harness_catches_the_loss_of_each_guarantee() {
         ("replay", &KMEANS, &["no prefix", "back in time", "was lost"]),
         ("set-aside", &WORDCOUNT, &["stopped a layer"]),
         ("threshold", &KMEANS, &["was published"]),
-        ("seed", &KMEANS, &["recomputation"]),
+        ("seed", &ALS, &["recomputation"]),
     ] {
         let fault = torment(subject, 1, 4, safeguard).expect_err(safeguard);
         assert!(faults.iter().any(|expected| fault.contains(expected)), "{safeguard}: {fault}");

@@ -30,11 +30,15 @@ def test_digest_works_with_curl_and_requests(site):
     assert "s3cret" not in Path(f"/proc/{batch}/cmdline").read_text() + server.log()
 
 
-@pytest.mark.parametrize("form", ["certificate-file=cert.pem {}.key-file=key.pem", "keystore-file=k.p12 {}.keystore-password=pw"])
+@pytest.mark.parametrize(
+    "form", ["certificate-file=cert.pem {}.key-file=key.pem", "keystore-file=k.p12 {}.keystore-password=pw"]
+)
 def test_tls_serves_http2(site, form):
     subject = "-subj /CN=localhost -addext subjectAltName=IP:127.0.0.1"
     site.shell(f"openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem {subject}".split())
-    site.shell(["openssl", "pkcs12", "-export", "-in", "cert.pem", "-inkey", "key.pem", "-out", "k.p12", "-passout", "pass:pw"])
+    site.shell(
+        ["openssl", "pkcs12", "-export", "-in", "cert.pem", "-inkey", "key.pem", "-out", "k.p12", "-passout", "pass:pw"]
+    )
     server = site.start(f"wordcount --serve {API}.{form.format(API)}")
     assert server.url.startswith("https:")
     assert site.shell(["curl", "-sf", "--cacert", "cert.pem", "-w", "%{http_version}", f"{server.url}/health"]) == "2"

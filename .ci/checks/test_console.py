@@ -19,7 +19,9 @@ def browser():
 
 @pytest.fixture
 def page(browser, request):
-    page = browser.new_page(viewport={"width": 1180, "height": 1100}, http_credentials={"username": "ana", "password": "pw"})
+    page = browser.new_page(
+        viewport={"width": 1180, "height": 1100}, http_credentials={"username": "ana", "password": "pw"}
+    )
     faults = []
     page.on("pageerror", lambda error: faults.append(error))
     page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
@@ -59,7 +61,9 @@ def test_kmeans_plots_its_clusters_under_a_context_path_with_credentials(site, p
 
 
 def test_rdf_predicts_from_its_form_on_a_read_only_server_with_a_token(site, page):
-    page.goto(site.start(f"rdf {SAMPLES['rdf']} --target species --serve {API}.read-only=true {API}.bearer-token=t").url)
+    page.goto(
+        site.start(f"rdf {SAMPLES['rdf']} --target species --serve {API}.read-only=true {API}.bearer-token=t").url
+    )
     page.get_by_label("Bearer token").fill("t")
     page.keyboard.press("Enter")
     for name, value in [("shoulder_cm", "121"), ("mass_kg", "220"), ("horn_cm", "101")]:

@@ -64,7 +64,9 @@ def test_other_writers_trees_predict_as_in_the_evaluator(site, name):
     def value(field):
         if field == "age":
             return f"({draw.choice([20, 30, 40, 50, 60])},"
-        tests = [it for it in document.iterfind(".//{*}SimplePredicate") if it.get("field") in (field, f"double({field})")]
+        tests = [
+            it for it in document.iterfind(".//{*}SimplePredicate") if it.get("field") in (field, f"double({field})")
+        ]
         return round(float(draw.choice(tests).get("value")) + draw.choice([-0.3, 0, 0.3]), 3) if tests else 1.0
 
     fields = [it.get("name") for it in document.iterfind(".//{*}DataField")][1:]
@@ -77,12 +79,18 @@ def test_other_writers_trees_predict_as_in_the_evaluator(site, name):
         if isinstance(own, float):
             assert own == pytest.approx(predicted(result))
         else:
-            shares = {name.strip(")").replace("(", "_").split("_")[1]: share for name, share in result.items() if "robability" in name}
+            shares = {
+                name.strip(")").replace("(", "_").split("_")[1]: share
+                for name, share in result.items()
+                if "robability" in name
+            }
             assert shares[own] == max(shares.values())
 
 
 def test_sparks_clustering_has_its_published_distance(site):
     site.run(f"models import {DATA}/pmml/kmeans-iris.pmml.gz --dir d -D oryx.app=kmeans")
-    pd.read_csv(DATA / "tables/iris.data.gz", header=None).iloc[:, :4].to_csv(site.folder / "rows", header=False, index=False)
+    pd.read_csv(DATA / "tables/iris.data.gz", header=None).iloc[:, :4].to_csv(
+        site.folder / "rows", header=False, index=False
+    )
     distances = [json.loads(row)["distance"] ** 2 for row in site.run("predict rows --dir d --json").splitlines()]
     assert sum(distances) / 150 == pytest.approx(0.5262723)

@@ -80,7 +80,9 @@ def test_nothing_is_lost_or_doubled_when_layers_and_the_broker_are_killed(site):
     model = site.folder / "big"
     (model / "X").mkdir(parents=True)
     (model / "Y").mkdir()
-    (model / "model.pmml").write_text('<PMML><Extension name="features" value="256"/><Extension name="implicit" value="true"/></PMML>')
+    (model / "model.pmml").write_text(
+        '<PMML><Extension name="features" value="256"/><Extension name="implicit" value="true"/></PMML>'
+    )
     (model / "Y/part-0").write_text(json.dumps(["only", [2] * 256]))
     (model / "X/part-0").write_text("".join(f'["{n}",[{n}{",0" * 255}]]\n' for n in range(17_000)))
     site.run("models import big --conf k.conf --dir scratch")

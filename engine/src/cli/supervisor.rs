@@ -18,6 +18,8 @@ pub(super) struct Supervisor {
     launch: Launch,
     log_format: LogFormat,
     stays_up: bool,
+    /// Process 0 has ended the run. One layer's word is enough: the other's may be cut off.
+    is_dismissed: bool,
     wards: Vec<Ward>,
 }
 
@@ -27,7 +29,6 @@ struct Ward {
     /// When it started, or when it is to.
     start: Instant,
     deaths: u32,
-    is_done: bool,
 }
 
 impl Supervisor {
@@ -35,8 +36,8 @@ impl Supervisor {
         let layers = [Layer::Batch, Layer::Speed, Layer::Serving];
         let layers = &layers[..if launch.membership.process == 0 { 3 } else { 2 }];
         let ward =
-            |&layer| Ward { layer, child: None, start: Instant::now(), deaths: 0, is_done: false };
-        Self { launch, log_format, stays_up, wards: layers.iter().map(ward).collect() }
+            |&layer| Ward { layer, child: None, start: Instant::now(), deaths: 0 };
+        Self { launch, log_format, stays_up, is_dismissed: false, wards: layers.iter().map(ward).collect() }
     }
 
     /// Starts what is due. An error is one that a restart cannot mend.
@@ -45,7 +46,7 @@ impl Supervisor {
         // Only process 0 ends a run, and its answers go on whatever becomes of its peers.
         let is_follower = membership.process > 0;
         let outlasts_peers = self.stays_up && !is_follower && !membership.hosts.is_empty();
-        for ward in self.wards.iter_mut().filter(|ward| !ward.is_done) {
+        for ward in &mut self.wards {
             let Some(child) = &mut ward.child else {
                 if ward.start <= Instant::now() {
                     ward.child = Some(spawn(ward.layer, &self.launch, self.log_format)?);
@@ -59,8 +60,11 @@ impl Supervisor {
             ward.deaths = if ward.start.elapsed() > SOUND_AGE { 0 } else { ward.deaths + 1 };
             let (layer, code) = (ward.layer.name(), status.code().map(|code| code as u8));
             match code {
-                _ if crate::process::is_stopping() => ward.is_done = true,
-                Some(0) if is_follower && !self.stays_up => ward.is_done = true,
+                _ if crate::process::is_stopping() => return Ok(()),
+                Some(0) if is_follower && !self.stays_up => {
+    self.is_dismissed = true;
+    return Ok(());
+}
                 Some(EXIT_USAGE | EXIT_PEER_ABSENT)
                     if outlasts_peers && ward.layer != Layer::Serving => {}
                 Some(code @ (EXIT_USAGE | EXIT_FENCED | EXIT_PEER_ABSENT)) => {
@@ -71,16 +75,14 @@ impl Supervisor {
                 }
                 _ => {}
             }
-            if !ward.is_done {
-                tracing::warn!("the {layer} layer ended ({status}); starting it again");
+            tracing::warn!("the {layer} layer ended ({status}); starting it again");
                 ward.start = Instant::now() + Duration::from_millis(20 << ward.deaths.min(7));
-            }
         }
         Ok(())
     }
 
     pub fn is_done(&self) -> bool {
-        self.wards.iter().all(|ward| ward.is_done)
+        self.is_dismissed
     }
 
     /// The summed proportional set size of all processes, in which shared pages count once. It
