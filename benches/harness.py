@@ -33,7 +33,7 @@ def peer(folder: Path, arguments: str) -> Any:
 
 def request(url: str, body: bytes | None = None) -> Any:
     with urllib.request.urlopen(urllib.request.Request(url, body, {"accept": "application/json"})) as response:
-        return json.loads(response.read() or "null")
+        return json.load(response) if response.headers.get_content_type() == "application/json" else None
 
 
 @contextlib.contextmanager

@@ -88,7 +88,7 @@ class Jobs:
         )
         schema, test = "--target 30 --categorical 24-30", self.work / "table/test.csv"
         arguments = f"rdf {path} -w 2 {UNSCORED} {schema} -D oryx.rdf.hyperparams.max-depth=12"
-        figures = self.train(arguments, f"forest.py fit {path} {test} {schema} --depth 12 --peers lightgbm")
+        figures = self.train(arguments, f"forest.py fit {path} {test} {schema} --depth 12 --peers lightgbm-rf")
         if self.peers:
             (self.work / "predicted").write_text(run(f"predict {test} --dir {self.state}").split("\n", 1)[1])
         return figures | self.score(f"forest.py score {test} {self.work}/predicted {schema}")

@@ -7,13 +7,13 @@ use crate::support::*;
 #[test]
 fn every_app_and_transport_gives_the_model_of_one_process() {
     let apps = [
-        ("als", RATINGS, &["torrent", "http", "direct"][..]),
-        ("kmeans", POINTS, &["http"]),
-        ("rdf", ANIMALS, &["direct"]),
+        ("als", RATINGS, "in", &["torrent", "http", "direct"][..]),
+        ("kmeans", POINTS, "in", &["http"]),
+        ("rdf", ANIMALS, "in --target species", &["direct"]),
+        ("rdf", ANIMALS, "in --target mass_kg", &["torrent"]),
     ];
-    for (app, text, transports) in apps {
-        let (site, own) =
-            (Site::with("in", text), if app == "rdf" { "in --target species" } else { "in" });
+    for (app, text, own, transports) in apps {
+        let site = Site::with("in", text);
         site.run(&format!("{app} {own} -w 2 --dir one"));
         for transport in transports {
             let shared = format!(

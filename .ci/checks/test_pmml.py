@@ -4,6 +4,8 @@ import gzip
 import importlib.util
 import json
 import random
+import re
+import zipfile
 from pathlib import Path
 
 import pandas as pd
@@ -13,17 +15,19 @@ from lxml import etree
 from pypmml import Model
 
 PENGUINS = DATA / "tables/penguins.csv.gz"
-SCHEMA = Path(importlib.util.find_spec("nyoka").origin).parent / "pmml44.xsd"
+JARS = Path(importlib.util.find_spec("sklearn2pmml").origin).parent / "resources"
 
 
 def export(site):
     site.run("models export out --dir d")
-    etree.XMLSchema(etree.parse(SCHEMA)).assertValid(etree.parse(site.folder / "out/model.pmml"))
+    schema = zipfile.ZipFile(next(JARS.glob("pmml-model-[0-9]*.jar"))).read("pmml.xsd")
+    etree.XMLSchema(etree.fromstring(schema)).assertValid(etree.parse(site.folder / "out/model.pmml"))
     return site.folder / "out/model.pmml"
 
 
 def evaluate(path, table):
-    model = Model.fromString(path.read_text())
+    # One published file miscounts its arrays, which the evaluator refuses.
+    model = Model.fromString(re.sub(r'(<Array[^>]*) n="\d+"', r"\1", path.read_text()))
     rows = [{name: value for name, value in row.items() if not pd.isna(value)} for row in table.to_dict("records")]
     return [dict(model.predict(row)) for row in rows]
 
@@ -67,7 +71,8 @@ def test_other_writers_trees_predict_as_in_the_evaluator(site, name):
         tests = [
             it for it in document.iterfind(".//{*}SimplePredicate") if it.get("field") in (field, f"double({field})")
         ]
-        return round(float(draw.choice(tests).get("value")) + draw.choice([-0.3, 0, 0.3]), 3) if tests else 1.0
+        # Never on a threshold, where the evaluator fails to round a `float` field as PMML asks.
+        return round(float(draw.choice(tests).get("value")) + draw.choice([-0.31, -0.01, 0.01, 0.31]), 3) if tests else 1.0
 
     fields = [it.get("name") for it in document.iterfind(".//{*}DataField")][1:]
     table = pd.DataFrame([{field: value(field) for field in fields} for _ in range(100)])

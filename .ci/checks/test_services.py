@@ -58,6 +58,7 @@ def test_nothing_is_lost_or_doubled_when_layers_and_the_broker_are_killed(site):
             producer.produce("OryxInput", key=user, value=f"{user},i{events},1,{events}")
         assert producer.flush(60) == 0
         if victim == "broker":
+            layers["two"].ready()
             broker.kill()
             assert layers["one"].post("/ingest", "refused,x").status_code == 503
             layers["two"].json("/recommend/u1")

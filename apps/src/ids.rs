@@ -75,14 +75,44 @@ pub(crate) struct Numbering {
     pub names: Names,
 }
 
+/// A name on its way to a number.
+#[derive(Clone, Copy)]
+pub(crate) enum Key {
+    /// A 1, and then the name's bytes.
+    Short(u64),
+    Numbered(u32),
+}
+
 impl Interner {
     #[inline]
     pub fn intern(&mut self, name: &str) -> u32 {
-        if name.len() < 8 {
-            let key = name.bytes().fold(1, |key, byte| key << 8 | u64::from(byte));
-            return *self.short.entry(key).or_insert_with(|| self.names.push(name));
+        let key = self.key(name);
+        self.resolve(key)
+    }
+
+    /// The first half of [`Self::intern`]. Keys that are resolved in a row share their wait for memory.
+    #[inline]
+    pub fn key(&mut self, name: &str) -> Key {
+        match name.len() {
+            ..8 => Key::Short(name.bytes().fold(1, |key, byte| key << 8 | u64::from(byte))),
+            _ => Key::Numbered(*self.long.entry_ref(name).or_insert_with(|| self.names.push(name))),
         }
-        *self.long.entry_ref(name).or_insert_with(|| self.names.push(name))
+    }
+
+    #[inline]
+    pub fn resolve(&mut self, key: Key) -> u32 {
+        match key {
+            Key::Numbered(number) => number,
+            Key::Short(key) => self.short.get(&key).copied().unwrap_or_else(|| self.add_short(key)),
+        }
+    }
+
+    #[cold]
+    fn add_short(&mut self, key: u64) -> u32 {
+        let bytes = &key.to_be_bytes()[key.leading_zeros() as usize / 8 + 1..];
+        let number = self.names.push(&String::from_utf8_lossy(bytes));
+        self.short.insert(key, number);
+        number
     }
 
     pub fn into_names(self) -> Names {

@@ -84,7 +84,7 @@ impl Membership {
             let (config, plugin) = shared.get_or_init(|| {
                 let mut config = config.clone();
                 if team.process() > 0 {
-                    config.overlay(&settings, &Origin::Inferred);
+                    config.adopt(settings);
                 }
                 let plugin = (app.configure)(&config);
                 (config, plugin)

@@ -120,16 +120,23 @@ impl SideDraft {
 impl Draft {
     pub fn write(self, out: &mut Artifacts) -> Result<(), AppError> {
         let features = self.recipe.features;
-        self.users.write(out, "user", features)?;
-        self.items.write(out, "item", features)?;
-        out.file("model.pmml", super::oryx::pmml(&self).as_bytes())?;
-        out.json("recipe.json", &self.recipe)?;
-        out.array("item_index", &build_index(&self.items.vectors, features))?;
-        out.array("item_popularity", &self.popularity)?;
-        out.array("user_pair_times", &self.times)?;
-        drop((self.times, self.users));
-        self.pairs.write(out, "user")?;
-        self.pairs.transposed(self.items.ids.len()).write(out, "item")
+        std::thread::scope(|scope| {
+            // Storing mostly waits for the disk, which leaves a core for these.
+            let derived = scope.spawn(|| {
+                let index = build_index(&self.items.vectors, features);
+                (index, self.pairs.transposed(self.items.ids.len()))
+            });
+            self.users.write(out, "user", features)?;
+            self.items.write(out, "item", features)?;
+            out.file("model.pmml", super::oryx::pmml(&self).as_bytes())?;
+            out.json("recipe.json", &self.recipe)?;
+            out.array("item_popularity", &self.popularity)?;
+            out.array("user_pair_times", &self.times)?;
+            self.pairs.write(out, "user")?;
+            let (index, by_item) = derived.join().expect("sorting does not panic");
+            out.array("item_index", &index)?;
+            by_item.write(out, "item")
+        })
     }
 }
 

@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Als;
 use super::settings::Weighing;
-use crate::ids::{Interner, Numbering};
+use crate::ids::{Interner, Key, Numbering};
+
+/// Events are held in chunks of this many, so that each step reuses the memory that the last frees.
+const CHUNK: usize = 1 << 14;
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct Event {
@@ -18,6 +21,35 @@ struct Event {
     sequence: u32,
     /// The time, doubled, plus 1 for a test event.
     stamp: i64,
+}
+
+/// Gathers one worker's events, with its own numbers for their users and items.
+#[derive(Default)]
+struct Collector {
+    users: Interner,
+    items: Interner,
+    chunks: Vec<Vec<Event>>,
+    /// The events of the next chunk, and the ids that they still lack numbers for.
+    open: Vec<Event>,
+    keys: Vec<(Key, Key)>,
+}
+
+impl Collector {
+    #[inline]
+    fn push(&mut self, user: &str, item: &str, event: Event) {
+        self.keys.push((self.users.key(user), self.items.key(item)));
+        self.open.push(event);
+        if self.open.len() == CHUNK {
+            self.close_chunk();
+        }
+    }
+
+    fn close_chunk(&mut self) {
+        for (event, (user, item)) in self.open.iter_mut().zip(self.keys.drain(..)) {
+            (event.user, event.item) = (self.users.resolve(user), self.items.resolve(item));
+        }
+        self.chunks.push(std::mem::replace(&mut self.open, Vec::with_capacity(CHUNK)));
+    }
 }
 
 /// One worker's users.
@@ -41,21 +73,21 @@ impl Pairs {
         events: Events<Als>,
         weighing: Weighing,
     ) -> Result<Self, AppError> {
-        let (mut users, mut items, mut own) =
-            (Interner::default(), Interner::default(), Vec::new());
+        let mut own = Collector::default();
         let (mut last_sequence, mut newest_ms) = (0, i64::MIN);
         events.for_each(team, |event| {
             let record = &event.record;
             (last_sequence, newest_ms) = (event.sequence, newest_ms.max(record.time_ms));
-            own.push(Event {
-                user: users.intern(&record.user),
-                item: items.intern(&record.item),
+            let is_test = build.holds_out(&event) && record.strength.is_some();
+            let unnumbered = Event {
                 strength: record.strength.unwrap_or(f32::NAN),
                 sequence: event.sequence as u32,
-                stamp: record.time_ms * 2
-                    + i64::from(build.holds_out(&event) && record.strength.is_some()),
-            });
+                stamp: record.time_ms * 2 + i64::from(is_test),
+                ..Event::default()
+            };
+            own.push(&record.user, &record.item, unnumbered);
         })?;
+        own.close_chunk();
         let (last_sequence, newest_ms) = team.all_reduce((last_sequence, newest_ms), |all, own| {
             *all = (all.0.max(own.0), all.1.max(own.1))
         });
@@ -64,19 +96,21 @@ impl Pairs {
                 "history has more than 2^32 events; set oryx.batch.storage.max-age-data-hours",
             ));
         }
-        let (users, items) = (users.number(team), items.number(team));
+        let (users, items) = (own.users.number(team), own.items.number(team));
         let mut counts = vec![0; users.count];
-        for event in &mut own {
-            (event.user, event.item) =
-                (users.numbers[event.user as usize], items.numbers[event.item as usize]);
-            counts[event.user as usize] += 1;
+        for chunk in &mut own.chunks {
+            for event in chunk.iter_mut() {
+                (event.user, event.item) =
+                    (users.numbers[event.user as usize], items.numbers[event.item as usize]);
+            }
+            chunk.iter().for_each(|event| counts[event.user as usize] += 1);
         }
         let counts = team.all_reduce(counts, |all: &mut Vec<u64>, own| {
             all.iter_mut().zip(own).for_each(|(all, own)| *all += own)
         });
         let shares = balance(&counts, team.peers());
         let share = shares[team.index()].clone();
-        let pieces = team.exchange(by_owner(own, &shares));
+        let pieces = team.exchange(by_owner(own.chunks, &shares));
         let mut events =
             by_user(pieces, share.start, &counts[share.start as usize..share.end as usize]);
 
@@ -119,20 +153,25 @@ impl Pairs {
     }
 }
 
-fn by_owner(mut events: Vec<Event>, shares: &[std::ops::Range<u32>]) -> Vec<Vec<Event>> {
-    if shares.len() == 1 {
-        return vec![events];
+/// For each worker, chunks of the events of its users.
+fn by_owner(chunks: Vec<Vec<Event>>, shares: &[std::ops::Range<u32>]) -> Vec<Vec<Vec<Event>>> {
+    let mut pieces: Vec<Vec<Vec<Event>>> = vec![Vec::new(); shares.len()];
+    let mut open = vec![Vec::new(); shares.len()];
+    for chunk in chunks {
+        for event in chunk {
+            let owner = shares.partition_point(|share| share.end <= event.user);
+            open[owner].push(event);
+            if open[owner].len() == CHUNK {
+                pieces[owner].push(std::mem::replace(&mut open[owner], Vec::with_capacity(CHUNK)));
+            }
+        }
     }
-    let owner = |event: &Event| shares.partition_point(|share| share.end <= event.user);
-    let mut sizes = vec![0; shares.len()];
-    events.iter().for_each(|event| sizes[owner(event)] += 1);
-    let mut pieces: Vec<Vec<Event>> = sizes.into_iter().map(Vec::with_capacity).collect();
-    events.drain(..).for_each(|event| pieces[owner(&event)].push(event));
+    pieces.iter_mut().zip(open).for_each(|(piece, last)| piece.push(last));
     pieces
 }
 
 /// A counting sort. `counts` has the events of each user from `first` on.
-fn by_user(pieces: Vec<Vec<Event>>, first: u32, counts: &[u64]) -> Vec<Event> {
+fn by_user(pieces: Vec<Vec<Vec<Event>>>, first: u32, counts: &[u64]) -> Vec<Event> {
     let mut end = 0;
     let mut places: Vec<usize> = counts
         .iter()
@@ -142,10 +181,14 @@ fn by_user(pieces: Vec<Vec<Event>>, first: u32, counts: &[u64]) -> Vec<Event> {
         })
         .collect();
     let mut sorted = vec![Event::default(); end];
-    for event in pieces.into_iter().flatten() {
-        let place = &mut places[(event.user - first) as usize];
-        sorted[*place] = event;
-        *place += 1;
+    let mut found = Vec::with_capacity(CHUNK);
+    for chunk in pieces.into_iter().flatten() {
+        // With all places known first, the scattered writes do not wait for each other.
+        found.extend(chunk.iter().map(|event| {
+            let place = &mut places[(event.user - first) as usize];
+            std::mem::replace(place, *place + 1)
+        }));
+        found.drain(..).zip(chunk).for_each(|(place, event)| sorted[place] = event);
     }
     sorted
 }

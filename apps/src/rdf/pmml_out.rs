@@ -1,5 +1,7 @@
 //! Writes a forest as PMML, in the layout that Oryx reads.
 
+use std::collections::BTreeMap;
+
 use engine::{Params, java_number};
 use operators::forest::{Leaf, Node, Split, Test, Tree};
 
@@ -52,6 +54,12 @@ pub(super) fn write(model: &Predictor, app: &Rdf, params: &Params) -> String {
     writer.finish()
 }
 
+/// Up to this many classes, a leaf also lists those that it has not seen, as some evaluators need.
+const MOST_CLASSES_IN_FULL: usize = 64;
+
+/// The parent's split, and whether the rows that come to a node pass it. `None` admits any row.
+type Entry<'a> = Option<(&'a Split, bool)>;
+
 struct Nodes<'a> {
     model: &'a Predictor,
     app: &'a Rdf,
@@ -60,14 +68,16 @@ struct Nodes<'a> {
 }
 
 impl Nodes<'_> {
-    /// `passed` is the parent, if this is the child that carries its test.
-    fn write(&self, writer: &mut Writer, node: Node, id: &str, passed: Option<&Split>) {
+    fn write(&self, writer: &mut Writer, node: Node, id: &str, entry: Entry) {
         let leaf = match node {
             Node::Leaf(leaf) => &self.tree.leaves[leaf as usize],
             Node::Split(at) => {
                 let (split, ids) =
                     (&self.tree.splits[at as usize], [format!("{id}-"), format!("{id}+")]);
                 let default = &ids[usize::from(split.missing_passes)];
+                // Some evaluators prefer a child that is always true to the default one, but Oryx
+                // reads no other.
+                let rest = (split.missing_passes && !self.app.for_oryx).then_some((split, false));
                 return writer.element(
                     "Node",
                     &[
@@ -76,27 +86,30 @@ impl Nodes<'_> {
                         ("defaultChild", default),
                     ],
                     |writer| {
-                        self.predicate(writer, passed);
-                        self.write(writer, split.children[1], &ids[1], Some(split));
-                        self.write(writer, split.children[0], &ids[0], None);
+                        self.predicate(writer, entry);
+                        self.write(writer, split.children[1], &ids[1], Some((split, true)));
+                        self.write(writer, split.children[0], &ids[0], rest);
                     },
                 );
             }
         };
         let (classes, total) = (self.model.classes(), leaf.count());
         let (score, counts) = match leaf {
-            Leaf::Mean { mean, .. } => (java_number(*mean), &[][..]),
+            Leaf::Mean { mean, .. } => (java_number(*mean), BTreeMap::new()),
             Leaf::Classes(counts) => {
                 let commonest = counts.iter().rev().max_by(|a, b| a.1.total_cmp(&b.1));
-                (classes[commonest.map_or(0, |it| it.0 as usize)].clone(), &counts[..])
+                let listed = if classes.len() <= MOST_CLASSES_IN_FULL { classes.len() } else { 0 };
+                let zeros = (0..listed as u32).map(|class| (class, 0.0));
+                let score = classes[commonest.map_or(0, |it| it.0 as usize)].clone();
+                (score, zeros.chain(counts.iter().copied()).collect())
             }
         };
         writer.element(
             "Node",
             &[("id", &id), ("score", &score), ("recordCount", &total)],
             |writer| {
-                self.predicate(writer, passed);
-                for (class, count) in counts {
+                self.predicate(writer, entry);
+                for (class, count) in &counts {
                     writer.empty(
                         "ScoreDistribution",
                         &[
@@ -110,8 +123,10 @@ impl Nodes<'_> {
         );
     }
 
-    fn predicate(&self, writer: &mut Writer, passed: Option<&Split>) {
-        let Some(Split { feature, test, .. }) = passed else { return writer.empty("True", &[]) };
+    fn predicate(&self, writer: &mut Writer, entry: Entry) {
+        let Some((Split { feature, test, .. }, passes)) = entry else {
+            return writer.empty("True", &[]);
+        };
         let field = &self.app.schema.names[self.app.schema.active[*feature as usize]];
         let (operator, set) = match test {
             Test::Above(value) => {
@@ -119,13 +134,13 @@ impl Nodes<'_> {
                     "SimplePredicate",
                     &[
                         ("field", field),
-                        ("operator", &"greaterThan"),
+                        ("operator", &if passes { "greaterThan" } else { "lessOrEqual" }),
                         ("value", &java_number(*value)),
                     ],
                 );
             }
-            Test::In(set) => ("isIn", set),
-            Test::NotIn(set) => ("isNotIn", set),
+            Test::In(set) => (if passes { "isIn" } else { "isNotIn" }, set),
+            Test::NotIn(set) => (if passes { "isNotIn" } else { "isIn" }, set),
         };
         writer.element(
             "SimpleSetPredicate",

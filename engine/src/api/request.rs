@@ -26,6 +26,8 @@ pub struct Request {
     query: Vec<(String, String)>,
     /// The `Idempotency-Key` header.
     pub(crate) idempotency_key: Option<Vec<u8>>,
+    /// The size of the body's files, which may be packed.
+    pub(crate) body_bytes: u64,
     parts: RefCell<Vec<Part>>,
     unpacked_left: Cell<u64>,
     /// Hashes what was read, so that a repeat of the request can be told from another one.
@@ -41,13 +43,16 @@ impl Request {
             segments,
             query: form_urlencoded::parse(query.as_bytes()).into_owned().collect(),
             idempotency_key: None,
+            body_bytes: 0,
             parts: RefCell::default(),
             unpacked_left: Cell::new(0),
             digest: RefCell::default(),
         })
     }
 
-    pub(crate) fn set_body(&mut self, parts: Vec<Part>, max_unpacked_bytes: u64) {
+    pub(crate) fn set_body(&mut self, mut parts: Vec<Part>, max_unpacked_bytes: u64) {
+        // Each file stands at its end, where it was last written.
+        self.body_bytes = parts.iter_mut().flat_map(|part| part.bytes.stream_position()).sum();
         self.parts = parts.into();
         self.unpacked_left.set(max_unpacked_bytes);
     }

@@ -287,7 +287,7 @@ impl<'a> Leader<'a> {
                 .find(|it| it.chosen)
                 .and_then(|it| it.scores.clone()),
             seed: plan.seed,
-            settings: self.config.shaping(self.plugin.info().name),
+            settings: self.config.shaping(self.plugin.info().name).select(|_, _| true),
             candidates: verdict.candidates,
             set_aside: tally.set_aside,
             coverage,

@@ -130,7 +130,7 @@ pub(super) fn ingest(
         if context.memory.catalogues.contains(&mark.id) {
             tracing::info!("{name} was already ingested, so it is skipped");
         } else {
-            upload::append(deployment.topic(Role::Control)?, &*plugin, spool, None)?;
+            upload::append(deployment.topic(Role::Control)?, &*plugin, [(spool, None)])?;
             context.memory.catalogues = vec![mark.id];
             context.remember()?;
         }
@@ -155,7 +155,7 @@ fn store_files(
             }
             records => {
                 stored.push(mark.id.clone());
-                upload::append(deployment.topic(Role::Input)?, plugin, spool, Some(mark))?;
+                upload::append(deployment.topic(Role::Input)?, plugin, [(spool, Some(mark))])?;
                 tracing::info!("{name}: stored {records} records");
             }
         }

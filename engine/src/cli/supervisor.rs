@@ -35,9 +35,14 @@ impl Supervisor {
     pub fn new(launch: Launch, log_format: LogFormat, stays_up: bool) -> Self {
         let layers = [Layer::Batch, Layer::Speed, Layer::Serving];
         let layers = &layers[..if launch.membership.process == 0 { 3 } else { 2 }];
-        let ward =
-            |&layer| Ward { layer, child: None, start: Instant::now(), deaths: 0 };
-        Self { launch, log_format, stays_up, is_dismissed: false, wards: layers.iter().map(ward).collect() }
+        let ward = |&layer| Ward { layer, child: None, start: Instant::now(), deaths: 0 };
+        Self {
+            launch,
+            log_format,
+            stays_up,
+            is_dismissed: false,
+            wards: layers.iter().map(ward).collect(),
+        }
     }
 
     /// Starts what is due. An error is one that a restart cannot mend.
@@ -62,9 +67,9 @@ impl Supervisor {
             match code {
                 _ if crate::process::is_stopping() => return Ok(()),
                 Some(0) if is_follower && !self.stays_up => {
-    self.is_dismissed = true;
-    return Ok(());
-}
+                    self.is_dismissed = true;
+                    return Ok(());
+                }
                 Some(EXIT_USAGE | EXIT_PEER_ABSENT)
                     if outlasts_peers && ward.layer != Layer::Serving => {}
                 Some(code @ (EXIT_USAGE | EXIT_FENCED | EXIT_PEER_ABSENT)) => {
@@ -76,7 +81,7 @@ impl Supervisor {
                 _ => {}
             }
             tracing::warn!("the {layer} layer ended ({status}); starting it again");
-                ward.start = Instant::now() + Duration::from_millis(20 << ward.deaths.min(7));
+            ward.start = Instant::now() + Duration::from_millis(20 << ward.deaths.min(7));
         }
         Ok(())
     }

@@ -216,8 +216,16 @@ impl Config {
     }
 
     /// All that decides what a model of `app` is like.
-    pub(crate) fn shaping(&self, app: &str) -> Overlay {
-        self.sections(&["seed", "ml", "plugin", "input-schema", app], |_| true)
+    pub(crate) fn shaping(&self, app: &str) -> Self {
+        let shaping = self.sections(&["seed", "ml", "plugin", "input-schema", app], |_| true);
+        let mut part = self.clone();
+        part.entries.retain(|key, _| shaping.contains_key(key));
+        part
+    }
+
+    /// Takes over `other`'s settings with their origins, so that a default stays a default.
+    pub(crate) fn adopt(&mut self, other: Self) {
+        self.entries.extend(other.entries);
     }
 
     pub(crate) fn overlay(&mut self, overlay: &Overlay, origin: &Origin) {

@@ -27,7 +27,9 @@ const WORTH_COMPRESSING: usize = 1024;
 
 pub(super) fn answer(answer: Answer, request: &HeaderMap) -> Result<Response, ApiError> {
     let (content_type, text, extra) = match answer {
-        Answer::Empty(status) => return Ok(response(status, (status != 204).then_some(TEXT), Bytes::new())),
+        Answer::Empty(status) => {
+            return Ok(response(status, (status != 204).then_some(TEXT), Bytes::new()));
+        }
         Answer::Accepted(text) => return Ok(response(202, Some(TEXT), (text + "\n").into())),
         Answer::Document(content_type, text) => (content_type, text, Vec::new()),
         Answer::Reply(mut reply) => {

@@ -2,6 +2,7 @@
 
 mod admin;
 mod desk;
+mod intake;
 mod meters;
 mod metrics;
 mod overview;
@@ -12,7 +13,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::desk::Desk;
+use self::intake::Intake;
 use self::service::Serving;
 use self::tracker::Tracker;
 use crate::app::Plugin;
@@ -57,7 +58,13 @@ pub(crate) fn run(
     let (settings, deployment) = (Settings::read(config)?, Deployment::new(config, dir)?);
     let server = http::Server::bind(settings.http.clone())?;
     let spool_folder = deployment.spool_folder().unwrap_or_else(|_| std::env::temp_dir());
-    let serving = Arc::new(Serving::new(settings, deployment, Desk::new(&*plugin), plugin));
+    let (intake, backlog) = Intake::new();
+    let serving = Arc::new(Serving::new(settings, deployment, intake, plugin));
+    let storing = serving.clone();
+    spawn_vital("intake", move || {
+        backlog.work_off(&storing);
+        Ok(())
+    });
     let following = serving.clone();
     spawn_vital("updates", move || follow(&following, has_speed));
     let watching = serving.clone();

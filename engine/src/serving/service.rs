@@ -7,6 +7,7 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
 use super::desk::{Desk, View};
+use super::intake::{Intake, SMALL_BODY_BYTES};
 use super::meters::Meters;
 use super::overview::Overview;
 use super::{Settings, admin};
@@ -18,7 +19,8 @@ use crate::deployment::Deployment;
 use crate::error::Error;
 use crate::http::{Answer, Service};
 use crate::topic::{Block, Position, Role, WriteMark};
-use crate::{ApiError, AppInfo, Method, Request, Spool, upload};
+use crate::upload::{self, Write};
+use crate::{ApiError, AppInfo, Method, Request, Spool};
 
 pub(super) struct Serving {
     pub settings: Settings,
@@ -27,6 +29,7 @@ pub(super) struct Serving {
     pub desk: Desk,
     pub meters: Meters,
     pub overview: Mutex<Overview>,
+    intake: Intake,
     /// The app's, and after them the engine's.
     endpoints: Vec<Endpoint>,
     effects: Vec<Effect>,
@@ -42,11 +45,15 @@ impl From<Error> for ApiError {
     }
 }
 
+pub(super) fn handler_failed() -> ApiError {
+    ApiError::new(500, "the handler failed; the server's log says why")
+}
+
 impl Serving {
     pub fn new(
         settings: Settings,
         deployment: Arc<Deployment>,
-        desk: Desk,
+        intake: Intake,
         plugin: Arc<dyn Plugin>,
     ) -> Self {
         let (mut endpoints, effects): (Vec<_>, Vec<_>) = plugin.routes().into_iter().unzip();
@@ -54,8 +61,9 @@ impl Serving {
         Self {
             settings,
             deployment,
+            desk: Desk::new(&*plugin),
             plugin,
-            desk,
+            intake,
             meters: Meters::default(),
             overview: Mutex::default(),
             endpoints,
@@ -70,9 +78,7 @@ impl Serving {
     ) -> Result<T, ApiError> {
         let serving = self.clone();
         let outcome = tokio::task::spawn_blocking(move || work(&serving)).await;
-        outcome.unwrap_or_else(|_| {
-            Err(ApiError::new(500, "the handler failed; the server's log says why"))
-        })
+        outcome.unwrap_or_else(|_| Err(handler_failed()))
     }
 
     /// Runs `read` on the notes and on the model, or on the reason why there is none.
@@ -105,7 +111,8 @@ impl Serving {
         Ok(self.deployment.topic(Role::Control)?.append(vec![Block::of(key, payload)])?.get(0))
     }
 
-    fn store(&self, route: usize, role: Role, request: &Request) -> Result<Position, ApiError> {
+    /// Has the app turn a request into messages.
+    pub fn check(&self, route: usize, role: Role, request: &Request) -> Result<Write, ApiError> {
         let mut spool = Spool::new(self.deployment.dir.clone());
         self.plugin.write(route, request, &mut spool)?;
         let mark = request.idempotency_key.as_ref().filter(|_| role == Role::Input).map(|key| {
@@ -115,20 +122,35 @@ impl Serving {
             );
             WriteMark::of(digest, Some(now_ms()))
         });
+        Ok((spool, mark))
+    }
+
+    pub fn append(&self, role: Role, writes: Vec<Write>) -> Result<Position, ApiError> {
         if crate::fail::sabotaged("append") && now_ms() % 8 == 0 {
             return Ok(Position::default());
         }
-        Ok(upload::append(
-            self.deployment.topic(role).map_err(Error::from)?,
-            &*self.plugin,
-            spool,
-            mark,
-        )?)
+        let topic = self.deployment.topic(role).map_err(Error::from)?;
+        Ok(upload::append(topic, &*self.plugin, writes)?)
+    }
+
+    async fn store(
+        self: &Arc<Self>,
+        route: usize,
+        role: Role,
+        request: Request,
+    ) -> Result<Position, ApiError> {
+        if role == Role::Input && request.body_bytes <= SMALL_BODY_BYTES {
+            return self.intake.store(route, request).await;
+        }
+        self.blocking(move |serving| {
+            serving.append(role, vec![serving.check(route, role, &request)?])
+        })
+        .await
     }
 
     async fn write(self: Arc<Self>, route: usize, request: Request) -> Result<Answer, ApiError> {
         let (arrived, waits) = (Instant::now(), request.flag("wait"));
-        let end = self.blocking(move |serving| serving.store(route, Role::Input, &request)).await?;
+        let end = self.store(route, Role::Input, request).await?;
         self.overview.lock().input_end.advance_to(&end);
         self.meters.await_reflection(end.clone(), arrived);
         // The frame may have overtaken this thread.
@@ -146,8 +168,7 @@ impl Serving {
 
     async fn note(self: Arc<Self>, route: usize, request: Request) -> Result<Answer, ApiError> {
         let waits = request.flag("wait");
-        let end =
-            self.blocking(move |serving| serving.store(route, Role::Control, &request)).await?;
+        let end = self.store(route, Role::Control, request).await?;
         Ok(if waits {
             self.wait_until(|view| view.control >= end.get(0)).await
         } else {

@@ -7,8 +7,8 @@ use crate::app::Plugin;
 use crate::error::Result;
 use crate::topic::{Block, Position, Topic, WriteMark};
 
-/// Blocks in one commit.
-const CHUNK: usize = 8;
+/// The bytes in one commit.
+const CHUNK_BYTES: usize = 8 * Block::TARGET_BYTES;
 
 impl WriteMark {
     /// The start of the write whose content has this hash.
@@ -17,32 +17,54 @@ impl WriteMark {
     }
 }
 
-/// Appends the messages, and returns the position after them. A crash or an error can leave a
-/// prefix; with a `mark`, doing the same write again completes it.
+/// A checked upload, and the mark by which a repeat of it would be known.
+pub(crate) type Write = (Spool, Option<WriteMark>);
+
+/// Appends the writes' messages in order, and returns the position after them. A crash or an error
+/// can leave a prefix; with a mark, doing the same write again completes it.
 pub(crate) fn append(
     topic: &dyn Topic,
     plugin: &dyn Plugin,
-    spool: Spool,
-    mark: Option<WriteMark>,
+    writes: impl IntoIterator<Item = Write>,
 ) -> Result<Position> {
     let partitions = topic.partitions()?;
-    let mut counts = vec![0; partitions as usize];
-    let (mut end, mut chunk) = (Position::default(), Vec::new());
-    let mut blocks = spool.into_blocks()?.peekable();
-    while let Some(block) = blocks.next() {
-        for mut block in spread(block?, plugin, partitions) {
-            let count = &mut counts[block.partition as usize];
-            block.write = mark.clone().map(|mark| WriteMark { index: *count, ..mark });
-            *count += block.len() as u64;
-            chunk.push(block);
-        }
-        if chunk.len() >= CHUNK * partitions as usize || blocks.peek().is_none() {
-            crate::fail::point("before-append");
-            end.advance_to(&topic.append(std::mem::take(&mut chunk))?);
-            crate::fail::point("after-append");
+    let (mut end, mut chunk, mut bytes) = (Position::default(), Vec::new(), 0);
+    let mut commit = |chunk: Vec<Block>| -> Result<()> {
+        crate::fail::point("before-append");
+        end.advance_to(&topic.append(chunk)?);
+        crate::fail::point("after-append");
+        Ok(())
+    };
+    for (spool, mark) in writes {
+        let mut counts = vec![0; partitions as usize];
+        for block in spool.into_blocks()? {
+            for mut block in spread(block?, plugin, partitions) {
+                let count = &mut counts[block.partition as usize];
+                block.write = mark.clone().map(|mark| WriteMark { index: *count, ..mark });
+                *count += block.len() as u64;
+                bytes += block.size();
+                join(&mut chunk, block);
+            }
+            if bytes >= CHUNK_BYTES {
+                commit(std::mem::take(&mut chunk))?;
+                bytes = 0;
+            }
         }
     }
+    if !chunk.is_empty() {
+        commit(chunk)?;
+    }
     Ok(end)
+}
+
+/// Small writes without a mark share a block, since each block costs every reader a query.
+fn join(chunk: &mut Vec<Block>, block: Block) {
+    let last = chunk.iter_mut().rfind(|last| last.partition == block.partition);
+    let has_room = |last: &&mut Block| last.size() + block.size() <= Block::TARGET_BYTES;
+    match last.filter(|last| last.write.is_none() && block.write.is_none()).filter(has_room) {
+        Some(last) => block.records().for_each(|(key, value)| last.push(key, value)),
+        None => chunk.push(block),
+    }
 }
 
 /// One subject's messages go to one partition, and a retry sends each where it went before.

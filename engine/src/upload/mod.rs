@@ -7,7 +7,7 @@ mod spool;
 
 use std::fmt::{self, Display};
 
-pub(crate) use append::append;
+pub(crate) use append::{Write, append};
 pub use lines::{Line, Lines, MAX_LINE_BYTES};
 pub(crate) use lines::{decoded, unzipped};
 pub use spool::{NoteSpool, Spool};

@@ -12,8 +12,9 @@ use crate::simd::prefetch;
 
 /// Pairs handled together: enough independent sums to keep both multipliers of a core busy.
 const GROUP: usize = 4;
-/// How many pairs ahead vectors are requested from memory.
-const LOOK_AHEAD: usize = 3 * GROUP;
+/// Pairs whose dot products are all taken before any is added to the sums. Each of the two sweeps
+/// then fits the registers. Meanwhile the next batch's vectors are requested from memory.
+const BATCH: usize = 4 * GROUP;
 /// The `f32`s in a cache line.
 const LINE: usize = 16;
 /// A row of more than twice this many pairs does not stay in the cache from step to step. Its
@@ -147,7 +148,7 @@ impl Terms {
     #[inline(always)]
     fn pad(&mut self) {
         let padded = self.columns.len().next_multiple_of(GROUP);
-        self.columns.resize(padded + LOOK_AHEAD, 0);
+        self.columns.resize(padded + BATCH, 0);
         self.weights.resize(padded, 0.0);
         self.targets.resize(padded, 0.0);
     }
@@ -226,21 +227,33 @@ impl<S: Simd, const W: usize> Equations<'_, S, W> {
         }
         let other =
             |column: u32| &self.others[column as usize * width..column as usize * width + width];
-        let terms = weights.as_chunks::<GROUP>().0.iter().zip(targets.as_chunks::<GROUP>().0);
+        // Each sweep asks for half of every vector, which keeps the memory busy throughout.
+        let half = width.div_ceil(2 * LINE / S::F32_LANES) * (LINE / S::F32_LANES);
         let groups = columns.as_chunks::<GROUP>().0;
-        for ((columns, later), (weights, targets)) in
-            groups.iter().zip(&groups[LOOK_AHEAD / GROUP..]).zip(terms)
-        {
-            let (mut group, mut factors) = ([v; GROUP], [0.0; GROUP]);
-            for at in 0..GROUP {
-                if COLD {
-                    prefetch(other(later[at]));
+        let (weights, targets) = (weights.as_chunks::<GROUP>().0, targets.as_chunks::<GROUP>().0);
+        let mut factors = [[0.0; GROUP]; BATCH / GROUP];
+        for start in (0..weights.len()).step_by(factors.len()) {
+            let batch = start..weights.len().min(start + factors.len());
+            for (number, factors) in batch.clone().zip(&mut factors) {
+                for at in 0..GROUP {
+                    if COLD {
+                        prefetch(&other(groups[number + BATCH / GROUP][at])[..half]);
+                    }
+                    let target = if MINUS_TARGETS { targets[number][at] } else { 0.0 };
+                    let estimate = dot(simd, v, other(groups[number][at]));
+                    factors[at] = weights[number][at] * estimate - target;
                 }
-                group[at] = other(columns[at]);
-                let target = if MINUS_TARGETS { targets[at] } else { 0.0 };
-                factors[at] = weights[at] * dot(simd, v, group[at]) - target;
             }
-            add_group(simd, out, factors, group);
+            for (number, &factors) in batch.zip(&factors) {
+                let mut group = [v; GROUP];
+                for at in 0..GROUP {
+                    if COLD {
+                        prefetch(&other(groups[number + BATCH / GROUP][at])[half..]);
+                    }
+                    group[at] = other(groups[number][at]);
+                }
+                add_group(simd, out, factors, group);
+            }
         }
     }
 }

@@ -7,6 +7,10 @@ use super::criterion::Criterion;
 use super::search::{Cut, Rule};
 use crate::simd::prefetch;
 
+/// Rows whose places are all found before any is written. A write to a place that is still being
+/// loaded holds up the loads after it.
+const RUN: usize = 32;
+
 /// A row of one tree's bootstrap sample.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Sample<L> {
@@ -36,11 +40,14 @@ pub(super) fn fill<B: Code, C: Criterion>(
     for (start, block) in (0..).step_by(BLOCK).zip(samples.chunks(BLOCK)) {
         let upcoming = samples.get(start + BLOCK..).unwrap_or_default();
         let mut pass = Pass { histograms, start: 0, criterion, bins, by_row, block, upcoming };
-        let (triples, rest) = features.as_chunks::<3>();
-        triples.iter().for_each(|&triple| pass.add(triple));
+        let (sixes, rest) = features.as_chunks::<6>();
+        sixes.iter().for_each(|&six| pass.add(six));
         match *rest {
-            [first, second] => pass.add([first, second]),
-            [only] => pass.add([only]),
+            [a, b, c, d, e] => pass.add([a, b, c, d, e]),
+            [a, b, c, d] => pass.add([a, b, c, d]),
+            [a, b, c] => pass.add([a, b, c]),
+            [a, b] => pass.add([a, b]),
+            [a] => pass.add([a]),
             _ => {}
         }
     }
@@ -71,17 +78,22 @@ impl<B: Code, C: Criterion> Pass<'_, B, C> {
         });
         let (histograms, by_row) = (&mut *self.histograms, self.by_row);
         let mut upcoming = std::mem::take(&mut self.upcoming).iter();
-        for &Sample { row, weight, label } in self.block {
-            if let Some(later) = upcoming.next() {
-                // A row may straddle two cache lines.
-                let start = later.row as usize * stride;
-                prefetch(&by_row[start..=start]);
-                prefetch(&by_row[start + stride - 1..start + stride]);
+        let mut found = [[0; N]; RUN];
+        for run in self.block.chunks(RUN) {
+            for (cells, sample) in found.iter_mut().zip(run) {
+                if let Some(later) = upcoming.next() {
+                    // A row may straddle two cache lines.
+                    let start = later.row as usize * stride;
+                    prefetch(&by_row[start..=start]);
+                    prefetch(&by_row[start + stride - 1..start + stride]);
+                }
+                let codes = &by_row[sample.row as usize * stride..][..stride];
+                for (cell, (feature, start)) in cells.iter_mut().zip(places) {
+                    *cell = start + Into::<usize>::into(codes[feature]) * criterion.width();
+                }
             }
-            let codes = &by_row[row as usize * stride..][..stride];
-            for (feature, start) in places {
-                let code: usize = codes[feature].into();
-                criterion.add(histograms, start + code * criterion.width(), label, weight);
+            for (&cells, &Sample { weight, label, .. }) in found.iter().zip(run) {
+                cells.into_iter().for_each(|cell| criterion.add(histograms, cell, label, weight));
             }
         }
     }
@@ -128,11 +140,17 @@ impl<T: Copy + Default> Sieve<T> {
 #[inline(never)]
 fn part_by<T: Copy>(rows: &mut [T], spare: &mut [T], passes: impl Fn(&T) -> bool) -> usize {
     let mut passed = 0;
-    for index in 0..rows.len() {
-        let row = rows[index];
-        rows[index - passed] = row;
-        spare[passed] = row;
-        passed += usize::from(passes(&row));
+    for start in (0..rows.len()).step_by(RUN) {
+        let run = start..rows.len().min(start + RUN);
+        let verdicts = rows[run.clone()].iter().rev().map(&passes);
+        let mut bits = verdicts.fold(0, |bits, passes| bits << 1 | usize::from(passes));
+        for index in run {
+            let row = rows[index];
+            rows[index - passed] = row;
+            spare[passed] = row;
+            passed += bits & 1;
+            bits >>= 1;
+        }
     }
     let failed = rows.len() - passed;
     rows[failed..].copy_from_slice(&spare[..passed]);

@@ -91,7 +91,8 @@ impl<'a> Search<'a> {
     fn decide(&self, point: &[f64], norm: f32, centre: u32, first: f32, second: f32) -> Nearest {
         let index = centre as usize;
         let norm = f64::from(norm);
-        let centre_norm = f64::from(self.norms.as_flattened()[index]) / (1.0 - self.tolerance);
+        let centre_norm =
+            f64::from(self.norms.as_flattened()[index]) * (1.0 + 2.0 * self.tolerance);
         let at_least = |score: f32| f64::from(score) + norm * (1.0 - self.tolerance) - UNDERFLOW;
         let upper = at_least(first) + 2.0 * (self.tolerance * (norm + centre_norm) + UNDERFLOW);
         let lower = at_least(second);

@@ -1,0 +1,61 @@
+//! Small writes wait in one queue, and all that are waiting share an append. A thread for each
+//! would spend more time in being woken than in working.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc::{Receiver, Sender, channel};
+
+use tokio::sync::oneshot;
+
+use super::service::{Serving, handler_failed};
+use crate::topic::{Position, Role};
+use crate::{ApiError, Request};
+
+/// A body up to this size is checked in less time than a thread takes to wake.
+pub(super) const SMALL_BODY_BYTES: u64 = 2 << 10;
+const MOST_WRITES: usize = 256;
+
+type Job = (usize, Request, oneshot::Sender<Result<Position, ApiError>>);
+
+/// The queue's entrance.
+pub(super) struct Intake(Sender<Job>);
+
+/// Its other end.
+pub(super) struct Backlog(Receiver<Job>);
+
+impl Intake {
+    pub fn new() -> (Self, Backlog) {
+        let (sender, receiver) = channel();
+        (Self(sender), Backlog(receiver))
+    }
+
+    /// Returns a position at or after the write's end, once that is durable.
+    pub async fn store(&self, route: usize, request: Request) -> Result<Position, ApiError> {
+        let (reply, outcome) = oneshot::channel();
+        _ = self.0.send((route, request, reply));
+        outcome.await.unwrap_or_else(|_| Err(handler_failed()))
+    }
+}
+
+impl Backlog {
+    pub fn work_off(self, serving: &Serving) {
+        for first in &self.0 {
+            let (mut writes, mut replies) = (Vec::new(), Vec::new());
+            for (route, request, reply) in
+                [first].into_iter().chain(self.0.try_iter()).take(MOST_WRITES)
+            {
+                let check = AssertUnwindSafe(|| serving.check(route, Role::Input, &request));
+                match catch_unwind(check).unwrap_or_else(|_| Err(handler_failed())) {
+                    Ok(write) => {
+                        writes.push(write);
+                        replies.push(reply);
+                    }
+                    Err(refusal) => _ = reply.send(Err(refusal)),
+                }
+            }
+            if !writes.is_empty() {
+                let end = serving.append(Role::Input, writes);
+                replies.into_iter().for_each(|reply| _ = reply.send(end.clone()));
+            }
+        }
+    }
+}
