@@ -9,7 +9,6 @@ import os
 import shutil
 import statistics
 import tempfile
-import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -130,17 +129,16 @@ class Jobs:
         return self.search(250, 10_000)
 
     def live(self) -> Figures:
-        """Event to answer at 5,000 events a second, at rest and during a build; then a bulk upload."""
+        """Event to answer at 5,000 events a second: while the file moves to history, at rest, and in a build."""
         shutil.rmtree(self.state, ignore_errors=True)
         with served(f"als {self.pairs()} {ALS} -D oryx.batch.build-on-growth=false", self.state) as (url, _):
-            while not list((self.state / "data/index").glob("*1.json")):
-                time.sleep(0.1)
-            time.sleep(4)
-            load = "--rate 5000 --writes 1 --duration 8"
-            at_rest = self.bench(url, load)["latency"]["event to answer"]
-            threading.Timer(1, request, [f"{url}/admin/batch", b""]).start()
-            building = self.bench(url, load)["latency"]["event to answer"]
-            return {"p50_ms": at_rest["p50_ms"], "p99_ms": at_rest["p99_ms"], "building_p99_ms": building["p99_ms"]}
+            load, figures = "--rate 5000 --writes 1 --duration", {}
+            for phase, seconds in (("archiving", 10), ("resting", 10), ("building", 30)):
+                if phase == "building":
+                    request(f"{url}/admin/batch", b"")
+                latency = self.bench(url, f"{load} {seconds}")["latency"]["event to answer"]
+                figures |= {f"{phase}_{name}": latency[name] for name in ("p50_ms", "p99_ms")}
+            return figures | {"generation": request(f"{url}/admin/status")["generation"]}
 
     def ingest(self) -> Figures:
         shutil.rmtree(self.state, ignore_errors=True)

@@ -14,6 +14,13 @@ fn variants(clean: &str) -> Vec<(&'static str, Vec<u8>)> {
         ("empty rows", format!("\n{}", clean.replace('\n', "\n\n,,\n"))),
         ("spaces", clean.replace(',', " , ")),
         ("title", format!("Export of 3 March\n\n{clean}")),
+        (
+            "groups",
+            format!(
+                "Details,,{}\n{clean}",
+                ["", "Values,", "", "Values,,,"][header.matches(',').count() - 2]
+            ),
+        ),
         ("upper case", format!("{}\n{rows}", header.to_uppercase())),
         ("semicolons", clean.replace(',', ";").replace('.', ",")),
         ("tabs", clean.replace(',', "\t")),

@@ -263,3 +263,14 @@ fn blocks_that_a_crash_left_go_after_their_time_to_live() {
     firsts(members, |_| ());
     assert!(!old.exists() && young.exists());
 }
+
+#[test]
+fn values_of_any_length_reach_other_processes_whole() {
+    firsts(members(2, Transport::Torrent), |team| {
+        for length in [0, 1, 32_767, 32_768, 100_000] {
+            let value = |from: usize| Vec::from_iter((0..length).map(|at: u64| at * from as u64));
+            let received = team.exchange(vec![value(team.index()); team.peers()]);
+            assert!(received.into_iter().eq((0..team.peers()).map(value)), "{length}");
+        }
+    });
+}

@@ -118,8 +118,9 @@ impl SideDraft {
 }
 
 impl Draft {
-    pub fn write(self, out: &mut Artifacts) -> Result<(), AppError> {
+    pub fn write(mut self, out: &mut Artifacts) -> Result<(), AppError> {
         let features = self.recipe.features;
+        out.array("user_pair_times", &std::mem::take(&mut self.times))?;
         std::thread::scope(|scope| {
             // Storing mostly waits for the disk, which leaves a core for these.
             let derived = scope.spawn(|| {
@@ -131,7 +132,7 @@ impl Draft {
             out.file("model.pmml", super::oryx::pmml(&self).as_bytes())?;
             out.json("recipe.json", &self.recipe)?;
             out.array("item_popularity", &self.popularity)?;
-            out.array("user_pair_times", &self.times)?;
+
             self.pairs.write(out, "user")?;
             let (index, by_item) = derived.join().expect("sorting does not panic");
             out.array("item_index", &index)?;

@@ -85,7 +85,10 @@ impl<'a, 'b> Reader<'a, 'b> {
         let rows = self.sample();
         let width = commonest(rows.iter().map(Vec::len))?.0;
         let is_title = |row: &&Vec<String>| {
-            row.len() != width || width > 1 && row[1..].iter().all(String::is_empty)
+            // A spreadsheet pads a title, or the names of groups of columns, with empty cells.
+            let empty = row.iter().skip(1).filter(|cell| cell.is_empty()).count();
+            row.len() != width
+                || 2 * empty >= width && row.iter().all(|cell| parse_number(cell).is_none())
         };
         let titles = rows.iter().take(MAX_TITLE_ROWS).take_while(is_title).count();
         let at = (0..=titles)

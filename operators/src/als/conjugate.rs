@@ -235,13 +235,17 @@ impl<S: Simd, const W: usize> Equations<'_, S, W> {
         for start in (0..weights.len()).step_by(factors.len()) {
             let batch = start..weights.len().min(start + factors.len());
             for (number, factors) in batch.clone().zip(&mut factors) {
+                let mut group = [v; GROUP];
                 for at in 0..GROUP {
                     if COLD {
                         prefetch(&other(groups[number + BATCH / GROUP][at])[..half]);
                     }
+                    group[at] = other(groups[number][at]);
+                }
+                let estimates = dot_group(simd, v, group);
+                for at in 0..GROUP {
                     let target = if MINUS_TARGETS { targets[number][at] } else { 0.0 };
-                    let estimate = dot(simd, v, other(groups[number][at]));
-                    factors[at] = weights[number][at] * estimate - target;
+                    factors[at] = weights[number][at] * estimates[at] - target;
                 }
             }
             for (number, &factors) in batch.zip(&factors) {
@@ -256,6 +260,22 @@ impl<S: Simd, const W: usize> Equations<'_, S, W> {
             }
         }
     }
+}
+
+/// The dot product of `v` with each of `vectors`.
+#[inline(always)]
+fn dot_group<S: Simd>(simd: S, v: &[S::f32s], vectors: [&[S::f32s]; GROUP]) -> [f32; GROUP] {
+    let mut sums = [simd.splat_f32s(0.0); GROUP];
+    for (at, &v) in v.iter().enumerate() {
+        for (sum, vector) in sums.iter_mut().zip(vectors) {
+            *sum = simd.mul_add_e_f32s(v, vector[at], *sum);
+        }
+    }
+    let mut dots = [0.0; GROUP];
+    for (dot, sum) in dots.iter_mut().zip(sums) {
+        *dot = simd.reduce_sum_f32s(sum);
+    }
+    dots
 }
 
 /// Adds each of `vectors`, times its factor, to `out`.

@@ -16,6 +16,9 @@ use timely::worker::Worker;
 use super::{Shape, Wire};
 use crate::broadcast::Broadcasts;
 
+/// Timely's buffers grow to the largest message and stay so; a long value goes in pieces of this size.
+const PIECE_BYTES: usize = 1 << 18;
+
 struct Letter {
     epoch: u64,
     from: usize,
@@ -25,32 +28,47 @@ struct Letter {
 enum Content {
     /// Within a process, the value itself.
     Value(Box<dyn Any + Send>),
-    /// Padded to whole words, since timely's own messages rely on their alignment in the stream.
-    Encoded(Box<dyn std::ops::Deref<Target = [u8]> + Send>),
+    /// Some of a value's `length` bytes. They are padded to whole words, since timely's own messages
+    /// rely on their alignment in the stream.
+    Encoded { length: usize, bytes: Vec<u8> },
 }
 
 impl Letter {
-    fn encoded(&self) -> &[u8] {
+    fn encoded(&self) -> ([u64; 3], &[u8]) {
         match &self.content {
-            Content::Encoded(bytes) => bytes,
+            Content::Encoded { length, bytes } => {
+                ([self.epoch, self.from as u64, *length as u64], bytes)
+            }
             Content::Value(_) => unreachable!("a letter to another process is encoded"),
+        }
+    }
+
+    fn file_in(self, inbox: &mut Inbox) {
+        match (inbox.get_mut(&(self.epoch, self.from)), self.content) {
+            (Some(Content::Encoded { length, bytes }), Content::Encoded { bytes: more, .. }) => {
+                bytes.reserve_exact(*length - bytes.len());
+                bytes.extend(more);
+            }
+            (_, content) => _ = inbox.insert((self.epoch, self.from), content),
         }
     }
 }
 
 impl Bytesable for Letter {
     fn from_bytes(mut bytes: Bytes) -> Self {
-        let [epoch, from]: [u64; 2] = bytemuck::pod_read_unaligned(&bytes.extract_to(16));
-        Self { epoch, from: from as usize, content: Content::Encoded(Box::new(bytes)) }
+        let [epoch, from, length]: [u64; 3] = bytemuck::pod_read_unaligned(&bytes.extract_to(24));
+        let content = Content::Encoded { length: length as usize, bytes: bytes.to_vec() };
+        Self { epoch, from: from as usize, content }
     }
 
     fn length_in_bytes(&self) -> usize {
-        16 + self.encoded().len()
+        24 + self.encoded().1.len()
     }
 
     fn into_bytes<W: std::io::Write>(&self, writer: &mut W) {
-        let written = writer.write_all(bytemuck::bytes_of(&[self.epoch, self.from as u64]));
-        written.and_then(|()| writer.write_all(self.encoded())).expect("timely reserved the room");
+        let (head, bytes) = self.encoded();
+        let written = writer.write_all(bytemuck::bytes_of(&head));
+        written.and_then(|()| writer.write_all(bytes)).expect("timely reserved the room");
     }
 }
 
@@ -76,8 +94,8 @@ impl Post {
             let inbox = Rc::clone(&inbox);
             builder.build_reschedule(|_| {
                 move |_| {
-                    while let Some(Letter { epoch, from, content }) = arrivals.recv() {
-                        inbox.borrow_mut().insert((epoch, from), content);
+                    while let Some(letter) = arrivals.recv() {
+                        letter.file_in(&mut inbox.borrow_mut());
                     }
                     true
                 }
@@ -93,24 +111,31 @@ impl Post {
 
     pub fn send<T: Wire>(&mut self, to: usize, value: T) {
         let (epoch, from) = (self.epoch, self.index);
-        let content = if self.shape.is_local(to) {
-            Content::Value(Box::new(value))
-        } else {
-            let mut bytes = bincode::serialize(&value).expect("a value is plain data");
-            bytes.resize(bytes.len().next_multiple_of(8), 0);
-            Content::Encoded(Box::new(bytes))
-        };
+        let letter = |content| Letter { epoch, from, content };
         if to == from {
-            self.inbox.borrow_mut().insert((epoch, from), content);
-        } else {
-            self.outboxes[to].send(Letter { epoch, from, content });
+            return letter(Content::Value(Box::new(value))).file_in(&mut self.inbox.borrow_mut());
+        }
+        if self.shape.is_local(to) {
+            return self.outboxes[to].send(letter(Content::Value(Box::new(value))));
+        }
+        let mut bytes = bincode::serialize(&value).expect("a value is plain data");
+        drop(value);
+        let length = bytes.len().max(1).next_multiple_of(8);
+        bytes.reserve_exact(length - bytes.len());
+        bytes.resize(length, 0);
+        for piece in bytes.chunks(PIECE_BYTES) {
+            self.outboxes[to].send(letter(Content::Encoded { length, bytes: piece.to_vec() }));
         }
     }
 
     pub fn try_receive<T: Wire>(&mut self, from: usize) -> Option<T> {
-        let value = match self.inbox.borrow_mut().remove(&(self.epoch, from))? {
+        let (mut inbox, key) = (self.inbox.borrow_mut(), (self.epoch, from));
+        if matches!(inbox.get(&key)?, Content::Encoded { length, bytes } if bytes.len() < *length) {
+            return None;
+        }
+        let value = match inbox.remove(&key)? {
             Content::Value(value) => value.downcast().ok().map(|value| *value),
-            Content::Encoded(bytes) => bincode::deserialize(&bytes).ok(),
+            Content::Encoded { bytes, .. } => bincode::deserialize(&bytes).ok(),
         };
         Some(value.expect("all workers call the same collectives in the same order"))
     }

@@ -25,7 +25,7 @@ const SCHEMA: &str = "
     ) STRICT;";
 
 /// Trimming goes in steps of this size, so that it needs little room and writers get their turns.
-const TRIM_STEP_BYTES: i64 = 8 << 20;
+const TRIM_STEP_BYTES: i64 = 1 << 20;
 const PAGE_BYTES: i64 = 8192;
 
 const LOCK_PAUSE: Duration = Duration::from_micros(500);
@@ -156,11 +156,13 @@ impl Database {
     pub fn trim(&mut self, offset: u64) -> Result<(), Fault> {
         while self.delete_some_before(offset)? {
             self.empty_journal()?;
+            give_way();
         }
         let step = format!("PRAGMA incremental_vacuum({})", TRIM_STEP_BYTES / PAGE_BYTES);
         while pragma(&self.0, "PRAGMA freelist_count")? > 0 {
             // The statement frees a page for each row that is taken from it.
             self.0.prepare(&step)?.query_map([], |_| Ok(()))?.collect::<Result<(), _>>()?;
+            give_way();
         }
         self.empty_journal()
     }
@@ -193,6 +195,11 @@ impl Database {
         }
         Ok(())
     }
+}
+
+/// SQLite keeps no queue for its lock, so a waiting writer needs a gap that is longer than its pause.
+fn give_way() {
+    std::thread::sleep(4 * LOCK_PAUSE);
 }
 
 fn pragma(connection: &Connection, statement: &str) -> Result<i64, Fault> {
