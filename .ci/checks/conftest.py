@@ -79,7 +79,9 @@ class Site:
         self.processes = []
 
     def shell(self, command, **options):
-        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, check=False, timeout=300, **options)
+        done = subprocess.run(
+            command, cwd=self.folder, capture_output=True, text=True, check=False, timeout=300, **options
+        )
         assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
         return done.stdout
 

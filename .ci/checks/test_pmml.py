@@ -72,7 +72,9 @@ def test_other_writers_trees_predict_as_in_the_evaluator(site, name):
             it for it in document.iterfind(".//{*}SimplePredicate") if it.get("field") in (field, f"double({field})")
         ]
         # Never on a threshold, where the evaluator fails to round a `float` field as PMML asks.
-        return round(float(draw.choice(tests).get("value")) + draw.choice([-0.31, -0.01, 0.01, 0.31]), 3) if tests else 1.0
+        return (
+            round(float(draw.choice(tests).get("value")) + draw.choice([-0.31, -0.01, 0.01, 0.31]), 3) if tests else 1.0
+        )
 
     fields = [it.get("name") for it in document.iterfind(".//{*}DataField")][1:]
     table = pd.DataFrame([{field: value(field) for field in fields} for _ in range(100)])

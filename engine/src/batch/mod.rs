@@ -23,8 +23,6 @@ pub(crate) fn run(
     membership: &Membership,
     build_since_ms: Option<i64>,
 ) -> Result<()> {
-    // A build yields the cores to speed and serving.
-    _ = rustix::process::nice(15);
     membership.execute(config, app, Dataflow::Batch, |team, config, plugin| {
         let settings = Settings::read(config, &**plugin)?;
         if team.is_leader() {

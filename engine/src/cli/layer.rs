@@ -22,6 +22,8 @@ pub(super) struct Launch {
     pub dir: PathBuf,
     pub membership: Membership,
     pub build_since_ms: Option<i64>,
+    /// Whether clients are served meanwhile, to whom a build yields the cores.
+    pub has_clients: bool,
 }
 
 impl Options {
@@ -52,6 +54,7 @@ pub(super) fn run_alone(context: &Context, options: &Options, layer: Layer) -> R
         dir: context.dir.clone(),
         membership,
         build_since_ms: None,
+        has_clients: true,
     };
     run(context.app()?, &launch, layer, false)
 }
@@ -70,7 +73,10 @@ pub(super) fn run_supervised(apps: &[Registered], layer: Layer) -> Result<()> {
 }
 
 fn run(app: &Registered, launch: &Launch, layer: Layer, is_supervised: bool) -> Result<()> {
-    let Launch { config, dir, membership, build_since_ms } = launch;
+    let Launch { config, dir, membership, build_since_ms, has_clients } = launch;
+    if *has_clients && matches!(layer, Layer::Batch) {
+        _ = rustix::process::nice(15);
+    }
     match layer {
         Layer::Batch => batch::run(config, dir, app, membership, *build_since_ms),
         Layer::Speed => speed::run(config, dir, app, membership),

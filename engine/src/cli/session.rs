@@ -111,8 +111,13 @@ impl Session {
         }
         let build_since_ms = (ingested.has_new_records || !args.serve).then(now_ms);
         let deployment = context.deployment()?;
-        let launch =
-            Launch { config: context.config, dir: context.dir, membership, build_since_ms };
+        let launch = Launch {
+            config: context.config,
+            dir: context.dir,
+            membership,
+            build_since_ms,
+            has_clients: args.serve,
+        };
         Ok(Self {
             supervisor: Supervisor::new(launch, options.log_format, args.serve),
             ingest_time: started.elapsed(),

@@ -10,7 +10,7 @@ use super::{Items, Mask, Slot};
 use crate::simd::Level;
 
 /// A query that allows fewer than one item in so many visits them, instead of scanning all codes.
-const NARROW: usize = 48;
+const NARROW: usize = 16;
 /// An index of fewer words is scanned in less time than it takes to wake a thread.
 const WORTH_SHARING: usize = 1 << 17;
 /// How many items ahead a visit asks for memory.
