@@ -132,7 +132,7 @@ class Jobs:
         """Event to answer at 5,000 events a second: while the file moves to history, at rest, and in a build."""
         shutil.rmtree(self.state, ignore_errors=True)
         with served(f"als {self.pairs()} {ALS} -D oryx.batch.build-on-growth=false", self.state) as (url, _):
-            load, figures = "--rate 5000 --writes 1 --duration", {}
+            load, figures = "--rate 5000 --writes 1 --duration", Figures()
             for phase, seconds in (("archiving", 10), ("resting", 10), ("building", 30)):
                 if phase == "building":
                     request(f"{url}/admin/batch", b"")
