@@ -89,7 +89,8 @@ impl Params {
     fn features_per_split(&self, features: usize) -> usize {
         match self.objective {
             _ if self.trees == 1 => features,
-            Objective::Variance => features.div_ceil(3),
+            // With the customary third, a strong subset split crowds the other features out.
+            Objective::Variance => features.div_ceil(2),
             Objective::Gini(_) | Objective::Entropy(_) => (features as f64).sqrt().ceil() as usize,
         }
     }
