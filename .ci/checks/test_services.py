@@ -26,7 +26,7 @@ def start_s3(site):
     master, volume, filer, s3 = (free_port() for _ in range(4))
     (site.folder / "weed").mkdir()
     options = f"""-dir=weed -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.port={master} -volume.port={volume}
-        -filer.port={filer} -s3 -s3.port={s3} -master.telemetry=false -s3.port.iceberg=0 -master.volumeSizeLimitMB=64 -s3.config=s3.json"""
+        -filer.port={filer} -s3 -s3.port={s3} -master.telemetry=false -s3.port.iceberg=0 -master.volumeSizeLimitMB=64 -volume.max=32 -s3.config=s3.json"""
     identity = {"name": "test", "credentials": [{"accessKey": "dummy", "secretKey": "dummy"}], "actions": ["Admin"]}
     (site.folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
     site.spawn(["weed", "server", *options.split()])

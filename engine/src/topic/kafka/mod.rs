@@ -112,6 +112,18 @@ impl Kafka {
         }
         Ok(producer.clone())
     }
+
+    /// A message that failed leaves a gap in its producer's numbering. librdkafka would mend that
+    /// with an epoch of its own choice, which not every broker takes.
+    fn retire(&self, failed: &Arc<ThreadedProducer<Context>>, error: &KafkaError) -> TopicError {
+        let mut producer = self.producer.lock();
+        if Arc::ptr_eq(&producer, failed)
+            && let Ok(fresh) = self.settings.producer()
+        {
+            *producer = fresh;
+        }
+        self.settings.error(error)
+    }
 }
 
 impl Topic for Kafka {
@@ -149,7 +161,7 @@ impl Topic for Kafka {
         drop(waiting);
         let (mut end, mut is_placed) = (Position::default(), true);
         for report in reports {
-            let (partition, offset) = report.map_err(|error| self.settings.error(&error))?;
+            let (partition, offset) = report.map_err(|error| self.retire(&producer, &error))?;
             is_placed &= offset >= 0;
             end.advance(partition as u32, offset.max(0) as u64 + 1);
         }
