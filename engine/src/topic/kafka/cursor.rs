@@ -1,6 +1,7 @@
 //! Follows all partitions of a Kafka topic. It joins no group, so nothing is ever rebalanced.
 
 use std::collections::VecDeque;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
@@ -64,10 +65,13 @@ impl KafkaCursor {
     /// Takes in what has arrived, after waiting for the first of it.
     fn fetch(&mut self, mut wait: Duration) -> Result<(), TopicError> {
         let mut bytes = 0;
-        while bytes < Block::TARGET_BYTES
-            && let Some(event) = self.consumer.poll(wait)
-        {
-            wait = Duration::ZERO;
+        while bytes < Block::TARGET_BYTES {
+            let Some(event) = self.consumer.poll(std::mem::take(&mut wait)) else {
+                if self.consumer.context().has_logged.swap(false, Ordering::Relaxed) {
+                    continue;
+                }
+                break;
+            };
             match event {
                 Ok(message)
                     if message.offset() < self.due.get(message.partition() as u32) as i64 => {}

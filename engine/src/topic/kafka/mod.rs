@@ -4,6 +4,7 @@ mod cursor;
 mod settings;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Sender, channel};
 use std::time::{Duration, Instant};
 
@@ -32,10 +33,15 @@ pub(super) struct Kafka {
 }
 
 /// Hands each delivery report to the append that waits for it.
-struct Context;
+#[derive(Default)]
+struct Context {
+    /// A poll that does not wait ends at a log line, though more may be queued behind it.
+    has_logged: AtomicBool,
+}
 
 impl ClientContext for Context {
     fn log(&self, _level: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.has_logged.store(true, Ordering::Relaxed);
         tracing::debug!("librdkafka {facility}: {message}");
     }
 
@@ -62,12 +68,16 @@ impl ProducerContext for Context {
 
 impl Settings {
     fn producer(&self) -> Result<Arc<ThreadedProducer<Context>>, TopicError> {
-        self.client.create_with_context(Context).map(Arc::new).map_err(|error| self.error(&error))
+        self.client
+            .create_with_context(Context::default())
+            .map(Arc::new)
+            .map_err(|error| self.error(&error))
     }
 
     /// librdkafka wants a group even of a reader that assigns its own partitions and never commits.
     fn consumer(&self, group: &str) -> Result<BaseConsumer<Context>, TopicError> {
-        let created = self.client.clone().set("group.id", group).create_with_context(Context);
+        let created =
+            self.client.clone().set("group.id", group).create_with_context(Context::default());
         created.map_err(|error| self.error(&error))
     }
 
