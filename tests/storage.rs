@@ -164,3 +164,12 @@ fn folders_of_every_released_format_open_whole() {
         assert_eq!(server.status()["records"], expected["records"]);
     }
 }
+
+#[test]
+fn builds_without_a_pause_do_not_keep_generations_from_being_trimmed() {
+    let site = Site::with("w.txt", TEXT);
+    let server = site.serve("wordcount w.txt -D oryx.batch.storage.max-generations=2");
+    (0..12).for_each(|_| server.build());
+    let kept = site.json("models list --dir d");
+    assert!(kept.as_array().unwrap().len() <= 6, "{kept}");
+}

@@ -102,6 +102,9 @@ impl<'a> Leader<'a> {
         let mut plan: Option<Plan> = patiently(|| self.deployment.store.find_json(PLAN))?;
         while !is_stopping() {
             patiently(|| self.survey())?;
+            if self.upkeep.is_overdue() {
+                self.keep_up()?;
+            }
             if plan.is_none() {
                 plan = patiently(|| self.due())?;
             }

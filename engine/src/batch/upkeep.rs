@@ -15,6 +15,8 @@ use crate::status::{Batch, Reporter, Speed, Status};
 use crate::topic::{Position, Role};
 
 const INTERVAL: Duration = Duration::from_secs(5);
+/// Upkeep waits for a pause between builds, but for no more of them than this.
+const MOST_BUILDS_IN_A_ROW: u32 = 3;
 /// Input moves to history when so much has gathered or so long has passed, and after each build.
 const ARCHIVE_RECORDS: u64 = 1_000_000;
 const ARCHIVE_INTERVAL: Duration = Duration::from_secs(600);
@@ -32,6 +34,7 @@ pub(super) struct Upkeep<'a> {
     archived: Instant,
     /// What the last build covered.
     built: Position,
+    builds_in_a_row: u32,
 }
 
 impl<'a> Upkeep<'a> {
@@ -50,6 +53,7 @@ impl<'a> Upkeep<'a> {
             due: now + INTERVAL,
             archived: now,
             built: Position::default(),
+            builds_in_a_row: 0,
         }
     }
 
@@ -67,15 +71,21 @@ impl<'a> Upkeep<'a> {
     /// The pause lets speed and serving take up the new generation first.
     pub fn after_build(&mut self, position: &Position) {
         self.built = position.clone();
+        self.builds_in_a_row += 1;
         self.due = self
             .due
             .min(Instant::now() + Duration::from_secs(1))
             .max(Instant::now() + Duration::from_millis(200));
     }
 
+    pub fn is_overdue(&self) -> bool {
+        self.builds_in_a_row >= MOST_BUILDS_IN_A_ROW
+    }
+
     /// Does the routine work, if it is due. All commands before `settled` have been carried out.
     pub fn tidy(&mut self, settled: Option<u64>) -> Option<Result<()>> {
-        (self.due <= Instant::now()).then(|| {
+        (self.due <= Instant::now() || self.is_overdue()).then(|| {
+            self.builds_in_a_row = 0;
             let outcome = self.archive().and(self.trim()).and(self.checkpoint(settled));
             self.due = Instant::now() + INTERVAL;
             outcome

@@ -55,6 +55,9 @@ pub(crate) fn run(
     plugin: Arc<dyn Plugin>,
     has_speed: bool,
 ) -> Result<()> {
+    // Models are mapped files, and with huge pages each handler thread would hold on to megabytes.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::thread::disable_transparent_huge_pages(true);
     let (settings, deployment) = (Settings::read(config)?, Deployment::new(config, dir)?);
     let server = http::Server::bind(settings.http.clone())?;
     let spool_folder = deployment.spool_folder().unwrap_or_else(|_| std::env::temp_dir());
