@@ -99,10 +99,10 @@ fn old_history_generations_and_updates_go_under_the_age_limits() {
             && site.run("tail --topic input --from-beginning --exit --dir d").is_empty()
     };
     until("only the served generation is left", || is_trimmed().then_some(()));
-    assert_eq!(
-        site.run("tail --topic update --from-beginning --exit --dir d").matches("MODEL\t").count(),
-        1
-    );
+    let updates = || site.run("tail --topic update --from-beginning --exit --dir d");
+    until("only its announcement is left", || {
+        (updates().matches("MODEL\t").count() == 1).then_some(())
+    });
     server.add("/add", "new words");
     server.build();
     assert_eq!(
