@@ -144,6 +144,8 @@ fn the_gate_keeps_back_a_worse_build_and_live_quality_is_kept_by_generation() {
     let site = Site::with("a.csv", ANIMALS);
     site.run("rdf a.csv --target species --dir d");
     let server = site.serve(&format!("rdf {STILL} -D oryx.ml.eval.gate-margin=0.05 -D oryx.rdf.hyperparams.max-depth=1 -D oryx.rdf.num-trees=1"));
+    // What comes before the speed layer has opened its run is replayed, and so not scored.
+    server.add("/train", ANIMALS.lines().last().unwrap());
     server.add("/train", ANIMALS);
     let quality = until("quality is reported", || server.status()["quality"].get(0).cloned());
     assert!(
