@@ -21,6 +21,7 @@ fn variants(clean: &str) -> Vec<(&'static str, Vec<u8>)> {
                 ["", "Values,", "", "Values,,,"][header.matches(',').count() - 2]
             ),
         ),
+        ("year", format!("2024{}\n{clean}", ",".repeat(header.matches(',').count()))),
         ("upper case", format!("{}\n{rows}", header.to_uppercase())),
         ("semicolons", clean.replace(',', ";").replace('.', ",")),
         ("tabs", clean.replace(',', "\t")),

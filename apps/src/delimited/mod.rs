@@ -88,6 +88,7 @@ impl<'a, 'b> Reader<'a, 'b> {
             // A spreadsheet pads a title, or the names of groups of columns, with empty cells.
             let empty = row.iter().skip(1).filter(|cell| cell.is_empty()).count();
             row.len() != width
+                || width > 1 && empty == width - 1
                 || 2 * empty >= width && row.iter().all(|cell| parse_number(cell).is_none())
         };
         let titles = rows.iter().take(MAX_TITLE_ROWS).take_while(is_title).count();
