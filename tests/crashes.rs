@@ -175,6 +175,9 @@ fn torment(subject: &Subject, processes: usize, kills: u64, sabotage: &str) -> R
     let (server, _peer, reading) = std::thread::scope(|scope| {
         scope.spawn(|| write(&client, subject, &acknowledged, &is_over));
         let reader = scope.spawn(|| read(&client, subject, &is_over));
+        until("some writes are acknowledged", || {
+            (acknowledged.load(SeqCst) >= 2 * FIRST).then_some(())
+        });
         let mut done = 0;
         while done < kills {
             let due = acknowledged.load(SeqCst) + random.below(40);
@@ -279,12 +282,13 @@ fn the_harness_catches_the_loss_of_each_guarantee() {
     for (safeguard, subject, faults) in [
         ("append", &RDF, &["was lost"][..]),
         ("ledger", &WORDCOUNT, &["counted twice"]),
-        ("replay", &KMEANS, &["no prefix", "back in time", "was lost"]),
+        ("replay", &KMEANS, &["no prefix", "back in time", "was lost", "lack an event"]),
         ("set-aside", &WORDCOUNT, &["stopped a layer"]),
         ("threshold", &KMEANS, &["was published"]),
         ("seed", &ALS, &["recomputation"]),
     ] {
-        let fault = torment(subject, 1, 4, safeguard).expect_err(safeguard);
+        // A build that happens to cover every event leaves nothing to replay, so a run may miss it.
+        let fault = (0..3).find_map(|_| torment(subject, 1, 4, safeguard).err()).expect(safeguard);
         assert!(faults.iter().any(|expected| fault.contains(expected)), "{safeguard}: {fault}");
     }
 }

@@ -126,7 +126,7 @@ impl Serving {
     }
 
     pub fn append(&self, role: Role, writes: Vec<Write>) -> Result<Position, ApiError> {
-        if crate::fail::sabotaged("append") && now_ms() % 8 == 0 {
+        if crate::fail::sabotaged("append") {
             return Ok(Position::default());
         }
         let topic = self.deployment.topic(role).map_err(Error::from)?;
