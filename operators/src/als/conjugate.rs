@@ -1,48 +1,44 @@
 //! The training kernel: a few steps of conjugate gradient for each row, from its last solution.
 //!
-//! A step reads each pair's vector once and costs `2 * features` multiplications a pair, where
-//! forming the row's matrix for a direct solve would cost `features² / 2`.
+//! The vectors lie on the fixed side's [axes](super::axes), where a row's matrix is close to a
+//! diagonal. With that as the preconditioner, one step is enough for most rows.
+
 use std::array;
 
 use pulp::{Simd, WithSimd};
 
+use super::equations::{Equations, Shadow, Terms};
 use super::objective::Objective;
 use super::sparse::Row;
-use crate::simd::prefetch;
 
-/// Pairs handled together: enough independent sums to keep both multipliers of a core busy.
-const GROUP: usize = 4;
-/// Pairs whose dot products are all taken before any is added to the sums. Each of the two sweeps
-/// then fits the registers. Meanwhile the next batch's vectors are requested from memory.
-const BATCH: usize = 4 * GROUP;
-/// The `f32`s in a cache line.
-const LINE: usize = 16;
 /// A row of more than twice this many pairs does not stay in the cache from step to step. Its
-/// steps run on a sample of this size, and only its gradient and the step's length on all pairs.
-const SAMPLE: usize = 512;
-
-/// The distance between vectors while training: zeros pad each to whole cache lines.
-pub(super) fn stride(features: usize) -> usize {
-    features.next_multiple_of(LINE)
-}
+/// gradient comes from all pairs, and its steps run on a sample of this size.
+const SAMPLE: usize = 256;
+/// An axis with less than this share of the widest one's spread may hold only rounding error,
+/// which the preconditioner must not magnify.
+const NARROWEST: f32 = 1e-5;
 
 /// When a row's iteration ends.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Effort {
     /// After this many steps.
     pub steps: usize,
-    /// When a step lowers the objective by less than this share of what all steps so far did.
+    /// When the next step promises less than this share of what the first did.
     pub tolerance: f32,
+    /// When the pairs add less than this share to the diagonal's curvature along the first step.
+    /// The preconditioner was then all but exact.
+    pub negligible: f32,
+    /// Whether a long row's single step may take its length from the sample alone.
+    pub trusts_sample: bool,
 }
 
 /// Improves `vectors`, one for each of `rows`, against the fixed vectors of the other side.
 pub(super) struct Improve<'a, R> {
     pub objective: Objective,
-    pub features: usize,
     pub effort: Effort,
     pub others: &'a [f32],
-    /// The Gram matrix of `others`, with padded rows; empty for explicit feedback.
-    pub gram: &'a [f32],
+    /// The diagonal of the Gram matrix of `others`, padded like a vector. The rest of it is zero.
+    pub spreads: &'a [f32],
     pub rows: R,
     pub vectors: &'a mut [f32],
 }
@@ -53,7 +49,7 @@ impl<'a, R: Iterator<Item = Row<'a>>> WithSimd for Improve<'a, R> {
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
         // With a width that the compiler knows, a row's sums stay in registers.
-        match stride(self.features) / S::F32_LANES {
+        match self.spreads.len() / S::F32_LANES {
             1 => self.run::<S, 1>(simd),
             2 => self.run::<S, 2>(simd),
             4 => self.run::<S, 4>(simd),
@@ -66,36 +62,50 @@ impl<'a, R: Iterator<Item = Row<'a>>> WithSimd for Improve<'a, R> {
 impl<'a, R: Iterator<Item = Row<'a>>> Improve<'a, R> {
     #[inline(always)]
     fn run<S: Simd, const W: usize>(self, simd: S) {
-        let (stride, zero) = (stride(self.features), simd.splat_f32s(0.0));
-        let width = stride / S::F32_LANES;
-        let (others, gram) = (S::as_simd_f32s(self.others).0, S::as_simd_f32s(self.gram).0);
+        let (stride, zero) = (self.spreads.len(), simd.splat_f32s(0.0));
+        let (others, spreads) = (S::as_simd_f32s(self.others).0, S::as_simd_f32s(self.spreads).0);
+        let widest = self.spreads.iter().copied().fold(0.0, f32::max);
+        let floor = simd.splat_f32s((NARROWEST * widest).max(f32::MIN_POSITIVE));
+        let absent = simd.splat_f32s(self.objective.is_implicit().into());
+        let (other_count, sample_size) =
+            ((self.others.len() / stride) as f32, SAMPLE.max(4 * stride));
         let (mut all, mut sample) = (Terms::default(), Terms::default());
-        let [mut gradient, mut step, mut direction, mut product] =
-            array::from_fn(|_| vec![zero; width]);
+        let [mut diagonal, mut slope, mut step] = array::from_fn(|_| vec![zero; spreads.len()]);
+        let mut descent = Descent::new(simd, spreads.len(), self.effort);
         for (row, vector) in self.rows.zip(self.vectors.chunks_exact_mut(stride)) {
             let x = S::as_mut_simd_f32s(vector).0;
-            let ridge = all.load(&self.objective, row);
-            if all.targets.iter().all(|&target| target == 0.0) {
+            let ridge = simd.splat_f32s(all.load(&self.objective, row));
+            if !all.has_targets() {
                 x.fill(zero);
                 continue;
             }
-            let whole = Equations::<S, W> { simd, others, gram, ridge, terms: &all };
-            whole.multiply::<true, true>(x, &mut gradient);
-            if row.columns.len() <= 2 * SAMPLE.max(4 * self.features) {
-                whole.descend(x, self.effort, [&mut gradient, &mut direction, &mut product]);
+            // The preconditioner takes the row's pairs for a fair sample of the other side.
+            let share = simd.add_f32s(absent, simd.splat_f32s(all.weight() / other_count));
+            for ((diagonal, inverse), &spread) in
+                diagonal.iter_mut().zip(&mut descent.inverse).zip(spreads)
+            {
+                *diagonal = simd.mul_add_e_f32s(absent, spread, ridge);
+                let expected = simd.mul_add_e_f32s(share, simd.max_f32s(spread, floor), ridge);
+                *inverse = simd.div_f32s(simd.splat_f32s(1.0), expected);
+            }
+            let whole = Equations::<S, W> { simd, others, diagonal: &diagonal, terms: &all };
+            whole.gradient(x, &mut descent.gradient);
+            if row.columns.len() <= 2 * sample_size {
+                descent.run(whole, x);
                 continue;
             }
-            sample.draw(&all, SAMPLE.max(4 * self.features));
-            let slope = gradient.clone();
+            sample.draw(&all, sample_size);
+            slope.copy_from_slice(&descent.gradient);
             step.fill(zero);
-            Equations { terms: &sample, ..whole }.descend(
-                &mut step,
-                self.effort,
-                [&mut gradient, &mut direction, &mut product],
-            );
-            // The exact best length along the step lowers the objective, whatever the sample missed.
-            whole.multiply::<false, true>(&step, &mut product);
-            let length = -dot(simd, &slope, &step) / dot(simd, &step, &product);
+            let length = match descent.run(Equations { terms: &sample, ..whole }, &mut step) {
+                ..=1 if self.effort.trusts_sample => 1.0,
+                // The exact best length lowers the objective, whatever the sample missed.
+                _ => {
+                    let (of_diagonal, of_pairs) =
+                        whole.curvature::<true>(&step, &mut descent.shadow);
+                    -dot(simd, &slope, &step) / (of_diagonal + of_pairs)
+                }
+            };
             if length.is_finite() {
                 add_scaled(simd, x, length, &step);
             }
@@ -103,200 +113,69 @@ impl<'a, R: Iterator<Item = Row<'a>>> Improve<'a, R> {
     }
 }
 
-/// What a row's pairs add to its equations, padded to whole groups by pairs without weight.
-#[derive(Default)]
-struct Terms {
-    columns: Vec<u32>,
-    weights: Vec<f32>,
-    targets: Vec<f32>,
+/// The vectors of the method, kept from row to row.
+struct Descent<S: Simd> {
+    effort: Effort,
+    /// The preconditioner.
+    inverse: Vec<S::f32s>,
+    gradient: Vec<S::f32s>,
+    direction: Vec<S::f32s>,
+    scratch: Vec<S::f32s>,
+    shadow: Shadow,
 }
 
-impl Terms {
-    /// Returns the row's ridge.
+impl<S: Simd> Descent<S> {
     #[inline(always)]
-    fn load(&mut self, objective: &Objective, row: Row<'_>) -> f32 {
-        let terms = row.strengths.iter().map(|&strength| objective.term(strength));
-        self.columns.clear();
-        self.columns.extend_from_slice(row.columns);
-        self.weights.clear();
-        self.weights.extend(terms.clone().map(|term| term.weight));
-        self.targets.clear();
-        self.targets.extend(terms.clone().map(|term| term.target));
-        self.pad();
-        terms.filter(|term| term.ridge > 0.0).count() as f32 * objective.lambda
+    fn new(simd: S, width: usize, effort: Effort) -> Self {
+        let [inverse, gradient, direction, scratch] =
+            array::from_fn(|_| vec![simd.splat_f32s(0.0); width]);
+        Self { effort, inverse, gradient, direction, scratch, shadow: Shadow::new() }
     }
 
-    /// Picks at even steps along the summed weights, so that a heavy pair is never missed.
+    /// Moves `x` downhill from its gradient, and returns the number of steps.
     #[inline(always)]
-    fn draw(&mut self, all: &Self, size: usize) {
-        let share = all.weights.iter().map(|&weight| f64::from(weight)).sum::<f64>() / size as f64;
-        let mut owed = share / 2.0;
-        self.columns.clear();
-        self.weights.clear();
-        for (&column, &weight) in all.columns.iter().zip(&all.weights).filter(|_| share > 0.0) {
-            owed += f64::from(weight);
-            if owed >= share {
-                let taken = (owed / share).floor() * share;
-                owed -= taken;
-                self.columns.push(column);
-                self.weights.push(taken as f32);
-            }
-        }
-        self.pad();
-    }
-
-    #[inline(always)]
-    fn pad(&mut self) {
-        let padded = self.columns.len().next_multiple_of(GROUP);
-        self.columns.resize(padded + BATCH, 0);
-        self.weights.resize(padded, 0.0);
-        self.targets.resize(padded, 0.0);
-    }
-}
-
-/// One row's `A x = b`, with `A` left as a sum over its pairs. `W` is the width of a vector in
-/// registers, or 0 for any.
-#[derive(Clone, Copy)]
-struct Equations<'a, S: Simd, const W: usize> {
-    simd: S,
-    others: &'a [S::f32s],
-    gram: &'a [S::f32s],
-    ridge: f32,
-    terms: &'a Terms,
-}
-
-impl<S: Simd, const W: usize> Equations<'_, S, W> {
-    /// Moves `x` downhill, starting from the first of `scratch` as its gradient.
-    #[inline(always)]
-    fn descend(&self, x: &mut [S::f32s], effort: Effort, scratch: [&mut [S::f32s]; 3]) {
-        let simd = self.simd;
-        let [gradient, direction, product] = scratch;
-        direction.copy_from_slice(gradient);
-        let mut squared = dot(simd, gradient, gradient);
-        let mut gained = 0.0;
-        for _ in 0..effort.steps {
-            self.multiply::<false, false>(direction, product);
-            let length = squared / dot(simd, direction, product);
+    fn run<const W: usize>(&mut self, equations: Equations<S, W>, x: &mut [S::f32s]) -> usize {
+        let Self { effort, inverse, gradient, direction, scratch, shadow } = self;
+        let simd = equations.simd;
+        let first = precondition(simd, inverse, gradient, direction);
+        let mut promise = first;
+        for taken in 1..=effort.steps {
+            let (of_diagonal, of_pairs) = equations.curvature::<false>(direction, shadow);
+            let length = promise / (of_diagonal + of_pairs);
             // Nothing is left to gain, or the matrix is singular in this direction.
             if !(length.is_finite() && length > 0.0) {
-                break;
+                return taken - 1;
             }
             add_scaled(simd, x, -length, direction);
-            let gain = length * squared;
-            gained += gain;
-            if gain <= effort.tolerance * gained {
-                break;
+            if taken == effort.steps || taken == 1 && of_pairs < effort.negligible * of_diagonal {
+                return taken;
             }
-            add_scaled(simd, gradient, -length, product);
-            let before = std::mem::replace(&mut squared, dot(simd, gradient, gradient));
-            let kept = simd.splat_f32s(squared / before);
-            for (direction, &gradient) in direction.iter_mut().zip(gradient.iter()) {
-                *direction = simd.mul_add_e_f32s(kept, *direction, gradient);
+            equations.product(direction, shadow, scratch);
+            add_scaled(simd, gradient, -length, scratch);
+            let before =
+                std::mem::replace(&mut promise, precondition(simd, inverse, gradient, scratch));
+            if promise <= effort.tolerance * first {
+                return taken;
             }
+            add_scaled(simd, scratch, promise / before, direction);
+            std::mem::swap(direction, scratch);
         }
-    }
-
-    /// Sets `out` to `A v`, or with `MINUS_TARGETS` to `A v - b`. `COLD` says that the pairs'
-    /// vectors are not in the cache.
-    #[inline(always)]
-    fn multiply<const MINUS_TARGETS: bool, const COLD: bool>(
-        &self,
-        v: &[S::f32s],
-        out: &mut [S::f32s],
-    ) {
-        if W == 0 {
-            return self.sum::<MINUS_TARGETS, COLD>(v, out);
-        }
-        let v: [S::f32s; W] = array::from_fn(|at| v[at]);
-        let mut sums = v;
-        self.sum::<MINUS_TARGETS, COLD>(&v, &mut sums);
-        out.copy_from_slice(&sums);
-    }
-
-    #[inline(always)]
-    fn sum<const MINUS_TARGETS: bool, const COLD: bool>(&self, v: &[S::f32s], out: &mut [S::f32s]) {
-        let (simd, width, Terms { columns, weights, targets }) = (self.simd, v.len(), self.terms);
-        let out = &mut out[..width];
-        let ridge = simd.splat_f32s(self.ridge);
-        for (out, &v) in out.iter_mut().zip(v) {
-            *out = simd.mul_f32s(ridge, v);
-        }
-        let factors = bytemuck::cast_slice::<_, f32>(v).as_chunks::<GROUP>().0;
-        for (rows, &factors) in self.gram.chunks_exact(GROUP * width).zip(factors) {
-            add_group(simd, out, factors, array::from_fn(|at| &rows[at * width..][..width]));
-        }
-        let other =
-            |column: u32| &self.others[column as usize * width..column as usize * width + width];
-        // Each sweep asks for half of every vector, which keeps the memory busy throughout.
-        let half = width.div_ceil(2 * LINE / S::F32_LANES) * (LINE / S::F32_LANES);
-        let groups = columns.as_chunks::<GROUP>().0;
-        let (weights, targets) = (weights.as_chunks::<GROUP>().0, targets.as_chunks::<GROUP>().0);
-        let mut factors = [[0.0; GROUP]; BATCH / GROUP];
-        for start in (0..weights.len()).step_by(factors.len()) {
-            let batch = start..weights.len().min(start + factors.len());
-            for (number, factors) in batch.clone().zip(&mut factors) {
-                let mut group = [v; GROUP];
-                for at in 0..GROUP {
-                    if COLD {
-                        prefetch(&other(groups[number + BATCH / GROUP][at])[..half]);
-                    }
-                    group[at] = other(groups[number][at]);
-                }
-                let estimates = dot_group(simd, v, group);
-                for at in 0..GROUP {
-                    let target = if MINUS_TARGETS { targets[number][at] } else { 0.0 };
-                    factors[at] = weights[number][at] * estimates[at] - target;
-                }
-            }
-            for (number, &factors) in batch.zip(&factors) {
-                let mut group = [v; GROUP];
-                for at in 0..GROUP {
-                    if COLD {
-                        prefetch(&other(groups[number + BATCH / GROUP][at])[half..]);
-                    }
-                    group[at] = other(groups[number][at]);
-                }
-                add_group(simd, out, factors, group);
-            }
-        }
+        0
     }
 }
 
-/// The dot product of `v` with each of `vectors`.
+/// Sets `out` to the scaled gradient, and returns its dot product with the gradient.
 #[inline(always)]
-fn dot_group<S: Simd>(simd: S, v: &[S::f32s], vectors: [&[S::f32s]; GROUP]) -> [f32; GROUP] {
-    let mut sums = [simd.splat_f32s(0.0); GROUP];
-    for (at, &v) in v.iter().enumerate() {
-        for (sum, vector) in sums.iter_mut().zip(vectors) {
-            *sum = simd.mul_add_e_f32s(v, vector[at], *sum);
-        }
-    }
-    let mut dots = [0.0; GROUP];
-    for (dot, sum) in dots.iter_mut().zip(sums) {
-        *dot = simd.reduce_sum_f32s(sum);
-    }
-    dots
-}
-
-/// Adds each of `vectors`, times its factor, to `out`.
-#[inline(always)]
-fn add_group<S: Simd>(
+fn precondition<S: Simd>(
     simd: S,
+    inverse: &[S::f32s],
+    gradient: &[S::f32s],
     out: &mut [S::f32s],
-    factors: [f32; GROUP],
-    vectors: [&[S::f32s]; GROUP],
-) {
-    let mut spread = [simd.splat_f32s(0.0); GROUP];
-    for (spread, factor) in spread.iter_mut().zip(factors) {
-        *spread = simd.splat_f32s(factor);
+) -> f32 {
+    for ((out, &inverse), &gradient) in out.iter_mut().zip(inverse).zip(gradient) {
+        *out = simd.mul_f32s(inverse, gradient);
     }
-    for (at, out) in out.iter_mut().enumerate() {
-        let mut sum = *out;
-        for (factor, vector) in spread.into_iter().zip(vectors) {
-            sum = simd.mul_add_e_f32s(factor, vector[at], sum);
-        }
-        *out = sum;
-    }
+    dot(simd, out, gradient)
 }
 
 #[inline(always)]
@@ -314,13 +193,4 @@ fn dot<S: Simd>(simd: S, a: &[S::f32s], b: &[S::f32s]) -> f32 {
         sum = simd.mul_add_e_f32s(a, b, sum);
     }
     simd.reduce_sum_f32s(sum)
-}
-
-/// A Gram matrix as [`Improve`] reads it: in `f32`, with zeros up to whole lines and groups.
-pub(super) fn padded_gram(features: usize, gram: &[f64]) -> Vec<f32> {
-    let mut padded = vec![0.0; features.next_multiple_of(GROUP) * stride(features)];
-    for (padded, row) in padded.chunks_mut(stride(features)).zip(gram.chunks(features)) {
-        padded.iter_mut().zip(row).for_each(|(padded, &entry)| *padded = entry as f32);
-    }
-    padded
 }

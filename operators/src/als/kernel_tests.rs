@@ -1,6 +1,7 @@
 //! Every kernel, at every instruction set, against equations written out and solved in `f64`.
 
-use super::conjugate::{Effort, Improve, stride};
+use super::axes::Axes;
+use super::conjugate::{Effort, Improve};
 use super::*;
 use crate::random::Random;
 use crate::simd::Level;
@@ -36,6 +37,34 @@ impl Case {
 
     fn solver(&self, level: Level, objective: Objective) -> Solver {
         Solver::at_level(level, objective, self.others[0].len(), &self.gram())
+    }
+
+    /// The row's vector after some `rounds` of training, turned back from the axes.
+    fn trained(
+        &self,
+        level: Level,
+        objective: Objective,
+        effort: Effort,
+        rounds: usize,
+    ) -> Vec<f32> {
+        let features = self.others[0].len();
+        let axes = Axes::of(features, &self.gram());
+        let turned = |vectors: &[Vec<f32>]| {
+            let padding = vec![0.0; stride(features) - features];
+            let mut all =
+                Vec::from_iter(vectors.iter().flat_map(|it| [&it[..], &padding].concat()));
+            axes.turn(level, &mut all);
+            all
+        };
+        let (others, mut vector) = (turned(&self.others), turned(&self.others[..1]));
+        for _ in 0..rounds {
+            let rows = [Row { columns: &self.columns, strengths: &self.strengths }].into_iter();
+            let (others, spreads, vectors) = (&others[..], &axes.spreads[..], &mut vector[..]);
+            level.dispatch(Improve { objective, effort, others, spreads, rows, vectors });
+        }
+        assert!(vector[features..].iter().all(|&padding| padding == 0.0));
+        let unit = |axis| Vec::from_iter((0..features).map(|at| f32::from(at == axis)));
+        (0..features).map(|axis| dot(&turned(&[unit(axis)]), &vector) as f32).collect()
     }
 
     /// Weighted least squares over every column, by Gauss-Jordan elimination.
@@ -77,29 +106,11 @@ fn a_row_that_is_too_long_for_the_cache_converges_through_its_sample() {
     for (level, objective) in
         Level::supported().flat_map(|level| [(level, IMPLICIT), (level, EXPLICIT)])
     {
-        let pad = |other: &Vec<f32>| [&other[..], &[0.0; 4]].concat();
-        let others =
-            crate::team::Dense::from(&Vec::from_iter(case.others.iter().flat_map(pad))[..]);
-        let gram = if objective.is_implicit() {
-            super::conjugate::padded_gram(12, &case.gram())
-        } else {
-            vec![]
-        };
-        let mut vector = [0.0; 16];
-        for _ in 0..8 {
-            let rows = [Row { columns: &case.columns, strengths: &case.strengths }].into_iter();
-            let effort = Effort { steps: 8, tolerance: 0.03 };
-            level.dispatch(Improve {
-                objective,
-                features: 12,
-                effort,
-                others: &others,
-                gram: &gram,
-                rows,
-                vectors: &mut vector,
-            });
+        for (steps, trusts_sample) in [(8, false), (1, true)] {
+            let effort = Effort { steps, tolerance: 0.01, negligible: 0.0, trusts_sample };
+            let vector = case.trained(level, objective, effort, 10);
+            assert_close(&vector, &case.plain_solution(objective), 1e-3, level.name());
         }
-        assert_close(&vector[..12], &case.plain_solution(objective), 1e-3, level.name());
     }
 }
 
@@ -133,34 +144,8 @@ fn a_direct_solve_equals_the_plain_one() {
 
 #[test]
 fn conjugate_gradient_converges_to_the_plain_solve() {
-    for_each_case(|case, level, objective| {
-        let features = case.others[0].len();
-        let padded = |vector: &Vec<f32>| {
-            vector
-                .iter()
-                .copied()
-                .chain(std::iter::repeat(0.0))
-                .take(stride(features))
-                .collect::<Vec<_>>()
-        };
-        let gram = if objective.is_implicit() {
-            conjugate::padded_gram(features, &case.gram())
-        } else {
-            vec![]
-        };
-        let mut vector = padded(&case.others[0]);
-        level.dispatch(Improve {
-            objective,
-            features,
-            effort: Effort { steps: 40, tolerance: 1e-13 },
-            others: &case.others.iter().flat_map(padded).collect::<Vec<_>>(),
-            gram: &gram,
-            rows: [Row { columns: &case.columns, strengths: &case.strengths }].into_iter(),
-            vectors: &mut vector,
-        });
-        assert!(vector.split_off(features).iter().all(|&padding| padding == 0.0));
-        vector
-    });
+    let effort = Effort { steps: 40, tolerance: 1e-13, negligible: 0.0, trusts_sample: false };
+    for_each_case(|case, level, objective| case.trained(level, objective, effort, 1));
 }
 
 #[test]

@@ -25,7 +25,9 @@
 //! # Ok::<(), team::ClusterError>(())
 //! ```
 
+mod axes;
 mod conjugate;
+mod equations;
 #[cfg(test)]
 mod kernel_tests;
 mod objective;
@@ -38,3 +40,8 @@ pub use self::objective::{Feedback, Objective};
 pub use self::solve::{Change, FoldIn, Solver, dot, gram};
 pub use self::sparse::{Row, Rows, balance};
 pub use self::train::{Factorisation, Factors, Training, train};
+
+/// The distance between vectors while training: zeros pad each to whole cache lines.
+fn stride(features: usize) -> usize {
+    features.next_multiple_of(16)
+}

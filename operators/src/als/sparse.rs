@@ -97,14 +97,25 @@ impl Rows {
     ///
     /// All workers call this together, and their rows follow each other in worker order.
     pub fn transpose(&self, team: &mut Team, columns: usize) -> Rows {
-        let mut counts = vec![0u64; columns];
-        self.columns.iter().for_each(|&column| counts[column as usize] += 1);
+        let counts = self.column_counts(columns);
         let totals = team.all_reduce(counts.clone(), |totals: &mut Vec<u64>, counts| {
             totals.iter_mut().zip(counts).for_each(|(total, count)| *total += count);
         });
         let shares = balance(&totals, team.peers());
         let pieces = team.exchange(self.transposed_pieces(&counts, &shares));
         Rows::side_by_side(pieces, shares[team.index()].clone())
+    }
+
+    /// The transpose of these rows alone, which has `columns` rows.
+    pub fn transposed(&self, columns: usize) -> Rows {
+        let whole = 0..columns as u32;
+        self.transposed_pieces(&self.column_counts(columns), &[whole]).remove(0)
+    }
+
+    fn column_counts(&self, columns: usize) -> Vec<u64> {
+        let mut counts = vec![0; columns];
+        self.columns.iter().for_each(|&column| counts[column as usize] += 1);
+        counts
     }
 
     /// The transpose of these rows alone, cut into `shares`, by a counting sort.

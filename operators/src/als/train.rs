@@ -6,16 +6,19 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::conjugate::{Effort, Improve, padded_gram, stride};
-use super::{Objective, Rows, gram};
+use timely::dataflow::operators::vec::Filter;
+
+use super::axes::Axes;
+use super::conjugate::{Effort, Improve};
+use super::{Objective, Rows, gram, stride};
 use crate::random::Random;
 use crate::simd::Level;
 use crate::team::{self, AllGather, Collectives, Dense, Pending, Team};
 
 /// While the other side still moves much, a rough solve serves as well as a close one. The last
 /// iterations may take the steps that rows with very unequal confidences need.
-const ROUGH: Effort = Effort { steps: 3, tolerance: 0.03 };
-const CLOSE: Effort = Effort { steps: 8, tolerance: 0.03 };
+const ROUGH: Effort = Effort { steps: 3, tolerance: 0.1, negligible: 0.5, trusts_sample: true };
+const CLOSE: Effort = Effort { steps: 8, tolerance: 0.003, negligible: 0.1, trusts_sample: false };
 const CLOSE_ITERATIONS: usize = 2;
 
 /// The settings of one fit.
@@ -36,7 +39,6 @@ pub struct Training {
 pub struct Factors {
     features: usize,
     padded: Dense<f32>,
-    gram: Vec<f64>,
 }
 
 impl Factors {
@@ -48,11 +50,6 @@ impl Factors {
     /// All vectors, in order.
     pub fn vectors(&self) -> impl ExactSizeIterator<Item = &[f32]> + Clone {
         self.padded.chunks_exact(stride(self.features)).map(|vector| &vector[..self.features])
-    }
-
-    /// The vectors' [`gram`] matrix.
-    pub fn gram(&self) -> &[f64] {
-        &self.gram
     }
 }
 
@@ -68,8 +65,9 @@ pub struct Factorisation {
 /// Launches the dataflow that factorises a matrix, of which this worker holds the rows `by_user`
 /// and the [transposed](Rows::transpose) rows `by_item`.
 ///
-/// A round of the loop all-gathers one side's vectors, all-reduces their Gram matrix, and solves
-/// this worker's rows of the other side. `progress` hears the rounds done and the rounds in all.
+/// A round of the loop all-reduces one side's Gram matrix, broadcasts its principal axes,
+/// all-gathers that side's vectors on those axes, and solves this worker's rows of the other side.
+/// `progress` hears the rounds done and the rounds in all.
 /// The same matrix, seed, workers and instruction set give the same bits.
 pub fn train(
     team: &mut Team,
@@ -79,22 +77,32 @@ pub fn train(
     mut progress: impl FnMut(usize, usize) + 'static,
 ) -> Pending<Factorisation> {
     let first = first_vectors(training, &by_user);
-    let share = Share { training, rows: [by_user, by_item], gathered: None, previous: None };
-    let share = Rc::new(RefCell::new(share));
+    let share = Share {
+        training,
+        rows: [by_user, by_item],
+        solved: Vec::new(),
+        axes: None.into(),
+        previous: None,
+    };
+    let (share, is_leader) = (Rc::new(RefCell::new(share)), team.is_leader());
+    let (summing, turning) = (Rc::clone(&share), Rc::clone(&share));
     team.launch("Als", |scope| {
         team::repeat(scope, first, |solved| {
-            let summing = Rc::clone(&share);
             solved
-                .all_gather()
-                .kernel("Gram", move |&round, all| {
-                    summing.borrow_mut().receive(round as usize, all)
-                })
+                .kernel("Gram", move |&round, own| summing.borrow_mut().keep(round as usize, own))
                 .all_reduce(|sum, part| {
                     sum.iter_mut().zip(part).for_each(|(sum, part)| *sum += part)
                 })
-                .kernel("Solve", move |&round, gram| {
+                .filter(move |_| is_leader)
+                .kernel("Axes", move |_, gram| {
+                    (!gram.is_empty()).then(|| Axes::of(training.features, &gram))
+                })
+                .broadcast_shared()
+                .kernel("Turn", move |_, axes| turning.borrow_mut().turn(axes))
+                .all_gather()
+                .kernel("Solve", move |&round, all| {
                     progress(round as usize, 2 * training.iterations);
-                    share.borrow_mut().solve(round as usize, gram)
+                    share.borrow_mut().solve(round as usize, all)
                 })
         })
     })
@@ -105,44 +113,48 @@ struct Share {
     training: Training,
     /// By user, then by item.
     rows: [Arc<Rows>; 2],
-    /// The side that this round holds fixed.
-    gathered: Option<Dense<f32>>,
+    /// This worker's vectors of the side that this round holds fixed, until they are gathered.
+    solved: Vec<f32>,
+    /// The last round only gathers, and has none.
+    axes: Arc<Option<Axes>>,
     /// The side that this round solves, as it was.
     previous: Option<Factors>,
 }
 
 impl Share {
-    /// Keeps a round's fixed side, and returns this worker's part of its Gram matrix.
-    fn receive(&mut self, round: usize, all: Dense<f32>) -> Vec<f64> {
-        let Training { features, objective, iterations, .. } = self.training;
-        let own = &all[span(&self.rows[round % 2], features)];
-        // Explicit feedback does without, but the finished model has both matrices.
-        let needed = objective.is_implicit() || round + 1 >= 2 * iterations;
-        let part = if needed { gram(features, own.chunks_exact(stride(features))) } else { vec![] };
-        self.gathered = Some(all);
-        part
+    /// Keeps this worker's vectors, and returns their Gram matrix unless the fit is over.
+    fn keep(&mut self, round: usize, solved: Vec<f32>) -> Vec<f64> {
+        let Training { features, iterations, .. } = self.training;
+        self.solved = solved;
+        let vectors = self.solved.chunks_exact(stride(features));
+        if round < 2 * iterations { gram(features, vectors) } else { Vec::new() }
     }
 
-    fn solve(&mut self, round: usize, gram: Vec<f64>) -> ControlFlow<Factorisation, Vec<f32>> {
+    fn turn(&mut self, axes: Arc<Option<Axes>>) -> Vec<f32> {
+        self.axes = axes;
+        self.axes.iter().for_each(|axes| axes.turn(Level::current(), &mut self.solved));
+        std::mem::take(&mut self.solved)
+    }
+
+    fn solve(&mut self, round: usize, padded: Dense<f32>) -> ControlFlow<Factorisation, Vec<f32>> {
         let Training { features, objective, iterations, .. } = self.training;
-        let padded = self.gathered.take().expect("a round gathers before it solves");
-        let fixed = Factors { features, padded, gram };
-        let rows = &self.rows[(round + 1) % 2];
-        let mut vectors = match self.previous.take() {
-            Some(items) if round >= 2 * iterations => {
-                return Break(Factorisation { users: fixed, items });
+        let (fixed, rows) = (Factors { features, padded }, &self.rows[(round + 1) % 2]);
+        let (axes, mut vectors) = match (&*self.axes, self.previous.take()) {
+            (Some(axes), Some(previous)) => (axes, previous.padded[span(rows, features)].to_vec()),
+            (Some(axes), None) => (axes, vec![0.0; span(rows, features).len()]),
+            (None, items) => {
+                return Break(Factorisation {
+                    users: fixed,
+                    items: items.expect("there was an iteration"),
+                });
             }
-            Some(previous) => previous.padded[span(rows, features)].to_vec(),
-            None => vec![0.0; span(rows, features).len()],
         };
-        let gram =
-            if objective.is_implicit() { padded_gram(features, &fixed.gram) } else { vec![] };
+        axes.turn(Level::current(), &mut vectors);
         Level::current().dispatch(Improve {
             objective,
-            features,
             effort: if round / 2 + CLOSE_ITERATIONS < iterations { ROUGH } else { CLOSE },
             others: &fixed.padded,
-            gram: &gram,
+            spreads: &axes.spreads,
             rows: rows.iter(),
             vectors: &mut vectors,
         });
@@ -222,7 +234,7 @@ mod tests {
         for feedback in [Feedback::Implicit { alpha: 1.0 }, Feedback::Explicit] {
             let training = training(feedback, 3);
             let Factorisation { users, items } = fit(&matrix, 20, training, 2);
-            let solver = Solver::new(training.objective, 3, items.gram());
+            let solver = Solver::new(training.objective, 3, &gram(3, items.vectors()));
             for (row, vector) in matrix.iter().zip(users.vectors()) {
                 let exact = solver.solve(row.iter().map(|&(item, r)| (items.vector(item), r)));
                 assert!(largest_gap(&exact, vector) < 0.01, "{exact:?} is not {vector:?}");
@@ -235,7 +247,11 @@ mod tests {
         let (matrix, training) = (random_matrix(), training(Feedback::Implicit { alpha: 1.0 }, 2));
         let [one, three, again] = [1, 3, 3].map(|workers| fit(&matrix, 20, training, workers));
         assert_eq!(three.users.padded[..], again.users.padded[..]);
-        assert!(largest_gap(&one.users.padded, &three.users.padded) < 0.01);
+        let estimates = |Factorisation { users, items }: &Factorisation| {
+            let row = |user| items.vectors().map(move |item| crate::als::dot(user, item) as f32);
+            Vec::from_iter(users.vectors().flat_map(row))
+        };
+        assert!(largest_gap(&estimates(&one), &estimates(&three)) < 0.01);
     }
 
     #[test]
