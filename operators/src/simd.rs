@@ -4,8 +4,10 @@
 //! and run with [`Level::dispatch`]. Tests run it at each of [`Level::supported`].
 
 use std::fmt;
+use std::slice::from_mut;
 use std::sync::OnceLock;
 
+use bytemuck::{cast, cast_slice, cast_slice_mut};
 use pulp::{Simd, WithSimd};
 
 /// The environment variable that caps the instruction set: `portable`, `avx2` or `avx512`.
@@ -47,6 +49,17 @@ impl Level {
         Simd::vectorize(pulp::Scalar128b, kernel)
     }
 
+    /// As [`Level::dispatch`], for a kernel that multiplies 16-bit integers.
+    pub(crate) fn dispatch_pairs(self, kernel: impl WithPairs) {
+        #[cfg(target_arch = "x86_64")]
+        match (self, pulp::x86::V4::try_new(), pulp::x86::V3::try_new()) {
+            (Level::Avx512, Some(simd), _) => return simd.vectorize(Call(simd, kernel)),
+            (Level::Avx2, _, Some(simd)) => return simd.vectorize(Call(simd, kernel)),
+            _ => {}
+        }
+        pulp::NullaryFnOnce::call(Call(pulp::Scalar128b, kernel));
+    }
+
     /// The level's spelling in [`CAP_VARIABLE`] and in logs.
     pub fn name(self) -> &'static str {
         match self {
@@ -84,6 +97,55 @@ impl Level {
 impl fmt::Display for Level {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(self.name())
+    }
+}
+
+/// The one instruction that [`Simd`] lacks.
+pub(crate) trait Pairs: Simd {
+    /// Each lane holds two `i16`s. Gives the dot product of each lane of `a` with that of `b`.
+    #[inline(always)]
+    fn dot_pairs(self, mut a: Self::u32s, b: Self::u32s) -> Self::u32s {
+        let lanes = cast_slice_mut::<_, [i16; 2]>(from_mut(&mut a)).iter_mut();
+        for (a, b) in lanes.zip(cast_slice::<_, [i16; 2]>(&[b])) {
+            let product = |at: usize| i32::from(a[at]) * i32::from(b[at]);
+            *a = cast(product(0).wrapping_add(product(1)));
+        }
+        a
+    }
+}
+
+impl Pairs for pulp::Scalar128b {}
+
+#[cfg(target_arch = "x86_64")]
+impl Pairs for pulp::x86::V3 {
+    #[inline(always)]
+    fn dot_pairs(self, a: Self::u32s, b: Self::u32s) -> Self::u32s {
+        cast(self.multiply_wrapping_add_adjacent_i16x16(cast(a), cast(b)))
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+impl Pairs for pulp::x86::V4 {
+    #[inline(always)]
+    fn dot_pairs(self, a: Self::u32s, b: Self::u32s) -> Self::u32s {
+        cast(self.multiply_wrapping_add_adjacent_i16x32(cast(a), cast(b)))
+    }
+}
+
+/// A kernel that is written once over [`Pairs`].
+pub(crate) trait WithPairs {
+    fn run<S: Pairs>(self, simd: S);
+}
+
+/// Unlike a closure, this is sure to be inlined where the instruction set is enabled.
+struct Call<S, K>(S, K);
+
+impl<S: Pairs, K: WithPairs> pulp::NullaryFnOnce for Call<S, K> {
+    type Output = ();
+
+    #[inline(always)]
+    fn call(self) {
+        self.1.run(self.0);
     }
 }
 

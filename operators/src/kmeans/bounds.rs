@@ -4,9 +4,13 @@
 //! others are. When centres move, the triangle inequality loosens both, and only the points whose
 //! bounds then meet are searched again.
 
+use std::ops::Range;
+
+use super::grid::Grid;
 use super::rows::add_offset;
 use super::search::{Nearest, Search};
 use super::{Rows, Space};
+use crate::simd::{Level, prefetch};
 
 /// Points are sifted and searched in blocks of this many, whose bounds stay in the cache.
 const BLOCK: usize = 2048;
@@ -18,6 +22,8 @@ const UNASSIGNED: Nearest = Nearest { centre: u32::MAX, upper: f64::INFINITY, lo
 pub(super) struct Assignment {
     nearest: Vec<Nearest>,
     centres: Option<Rows>,
+    /// Given up where it decides little, as when columns have very unequal scales.
+    grid: Option<Grid>,
     /// For each cluster, the sum of its members' offsets from the columns' means.
     pub sums: Rows,
     pub sizes: Vec<u64>,
@@ -34,10 +40,11 @@ struct Shift {
 }
 
 impl Assignment {
-    pub(super) fn new(points: &Rows, k: usize) -> Self {
+    pub(super) fn new(points: &Rows, grid: Grid, k: usize) -> Self {
         Assignment {
             nearest: vec![UNASSIGNED; points.len()],
             centres: None,
+            grid: Some(grid),
             sums: Rows::zeros(points.width(), k),
             sizes: vec![0; k],
         }
@@ -48,26 +55,53 @@ impl Assignment {
         let search = Search::new(space, centres);
         let shifts =
             self.centres.replace(centres.clone()).map(|old| shifts(space, &search, &old, centres));
-        let mut unsure = Vec::with_capacity(BLOCK);
-        let mut moved = 0;
+        let grid = self.grid.take().map(|grid| (grid.place(space, centres), grid));
+        let (mut unsure, mut undecided, mut movers) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut screened, mut searched, mut moved) = (0, 0, 0);
         for start in (0..points.len()).step_by(BLOCK) {
-            let block = start..points.len().min(start + BLOCK);
-            unsure.clear();
-            match &shifts {
-                Some(shifts) => {
-                    unsure.extend(block.filter(|&row| !loosen(&mut self.nearest[row], shifts)))
-                }
-                None => unsure.extend(block),
-            }
-            search.some(points, &unsure, |row, nearest| {
+            self.sift(start..points.len().min(start + BLOCK), shifts.as_deref(), &mut unsure);
+            let mut found = |row: usize, nearest: Nearest| {
                 let was = std::mem::replace(&mut self.nearest[row], nearest).centre;
                 if was != nearest.centre {
-                    self.transfer(space, points.row(row), was, nearest.centre);
-                    moved += 1;
+                    prefetch(points.row(row));
+                    movers.push((row, was));
                 }
-            });
+            };
+            undecided.clear();
+            match &grid {
+                Some((placed, grid)) => {
+                    grid.screen(Level::current(), placed, &unsure, |row, nearest| match nearest {
+                        Some(nearest) => found(row, nearest),
+                        None => undecided.push(row),
+                    });
+                }
+                None => undecided.extend(&unsure),
+            }
+            search.some(points, &undecided, found);
+            (screened, searched) = (screened + unsure.len(), searched + undecided.len());
+            moved += movers.len() as u64;
+            // In the order of the rows, the sums do not depend on who found a point's centre.
+            movers.sort();
+            for (row, was) in movers.drain(..) {
+                self.transfer(space, points.row(row), was, self.nearest[row].centre);
+            }
         }
+        self.grid = grid.map(|(_, grid)| grid).filter(|_| 2 * searched <= screened);
         moved
+    }
+
+    /// Lists the `rows` whose bounds no longer prove their centre.
+    fn sift(&mut self, rows: Range<usize>, shifts: Option<&[Shift]>, unsure: &mut Vec<usize>) {
+        unsure.clear();
+        unsure.extend(rows.clone());
+        let Some(shifts) = shifts else { return };
+        // Without a branch, which the processor would often guess wrong.
+        let mut kept = 0;
+        for (row, nearest) in rows.clone().zip(&mut self.nearest[rows]) {
+            unsure[kept] = row;
+            kept += usize::from(!loosen(nearest, shifts));
+        }
+        unsure.truncate(kept);
     }
 
     /// The cluster of each point.
@@ -131,7 +165,7 @@ mod tests {
                 Rows::new(width, (0..width * 200).map(|_| random.below(9) as f64).collect());
             let space = Space::new(&Moments::of(&points), seed % 2 == 0);
             let mut centres = Rows::collect(width, points.iter().take(k));
-            let mut assignment = Assignment::new(&points, k);
+            let mut assignment = Assignment::new(&points, Grid::new(&space, &points, 200), k);
             for round in 0..10 {
                 assignment.update(&space, &points, &centres);
                 let plain =

@@ -9,6 +9,7 @@
 mod bounds;
 mod course;
 mod dataflow;
+mod grid;
 mod matching;
 mod metric;
 mod points;

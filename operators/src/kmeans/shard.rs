@@ -5,6 +5,7 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 
 use super::bounds::Assignment;
+use super::grid::Grid;
 use super::pool::Pool;
 use super::rows::{add_each, add_offset};
 use super::search::Search;
@@ -126,8 +127,9 @@ impl Shard {
     fn assign(&mut self, centres: &Rows) -> Report {
         let Points { rows, space, .. } = &*self.points;
         self.closest = Vec::new();
-        let assignment =
-            self.assignment.get_or_insert_with(|| Assignment::new(rows, centres.len()));
+        let start =
+            || Assignment::new(rows, Grid::new(space, rows, self.points.total()), centres.len());
+        let assignment = self.assignment.get_or_insert_with(start);
         let moved = assignment.update(space, rows, centres);
         let (sizes, sums) = (assignment.sizes.clone(), assignment.sums.values().to_vec());
         Report { sizes, sums, moved, pool: Pool::default() }
