@@ -125,9 +125,11 @@ fn input_past_a_limit_is_refused_by_name() {
 #[test]
 fn a_file_is_ingested_once_even_if_a_crash_cut_it_off() {
     let mut site = Site::with("text", format!("{} b\n", "a".repeat(100_000)).repeat(120));
-    site.environment = vec![("GEMSBOK_FAIL", "after-append:1".into())];
+    site.environment = vec![("GEMSBOK_FAIL", "before-append:3".into())];
     assert_eq!(site.attempt("wordcount text --dir d").code, None);
     site.environment.clear();
+    let kept = site.run("tail --topic input --from-beginning --exit --dir d").lines().count();
+    assert!((1..120).contains(&kept), "{kept}");
     assert_eq!(site.json("wordcount text --dir d")["records"], 120);
     let again = site.attempt("wordcount text --dir d");
     assert!(

@@ -2,6 +2,7 @@
 //!
 //! A build numbers names in sorted order, so a number depends neither on arrival nor on workers.
 
+use std::num::NonZero;
 use std::sync::Arc;
 
 use engine::{AppError, Array, Artifacts, Generation};
@@ -37,9 +38,21 @@ impl Names {
 
     #[inline]
     pub fn push(&mut self, name: &str) -> u32 {
-        self.text.push_str(name);
-        self.ends.push(self.text.len() as u64);
+        self.push_with(|text| text.push_str(name));
         self.len() as u32 - 1
+    }
+
+    /// Adds the name that `write` appends to the text.
+    #[inline]
+    pub fn push_with<T>(&mut self, write: impl FnOnce(&mut String) -> T) -> T {
+        let outcome = write(&mut self.text);
+        self.ends.push(self.text.len() as u64);
+        outcome
+    }
+
+    pub fn clear(&mut self) {
+        self.text.clear();
+        self.ends.clear();
     }
 
     /// Stores sorted names, for [`Ids::open`].
@@ -64,6 +77,9 @@ pub(crate) struct Interner {
     /// Most names fit in a word with their length, which spares a second cache miss.
     short: HashMap<u64, u32>,
     long: HashMap<String, u32>,
+    /// A copy of some of `short`, by the name's value. Names that count from 0 or 1 fill it
+    /// densely, and it stays in the cache where the map would not.
+    by_value: Vec<Option<NonZero<u32>>>,
 }
 
 /// The numbers that all workers agree on.
@@ -78,8 +94,8 @@ pub(crate) struct Numbering {
 /// A name on its way to a number.
 #[derive(Clone, Copy)]
 pub(crate) enum Key {
-    /// A 1, and then the name's bytes.
-    Short(u64),
+    /// A 1, and then the name's bytes; and its value if it is a plain number, or else `u32::MAX`.
+    Short(u64, u32),
     Numbered(u32),
 }
 
@@ -94,7 +110,15 @@ impl Interner {
     #[inline]
     pub fn key(&mut self, name: &str) -> Key {
         match name.len() {
-            ..8 => Key::Short(name.bytes().fold(1, |key, byte| key << 8 | u64::from(byte))),
+            ..8 => {
+                let (mut key, mut value) = (1, 0);
+                let mut is_number = !matches!(name.as_bytes(), [] | [b'0', _, ..]);
+                for byte in name.bytes() {
+                    (key, value) = (key << 8 | u64::from(byte), value * 10 + u32::from(byte & 0xf));
+                    is_number &= byte.is_ascii_digit();
+                }
+                Key::Short(key, if is_number { value } else { u32::MAX })
+            }
             _ => Key::Numbered(*self.long.entry_ref(name).or_insert_with(|| self.names.push(name))),
         }
     }
@@ -103,7 +127,17 @@ impl Interner {
     pub fn resolve(&mut self, key: Key) -> u32 {
         match key {
             Key::Numbered(number) => number,
-            Key::Short(key) => self.short.get(&key).copied().unwrap_or_else(|| self.add_short(key)),
+            Key::Short(_, value) if let Some(&Some(above)) = self.by_value.get(value as usize) => {
+                above.get() - 1
+            }
+            Key::Short(key, value) => {
+                let number = self.short.get(&key).copied().unwrap_or_else(|| self.add_short(key));
+                if value != u32::MAX && value as usize <= 16 * self.names.len() {
+                    self.by_value.resize(self.by_value.len().max(value as usize + 1), None);
+                    self.by_value[value as usize] = NonZero::new(number + 1);
+                }
+                number
+            }
         }
     }
 
@@ -210,4 +244,20 @@ impl Ids {
 /// A hash that is the same in every process: it picks a name's worker, and breaks ties.
 pub(crate) fn stable_hash(name: &str) -> u64 {
     operators::random::Random::new(0).named(name).bits()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_that_look_like_one_number_stay_apart() {
+        let names =
+            ["7", "07", "007", "0", "00", "", "G", "7 ", "1", "17", "9999999", "10000000", "é"];
+        let mut interner = Interner::default();
+        for _ in 0..3 {
+            assert!(names.iter().map(|name| interner.intern(name)).eq(0..names.len() as u32));
+        }
+        assert!(interner.into_names().iter().eq(names));
+    }
 }

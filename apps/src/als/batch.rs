@@ -9,7 +9,7 @@ use operators::als::{self, Factorisation, Factors, Training};
 use operators::team::{Pending, Team};
 
 use super::Als;
-use super::checkpoint::{Checkpoint, Draft, Matrix, SideDraft};
+use super::checkpoint::{Checkpoint, Draft, SideDraft};
 use super::evaluate::Exam;
 use super::pairs::Pairs;
 use super::settings::Recipe;
@@ -30,7 +30,8 @@ pub(crate) struct Factoriser {
     all: Arc<als::Rows>,
     times: Vec<i64>,
     popularity: Vec<f64>,
-    training: Option<Both>,
+    /// What is being fitted: the training pairs, and in the end all.
+    matrix: Option<Both>,
 }
 
 impl Trainer<Als> for Factoriser {
@@ -59,11 +60,11 @@ impl Trainer<Als> for Factoriser {
             recipes: Box::new(app.settings.recipes(weighing)),
             iterations: app.settings.iterations,
             seed: build.seed,
-            training: training.map(|training| both(team, Arc::new(training), items.count)),
+            matrix: training.map(|training| both(team, Arc::new(training), items.count)),
             item_count: items.count,
+            all: Arc::new(all),
             users: users.names,
             items: items.names,
-            all: Arc::new(all),
             exam,
             times,
             popularity,
@@ -78,9 +79,11 @@ impl Trainer<Als> for Factoriser {
         progress: &Progress,
     ) -> Result<Pending<Self::Fitted>, AppError> {
         let recipe = (self.recipes)(params);
-        self.training.take_if(|_| rows == Rows::All);
-        let matrix =
-            self.training.clone().unwrap_or_else(|| both(team, self.all.clone(), self.item_count));
+        self.matrix.take_if(|_| rows == Rows::All);
+        let matrix = self
+            .matrix
+            .get_or_insert_with(|| both(team, self.all.clone(), self.item_count))
+            .clone();
         let [by_user, by_item] = matrix.map(|rows| match recipe.epsilon {
             Some(_) => Arc::new(rows.map_strengths(|strength| recipe.felt(strength))),
             None => rows,
@@ -124,30 +127,25 @@ impl Trainer<Als> for Factoriser {
         (recipe, model): Self::Fitted,
         out: Option<&mut Artifacts>,
     ) -> Result<(), AppError> {
-        let (Some(shares), Some(out)) = (team.gather((self.all, self.times)), out) else {
+        let share = (self.matrix.expect("all pairs were fitted"), self.times);
+        let (Some(shares), Some(out)) = (team.gather(share), out) else {
             return Ok(());
         };
-        let mut pairs = Matrix::default();
-        let mut times = Vec::with_capacity(shares.iter().map(|share| share.1.len()).sum());
-        pairs.reserve(times.capacity());
-        for (rows, of_share) in shares {
-            rows.iter().for_each(|row| pairs.push_row(row.pairs()));
-            times.extend(of_share);
-        }
-        let mut has_item = vec![0; self.item_count];
-        let is_felt = |&(_, strength): &(u32, f32)| !strength.is_nan();
-        let has_user = (0..self.users.len() as u32).map(|user| {
-            let felt = pairs.row(user).pairs().filter(is_felt);
-            u8::from(felt.inspect(|&(item, _)| has_item[item as usize] = 1).count() > 0)
-        });
-        let side = |ids, factors: Factors, has_vector| SideDraft {
-            ids,
-            vectors: Vec::from_iter(factors.vectors()).concat(),
-            has_vector,
+        let side = |ids, factors: Factors, which: usize| {
+            let pairs = Vec::from_iter(shares.iter().map(|(both, _)| both[which].clone()));
+            let is_felt = |row: als::Row| row.strengths.iter().any(|strength| !strength.is_nan());
+            let has_vector =
+                pairs.iter().flat_map(|rows| rows.iter()).map(is_felt).map(u8::from).collect();
+            SideDraft {
+                ids,
+                vectors: Vec::from_iter(factors.vectors()).concat(),
+                has_vector,
+                pairs,
+            }
         };
-        let users = side(self.users.clone(), model.users, has_user.collect());
-        let items = side(self.items, model.items, has_item);
-        Draft { recipe, users, items, pairs, times, popularity: self.popularity }.write(out)
+        let (users, items) = (side(self.users, model.users, 0), side(self.items, model.items, 1));
+        let times = shares.into_iter().map(|(_, times)| times).collect();
+        Draft { recipe, users, items, times, popularity: self.popularity }.write(out)
     }
 }
 

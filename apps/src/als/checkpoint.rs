@@ -1,30 +1,25 @@
 //! The files of a generation: ids, vectors, the search index, and the pairs that speed goes on from.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use engine::{AppError, Array, Artifacts, Generation};
-use operators::als::{Row, gram};
+use operators::als::{Row, Rows, gram};
 use operators::topn::{Items, build_index};
 
 use super::settings::Recipe;
 use crate::ids::{Ids, Names, stable_hash};
 
-/// A sparse matrix in compressed rows.
-#[derive(Default)]
-pub(super) struct Matrix<E = Vec<u64>, C = Vec<u32>, S = Vec<f32>> {
-    ends: E,
-    columns: C,
-    strengths: S,
+/// One side's pairs, in compressed rows.
+pub(super) struct Matrix {
+    ends: Array<u64>,
+    columns: Array<u32>,
+    strengths: Array<f32>,
 }
 
-type Stored = Matrix<Array<u64>, Array<u32>, Array<f32>>;
-
-impl<E, C, S> Matrix<E, C, S>
-where
-    E: std::ops::Deref<Target = [u64]>,
-    C: std::ops::Deref<Target = [u32]>,
-    S: std::ops::Deref<Target = [f32]>,
-{
+impl Matrix {
     /// Where a row's pairs lie among all. A row past the last is empty.
-    pub fn span(&self, row: u32) -> std::ops::Range<usize> {
+    pub fn span(&self, row: u32) -> Range<usize> {
         let ends = &*self.ends;
         ends.get(row as usize).map_or(0..0, |&end| {
             row.checked_sub(1).map_or(0, |before| ends[before as usize] as usize)..end as usize
@@ -36,51 +31,13 @@ where
     }
 }
 
-impl Matrix {
-    pub fn reserve(&mut self, pairs: usize) {
-        self.columns.reserve_exact(pairs);
-        self.strengths.reserve_exact(pairs);
-    }
-
-    /// The pairs come in the order of their columns.
-    pub fn push_row(&mut self, pairs: impl Iterator<Item = (u32, f32)> + Clone) {
-        self.columns.extend(pairs.clone().map(|pair| pair.0));
-        self.strengths.extend(pairs.map(|pair| pair.1));
-        self.ends.push(self.columns.len() as u64);
-    }
-
-    fn transposed(&self, width: usize) -> Self {
-        // Each entry starts as the start of its row, and moves to the end as the row fills.
-        let mut ends = vec![0; width];
-        self.columns.iter().for_each(|&column| ends[column as usize] += 1);
-        ends.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
-        let (mut columns, mut strengths) =
-            (vec![0; self.columns.len()], vec![0.0; self.columns.len()]);
-        for row in 0..self.ends.len() as u32 {
-            for (column, strength) in self.row(row).pairs() {
-                let place = &mut ends[column as usize];
-                (columns[*place as usize], strengths[*place as usize]) = (row, strength);
-                *place += 1;
-            }
-        }
-        Self { ends, columns, strengths }
-    }
-
-    fn write(&self, out: &mut Artifacts, side: &str) -> Result<(), AppError> {
-        out.array(&format!("{side}_pair_ends"), &self.ends)?;
-        out.array(&format!("{side}_pairs"), &self.columns)?;
-        out.array(&format!("{side}_strengths"), &self.strengths)
-    }
-}
-
 /// A generation in memory.
 pub(super) struct Draft {
     pub recipe: Recipe,
     pub users: SideDraft,
     pub items: SideDraft,
-    /// By user.
-    pub pairs: Matrix,
-    pub times: Vec<i64>,
+    /// Of the pairs by user, in pieces.
+    pub times: Vec<Vec<i64>>,
     pub popularity: Vec<f64>,
 }
 
@@ -90,6 +47,8 @@ pub(super) struct SideDraft {
     /// Zeros where `has_vector` is 0.
     pub vectors: Vec<f32>,
     pub has_vector: Vec<u8>,
+    /// All rows, in pieces.
+    pub pairs: Vec<Arc<Rows>>,
 }
 
 impl SideDraft {
@@ -110,6 +69,14 @@ impl SideDraft {
                 "the vectors are not finite; raise oryx.als.hyperparams.lambda, or set logStrength",
             ));
         }
+        let pieces = || self.pairs.iter().map(|rows| rows.flattened());
+        out.joined_array(&format!("{side}_pairs"), pieces().map(|all| all.columns))?;
+        out.joined_array(&format!("{side}_strengths"), pieces().map(|all| all.strengths))?;
+        let ends = self.pairs.iter().flat_map(|rows| rows.iter()).scan(0, |end, row| {
+            *end += row.columns.len() as u64;
+            Some(*end)
+        });
+        out.array(&format!("{side}_pair_ends"), &Vec::from_iter(ends))?;
         self.ids.write(out, side)?;
         out.array(&format!("{side}_vectors"), &self.vectors)?;
         out.array(&format!("{side}_has_vector"), &self.has_vector)?;
@@ -118,26 +85,27 @@ impl SideDraft {
 }
 
 impl Draft {
+    /// Gives both sides their pairs, from a row for each user.
+    pub fn with_pairs(mut self, mut by_user: Rows) -> Self {
+        by_user.extend_to(self.users.ids.len() as u32);
+        self.items.pairs = vec![by_user.transposed(self.items.ids.len()).into()];
+        self.users.pairs = vec![by_user.into()];
+        self
+    }
+
+    /// The large files go first, so that the disk works while the others are computed.
     pub fn write(mut self, out: &mut Artifacts) -> Result<(), AppError> {
         let features = self.recipe.features;
-        out.array("user_pair_times", &std::mem::take(&mut self.times))?;
-        std::thread::scope(|scope| {
-            // Storing mostly waits for the disk, which leaves a core for these.
-            let derived = scope.spawn(|| {
-                let index = build_index(&self.items.vectors, features);
-                (index, self.pairs.transposed(self.items.ids.len()))
-            });
-            self.users.write(out, "user", features)?;
-            self.items.write(out, "item", features)?;
-            out.file("model.pmml", super::oryx::pmml(&self).as_bytes())?;
-            out.json("recipe.json", &self.recipe)?;
-            out.array("item_popularity", &self.popularity)?;
-
-            self.pairs.write(out, "user")?;
-            let (index, by_item) = derived.join().expect("sorting does not panic");
-            out.array("item_index", &index)?;
-            by_item.write(out, "item")
-        })
+        out.joined_array(
+            "user_pair_times",
+            std::mem::take(&mut self.times).iter().map(Vec::as_slice),
+        )?;
+        self.items.write(out, "item", features)?;
+        self.users.write(out, "user", features)?;
+        out.array("item_index", &build_index(&self.items.vectors, features))?;
+        out.array("item_popularity", &self.popularity)?;
+        out.file("model.pmml", super::oryx::pmml(&self).as_bytes())?;
+        out.json("recipe.json", &self.recipe)
     }
 }
 
@@ -158,7 +126,7 @@ pub(super) struct Side {
     /// Those that come later are added here.
     pub ids: Ids,
     pub gram: Array<f64>,
-    pub pairs: std::sync::Arc<Stored>,
+    pub pairs: Arc<Matrix>,
     features: usize,
     vectors: Array<f32>,
     has_vector: Array<u8>,
@@ -229,10 +197,11 @@ impl Checkpoint {
         let erased: foldhash::HashSet<u32> =
             erased.iter().filter_map(|id| self.users.ids.find(id)).collect();
         let (mut users, mut items, mut pairs, mut times) =
-            (SideDraft::default(), SideDraft::default(), Matrix::default(), Vec::new());
+            (SideDraft::default(), SideDraft::default(), Rows::starting_at(0, 0), Vec::new());
         for user in self.users.ids.all().filter(|user| !erased.contains(user)) {
+            let row = users.ids.len() as u32;
             users.push(self.users.ids.name(user), self.users.vector(user), self.recipe.features);
-            pairs.push_row(self.users.pairs.row(user).pairs());
+            self.users.pairs.row(user).pairs().for_each(|(item, it)| pairs.push(row, item, it));
             times.extend(&self.times[self.users.pairs.span(user)]);
         }
         for item in self.items.ids.all() {
@@ -244,13 +213,7 @@ impl Checkpoint {
                 self.recipe.features,
             );
         }
-        Draft {
-            recipe: self.recipe,
-            users,
-            items,
-            pairs,
-            times,
-            popularity: self.popularity.to_vec(),
-        }
+        let (times, popularity) = (vec![times], self.popularity.to_vec());
+        Draft { recipe: self.recipe, users, items, times, popularity }.with_pairs(pairs)
     }
 }

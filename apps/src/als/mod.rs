@@ -4,6 +4,7 @@ mod batch;
 mod checkpoint;
 mod evaluate;
 mod files;
+mod grouping;
 mod oryx;
 mod pairs;
 mod record;
@@ -64,7 +65,7 @@ impl App for Als {
         Self::new(config, &Rescorers::default())
     }
 
-    #[inline]
+    #[inline(always)]
     fn parse<'a>(&self, message: &'a str) -> Result<Preference<'a>, BadRecord> {
         Preference::parse(message, &self.settings)
     }

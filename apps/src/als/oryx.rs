@@ -8,10 +8,10 @@ use std::path::Path;
 use engine::{AppError, BadRecord, ForeignParts};
 use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
-use operators::als::{Feedback, Objective};
+use operators::als::{Feedback, Objective, Rows};
 use serde::Deserialize;
 
-use super::checkpoint::{Checkpoint, Draft, Matrix, SideDraft};
+use super::checkpoint::{Checkpoint, Draft, SideDraft};
 use super::settings::{MAX_FEATURES, Recipe, Settings};
 use crate::pmml::{self, Writer};
 
@@ -193,19 +193,21 @@ pub(super) fn import(
         vectors.iter().for_each(|(id, (vector, _))| side.push(id, vector.as_deref(), features));
         side
     };
-    let (item_ids, mut pairs, mut times) =
-        (Vec::from_iter(items.keys()), Matrix::default(), Vec::new());
+    let (item_ids, mut pairs) = (Vec::from_iter(items.keys()), Rows::starting_at(0, 0));
     let mut counts = vec![0.0_f64; items.len()];
-    for (_, known) in users.values() {
+    for (user, (_, known)) in (0..).zip(users.values()) {
         let rows = std::collections::BTreeSet::from_iter(
             known.iter().filter_map(|id| item_ids.binary_search(&id).ok()),
         );
-        rows.iter().for_each(|&row| counts[row] += 1.0);
-        pairs.push_row(rows.iter().map(|&row| (row as u32, f32::NAN)));
-        times.extend(rows.iter().map(|_| 0));
+        for item in rows {
+            counts[item] += 1.0;
+            pairs.push(user, item as u32, f32::NAN);
+        }
     }
     let popularity = counts.into_iter().map(f64::log2).collect();
-    Ok(Draft { recipe, users: side(&users), items: side(&items), pairs, times, popularity })
+    let times = vec![vec![0; pairs.flattened().columns.len()]];
+    Ok(Draft { recipe, users: side(&users), items: side(&items), times, popularity }
+        .with_pairs(pairs))
 }
 
 /// Takes `UP`s until every listed id has a vector.

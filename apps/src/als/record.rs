@@ -20,7 +20,7 @@ pub(crate) struct Preference<'a> {
 }
 
 impl<'a> Preference<'a> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn parse(message: &'a str, settings: &Settings) -> Result<Self, BadRecord> {
         let mut fields: [Cow<str>; 4] = Default::default();
         let count = split_message(message, |at, field| {
@@ -76,7 +76,7 @@ pub(super) enum Strength {
     Delete,
 }
 
-/// Replaces `message` by an event, in the form that Oryx's serving layer gives it.
+/// Appends an event to `message`, in the form that Oryx's serving layer gives it.
 #[inline]
 pub(super) fn write(
     message: &mut String,
@@ -86,7 +86,7 @@ pub(super) fn write(
     time_ms: i64,
 ) -> Result<(), BadRecord> {
     check_ids(user, item)?;
-    message.clear();
+
     for id in [user, item] {
         push_field(message, id);
         message.push(',');

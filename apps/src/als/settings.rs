@@ -143,6 +143,13 @@ impl Settings {
     /// Reads a number, or the name of an event.
     #[inline]
     pub fn strength(&self, text: &str) -> Result<f32, BadRecord> {
+        if let &[digit @ b'0'..=b'9'] | &[digit @ b'0'..=b'9', b'.', b'0'] = text.as_bytes() {
+            return Ok((digit - b'0').into());
+        }
+        self.any_strength(text)
+    }
+
+    fn any_strength(&self, text: &str) -> Result<f32, BadRecord> {
         let named = || {
             self.event_weights
                 .iter()

@@ -1,6 +1,7 @@
 //! Turns a file's rows into messages, on all cores once the file proves large.
 
 use std::borrow::Cow;
+use std::cell::LazyCell;
 use std::num::NonZero;
 use std::thread;
 
@@ -29,44 +30,51 @@ impl Batch {
         syntax: Syntax,
         convert: &impl Fn(&[Cow<str>], &str, &mut String) -> Result<(), BadRecord>,
     ) -> Self {
-        let (mut message, mut fields) = (String::new(), Vec::new());
+        let mut fields = Vec::new();
         for (at, row) in self.rows.iter().enumerate() {
-            message.clear();
-            let converted = split(syntax, row, &mut fields)
-                .map_err(BadRecord::from)
-                .and_then(|()| convert(&fields, row, &mut message));
-            self.faults.extend(converted.err().map(|fault| (at, fault)));
-            self.messages.push(&message);
+            let converted = self.messages.push_with(|message| {
+                split(syntax, row, &mut fields)?;
+                convert(&fields, row, message)
+            });
+            if let Err(fault) = converted {
+                self.faults.push((at, fault));
+            }
         }
         self
+    }
+
+    /// Gives `take` each row's outcome, and returns an empty batch with this one's room.
+    fn hand_over(
+        mut self,
+        take: &mut impl FnMut(u64, &str, Result<&str, BadRecord>) -> Result<(), InputError>,
+    ) -> Result<Self, InputError> {
+        let mut faults = std::mem::take(&mut self.faults).into_iter().peekable();
+        let rows = self.lines.drain(..).zip(self.rows.iter()).zip(self.messages.iter());
+        for (at, ((line, row), message)) in rows.enumerate() {
+            take(
+                line,
+                row,
+                faults.next_if(|fault| fault.0 == at).map_or(Ok(message), |fault| Err(fault.1)),
+            )?;
+        }
+        self.rows.clear();
+        self.messages.clear();
+        Ok(Self { bytes: 0, ..self })
     }
 }
 
 impl Reader<'_, '_> {
-    /// `convert` gets a row's fields and text, and writes its message. `take` gets each row's line,
+    /// `convert` gets a row's fields and text, and appends its message. `take` gets each row's line,
     /// text and outcome, in order.
     pub fn convert(
         self,
         convert: impl Fn(&[Cow<str>], &str, &mut String) -> Result<(), BadRecord> + Sync,
         mut take: impl FnMut(u64, &str, Result<&str, BadRecord>) -> Result<(), InputError>,
     ) -> Result<(), InputError> {
-        let mut hand_over = |batch: Batch| {
-            let mut faults = batch.faults.into_iter().peekable();
-            let mut rows = batch
-                .lines
-                .into_iter()
-                .zip(batch.rows.iter())
-                .zip(batch.messages.iter())
-                .enumerate();
-            rows.try_for_each(|(at, ((line, row), message))| {
-                take(
-                    line,
-                    row,
-                    faults.next_if(|fault| fault.0 == at).map_or(Ok(message), |fault| Err(fault.1)),
-                )
-            })
-        };
         let (syntax, convert) = (self.syntax, &convert);
+        let threads = LazyCell::new(|| {
+            thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS)
+        });
         thread::scope(|scope| {
             let (mut open, mut running) = (Batch::default(), std::collections::VecDeque::new());
             let finish = |thread: thread::ScopedJoinHandle<Batch>| {
@@ -81,15 +89,17 @@ impl Reader<'_, '_> {
                 }
                 let full = std::mem::take(&mut open);
                 running.push_back(scope.spawn(move || full.convert(syntax, convert)));
-                let is_ahead = running.len()
-                    > thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS);
-                running.pop_front_if(|_| is_ahead).map(finish).map_or(Ok(()), &mut hand_over)
+                let is_ahead = running.len() > *threads;
+                if let Some(oldest) = running.pop_front_if(|_| is_ahead) {
+                    open = finish(oldest).hand_over(&mut take)?;
+                }
+                Ok(())
             })?;
             running
                 .into_iter()
                 .map(finish)
                 .chain([open.convert(syntax, convert)])
-                .try_for_each(hand_over)
+                .try_for_each(|batch| batch.hand_over(&mut take).map(drop))
         })
     }
 }

@@ -34,7 +34,24 @@ impl Syntax {
             Self::Message => (",", true),
             Self::File(separator) => (separator, false),
         };
-        let (mut rest, mut count) = (row, 0);
+        let (mut start, mut scanned, mut count) = (0, 0, 0);
+        while let &[only] = separator.as_bytes()
+            && let Some(mut ends) = super::scan::separators(row.as_bytes(), scanned, only)
+        {
+            // The row's end also ends a field.
+            ends |= 1_u64.unbounded_shl((row.len() - scanned).min(64) as u32);
+            while ends != 0 {
+                let end = scanned + ends.trailing_zeros() as usize;
+                let plain = &row[start..end];
+                take(count, if escapes { plain } else { trim(plain) }.into())?;
+                (start, count, ends) = (end + 1, count + 1, ends & (ends - 1));
+            }
+            scanned += 64;
+            if start > row.len() {
+                return Ok(count);
+            }
+        }
+        let mut rest = &row[start..];
         loop {
             let end = find(rest, separator);
             let plain = &rest[..end];
@@ -192,6 +209,17 @@ mod tests {
         assert_eq!(fields(Syntax::File("::"), "a:b::\"c").unwrap(), ["a:b", "\"c"]);
         assert_eq!(fields(Syntax::File(","), "a,\"b"), Err(Broken::Unclosed));
         assert_eq!(fields(Syntax::File(","), "\"a\"b,c"), Err(Broken::AfterQuote));
+    }
+
+    #[test]
+    fn a_row_of_any_length_splits_alike_before_and_after_a_quote() {
+        for length in 0..200 {
+            let plain = String::from_iter("é,,abc,d".chars().cycle().take(length));
+            let expected: Vec<_> = plain.split(',').collect();
+            assert_eq!(fields(Syntax::Message, &plain).unwrap(), expected);
+            let quoted = fields(Syntax::File(","), &format!("{plain},\"x,y\",{plain}")).unwrap();
+            assert_eq!(quoted, [&expected[..], &["x,y"], &expected[..]].concat());
+        }
     }
 
     #[test]

@@ -3,6 +3,7 @@
 mod convert;
 mod fields;
 mod numbers;
+mod scan;
 
 use std::borrow::Cow;
 

@@ -50,7 +50,7 @@ impl Dealer {
 
     /// Records from the offset `fresh_from` on are fresh.
     pub fn deal(&mut self, block: &Block, fresh_from: u64) {
-        let (mut messages, mut offset) = (block.values(), block.offset);
+        let (mut byte, mut offset) = (0, block.offset);
         while offset < block.end() {
             let fresh = offset >= fresh_from;
             let end = if fresh { block.end() } else { block.end().min(fresh_from) };
@@ -58,10 +58,8 @@ impl Dealer {
             let worker = (self.sequence / STRIPE) as usize % self.hands.len();
             let hand = &mut self.hands[worker];
             hand.stretches.push((self.sequence, length, fresh));
-            messages
-                .by_ref()
-                .take(length as usize)
-                .for_each(|message| hand.messages.push(b"", message));
+            let first = (offset - block.offset) as usize;
+            byte = hand.messages.push_values(block, first..first + length as usize, byte);
             self.sequence += length;
             offset += length;
         }
@@ -76,20 +74,17 @@ impl Dealer {
 
 impl Hand {
     pub fn play(&self, visit: Visit, tally: &mut Tally) {
-        let mut messages = self.messages.values();
+        let mut messages = self.messages.texts();
         for &(first, length, fresh) in &self.stretches {
             for (sequence, message) in (first..first + length).zip(&mut messages) {
-                match as_text(message).and_then(|message| visit(sequence, fresh, message)) {
-                    Ok(()) => tally.records += 1,
-                    Err(cause) => tally.reject(message, &cause),
+                match message.map(|text| (text, visit(sequence, fresh, text))) {
+                    Ok((_, Ok(()))) => tally.records += 1,
+                    Ok((text, Err(cause))) => tally.reject(text.as_bytes(), &cause),
+                    Err(bytes) => tally.reject(bytes, &BadRecord::not_text()),
                 }
             }
         }
     }
-}
-
-pub(crate) fn as_text(message: &[u8]) -> Result<&str, BadRecord> {
-    str::from_utf8(message).map_err(|_| BadRecord::new("the message is not UTF-8 text"))
 }
 
 impl Tally {

@@ -12,7 +12,7 @@ use std::fmt::Display;
 use std::path::Path;
 
 pub use batch::{Build, Progress, Rows, Trainer};
-pub(crate) use dealer::{Dealer, Hand, SetAside, Tally, as_text};
+pub(crate) use dealer::{Dealer, Hand, SetAside, Tally};
 pub use events::{Event, Events};
 pub(crate) use events::{Feed, Visit};
 pub(crate) use plugin::{AnyModel, AnyNotes, AnySpeed, AnyTrainer, Effect, Plugin, Registered};
@@ -202,6 +202,10 @@ impl BadRecord {
     /// `cause` names the field and what is wrong with it.
     pub fn new(cause: impl Display) -> Self {
         Self(cause.to_string())
+    }
+
+    pub(crate) fn not_text() -> Self {
+        Self::new("the message is not UTF-8 text")
     }
 }
 

@@ -41,7 +41,7 @@ pub(super) fn build(
     Order { seed, clock_ms }: Order,
     lead: Option<Lead>,
 ) -> Result<Built, AppError> {
-    let (rounds, previous, out, stage) = match lead {
+    let (rounds, previous, mut out, stage) = match lead {
         Some(lead) => (Some(lead.rounds), lead.previous, Some(lead.out), Some(lead.stage)),
         None => Default::default(),
     };
@@ -70,7 +70,9 @@ pub(super) fn build(
     crate::fail::point("fitted");
 
     stage("publishing".into());
-    let published = trainer.publish(team, fitted, out);
+    let published = trainer.publish(team, fitted, out.as_deref_mut());
+    let published =
+        published.and(out.map_or(Ok(()), |out| out.finish().map(drop).map_err(AppError::new)));
     agree(team, published)?;
     Ok(Built { tally: feed.tally, verdict, load, fit, publish: lap() })
 }

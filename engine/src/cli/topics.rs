@@ -7,12 +7,12 @@ use std::time::Duration;
 use super::args::{InputArgs, TailArgs};
 use super::context::{self, Context};
 use super::print;
-use crate::app::as_text;
+
 use crate::deployment::Deployment;
 use crate::error::{Error, Result};
 use crate::history::Reader;
 use crate::topic::{Block, Position, Role};
-use crate::{InputError, upload};
+use crate::{BadRecord, InputError, upload};
 
 pub(super) fn set_up(context: &Context) -> Result<()> {
     let deployment = context.deployment()?;
@@ -121,7 +121,8 @@ pub(super) fn rejected(context: &Context) -> Result<()> {
     let list = |block: Block| {
         let mut bad = Block::default();
         for message in block.values() {
-            if let Err(cause) = as_text(message).and_then(|message| plugin.check(message)) {
+            let text = str::from_utf8(message).map_err(|_| BadRecord::not_text());
+            if let Err(cause) = text.and_then(|text| plugin.check(text)) {
                 bad.push(cause.to_string().replace(char::is_control, " ").as_bytes(), message);
             }
         }

@@ -72,7 +72,7 @@ impl<'a> Writer<'a> {
         let Some(last) = blocks.last() else { return Ok(()) };
         let name = format!("{}.parquet", unique_name());
         let bytes = encode(&blocks).map_err(|error| self.store.failed(&name, error))?;
-        let file = FileEntry::of_bytes(&bytes);
+        let file = FileEntry::of(&[&bytes]);
         self.store.put(&name, bytes, PutMode::Overwrite)?;
         let (partition, end, now) = (last.partition, last.end(), now_ms());
         let records = blocks.iter().map(|block| block.len() as u64).sum();

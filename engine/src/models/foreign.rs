@@ -68,7 +68,7 @@ pub(crate) fn import(
     let releases = models.releases()?;
     let mut draft = models.draft(0);
     if let Err(refusal) = plugin.import(model, ForeignParts::Folder(folder), &mut draft.1) {
-        draft.1.folder.delete_all()?;
+        draft.1.discard()?;
         return Err(InputError::new(refusal).in_file(folder.display()).into());
     }
     let known = releases.entries.last().map(|entry| entry.coverage.clone()).unwrap_or_default();

@@ -120,11 +120,11 @@ impl Models {
     /// Completes a draft with its manifest. The entry has no id yet.
     pub fn seal(
         &self,
-        (folder, out): (String, Artifacts),
+        (folder, mut out): (String, Artifacts),
         mut manifest: Manifest,
         control: u64,
     ) -> Result<Entry> {
-        manifest.files = out.files;
+        manifest.files = out.finish()?;
         manifest.warnings.extend(out.warnings);
         crate::fail::point("generation-written");
         out.folder.put_json(MANIFEST, &manifest, PutMode::Overwrite)?;

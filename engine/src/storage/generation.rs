@@ -29,14 +29,15 @@ pub(crate) struct FileEntry {
 }
 
 impl FileEntry {
-    pub(super) fn of(bytes: u64, hasher: &Xxh3) -> Self {
-        Self { bytes, xxh3: format!("{:016x}", hasher.digest()) }
+    /// Of a file that holds `pieces` end to end.
+    pub fn of(pieces: &[&[u8]]) -> Self {
+        let mut hasher = Xxh3::new();
+        pieces.iter().for_each(|piece| hasher.update(piece));
+        Self::new(pieces.iter().map(|piece| piece.len() as u64).sum(), &hasher)
     }
 
-    pub fn of_bytes(bytes: &[u8]) -> Self {
-        let mut hasher = Xxh3::new();
-        hasher.update(bytes);
-        Self::of(bytes.len() as u64, &hasher)
+    fn new(bytes: u64, hasher: &Xxh3) -> Self {
+        Self { bytes, xxh3: format!("{:016x}", hasher.digest()) }
     }
 
     /// Opens a stored file and checks it against this entry.
@@ -44,8 +45,8 @@ impl FileEntry {
         let file = store.open_file(name)?;
         // Reading, rather than hashing a mapping, keeps pages that are never used out of memory.
         let mut hasher = Xxh3::new();
-        let bytes = copy(&mut BufReader::with_capacity(1 << 18, &file), &mut Hashing(&mut hasher));
-        let found = Self::of(bytes.map_err(|error| store.failed(name, error))?, &hasher);
+        let bytes = copy(&mut BufReader::with_capacity(1 << 18, &file), &mut hasher);
+        let found = Self::new(bytes.map_err(|error| store.failed(name, error))?, &hasher);
         match found {
             _ if found == *self => Ok(file),
             Self { bytes, .. } if bytes == self.bytes => {
@@ -55,19 +56,6 @@ impl FileEntry {
                 Err(store.damaged(name, format_args!("it has {bytes} bytes, not {}", self.bytes)))
             }
         }
-    }
-}
-
-struct Hashing<'a>(&'a mut Xxh3);
-
-impl std::io::Write for Hashing<'_> {
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        self.0.update(bytes);
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
     }
 }
 

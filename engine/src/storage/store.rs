@@ -1,25 +1,28 @@
 //! A blocking view of one folder of an object store.
 
 use std::fmt::Display;
-use std::io::{Read, Seek, Write};
+use std::io::{Seek, Write};
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt};
+use object_store::buffered::BufWriter;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{GetResultPayload, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tokio::io::AsyncWriteExt;
 use tokio::runtime::{Builder, Runtime};
+use tokio::task::JoinHandle;
 use url::Url;
 
 use super::{FORMAT, StorageError};
 
 /// S3 wants parts of at least 5 MiB, and some stores want them all of one size.
-const PART_BYTES: u64 = 16 << 20;
+const PART_BYTES: usize = 8 << 20;
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     let runtime =
@@ -34,6 +37,15 @@ pub(crate) struct Store {
     root: Path,
     url: Url,
     options: Arc<[(String, String)]>,
+}
+
+/// An object on its way into a [`Store`].
+pub(crate) struct Upload(JoinHandle<Result<(), StorageError>>);
+
+impl Upload {
+    pub fn finish(self) -> Result<(), StorageError> {
+        RUNTIME.block_on(self.0).expect("storing does not panic")
+    }
 }
 
 /// Every JSON object in storage starts with the version of its format.
@@ -107,27 +119,22 @@ impl Store {
         self.run(name, self.objects.put_opts(&self.path(name), bytes.into(), mode.into())).map(drop)
     }
 
-    /// Stores all of `source`, with one part in memory at a time.
-    pub fn put_from(&self, name: &str, mut source: impl Read) -> Result<(), StorageError> {
-        let mut next_part = || {
-            let mut part = Vec::new();
-            let read = source.by_ref().take(PART_BYTES).read_to_end(&mut part);
-            read.map(|_| part).map_err(|error| self.failed(name, error))
-        };
-        let mut part = next_part()?;
-        if (part.len() as u64) < PART_BYTES {
-            return self.put(name, part, PutMode::Overwrite);
-        }
-        let mut upload = self.run(name, self.objects.put_multipart(&self.path(name)))?;
-        let mut send_all = || {
-            while !part.is_empty() {
-                self.run(name, async { upload.put_part(std::mem::take(&mut part).into()).await })?;
-                part = next_part()?;
+    /// Stores `pieces` end to end. It returns once it has copied them, with few parts in memory at
+    /// a time, and the caller may work on while the object is made durable.
+    pub fn start_put(&self, name: &str, pieces: &[&[u8]]) -> Result<Upload, StorageError> {
+        let writer = BufWriter::with_capacity(self.objects.clone(), self.path(name), PART_BYTES);
+        let mut writer = writer.with_max_concurrency(2);
+        for piece in pieces.iter().flat_map(|piece| piece.chunks(PART_BYTES / 8)) {
+            if let Err(error) = RUNTIME.block_on(writer.write_all(piece)) {
+                // A bucket keeps, and charges for, the parts of an upload that is never ended.
+                _ = RUNTIME.block_on(writer.abort());
+                return Err(self.failed(name, error));
             }
-            self.run(name, upload.complete()).map(drop)
-        };
-        // A bucket keeps, and charges for, the parts of an upload that is never ended.
-        send_all().inspect_err(|_| drop(self.run(name, upload.abort())))
+        }
+        let (store, name) = (self.clone(), name.to_owned());
+        Ok(Upload(RUNTIME.spawn(async move {
+            writer.shutdown().await.map_err(|error| store.failed(&name, error))
+        })))
     }
 
     pub fn get_json<T: DeserializeOwned>(&self, name: &str) -> Result<T, StorageError> {

@@ -82,6 +82,25 @@ impl Block {
         self.values.push(value);
     }
 
+    /// Adds the values of `other`'s `records`, the first of which starts at byte `start` of its
+    /// values. Returns where the next one starts.
+    pub fn push_values(&mut self, other: &Self, records: Range<usize>, start: usize) -> usize {
+        let lengths = &other.values.lengths[records];
+        let end = start + lengths.iter().map(|&length| length as usize).sum::<usize>();
+        self.values.lengths.extend_from_slice(lengths);
+        self.values.bytes.extend_from_slice(&other.values.bytes[start..end]);
+        end
+    }
+
+    /// Drops the records, and keeps their room.
+    pub fn clear(&mut self) {
+        for column in [&mut self.keys, &mut self.values] {
+            column.lengths.clear();
+            column.bytes.clear();
+        }
+    }
+
+    #[inline]
     pub fn len(&self) -> usize {
         self.values.lengths.len()
     }
@@ -96,12 +115,22 @@ impl Block {
     }
 
     /// Roughly the memory that the records take.
+    #[inline]
     pub fn size(&self) -> usize {
         self.keys.bytes.len() + self.values.bytes.len() + 4 * self.len()
     }
 
     pub fn values(&self) -> impl Iterator<Item = &[u8]> {
         self.values.iter()
+    }
+
+    /// Each value as text, or as bytes if it is none. One check of all costs less than one of each.
+    pub fn texts(&self) -> impl Iterator<Item = Result<&str, &[u8]>> {
+        let (all, mut end) = (str::from_utf8(&self.values.bytes).unwrap_or_default(), 0);
+        self.values().map(move |value| {
+            end += value.len();
+            all.get(end - value.len()..end).or_else(|| str::from_utf8(value).ok()).ok_or(value)
+        })
     }
 
     /// Each record's key and value.

@@ -24,6 +24,18 @@ pub(crate) trait Topic: Send + Sync {
     /// After an error, a prefix of each partition's records may have been stored.
     fn append(&self, blocks: Vec<Block>) -> Result<Position, TopicError>;
 
+    /// As an [`append`](Self::append) of each chunk in turn, but made for throughput.
+    fn append_bulk(
+        &self,
+        chunks: &mut dyn Iterator<Item = Vec<Block>>,
+    ) -> Result<Position, TopicError> {
+        let mut end = Position::default();
+        for chunk in chunks {
+            end.advance_to(&self.append(chunk)?);
+        }
+        Ok(end)
+    }
+
     /// Where the kept records start and end.
     fn bounds(&self) -> Result<Bounds, TopicError>;
 

@@ -1,5 +1,7 @@
 //! Moves a checked upload from its spool to a topic.
 
+use std::iter::{from_fn, once};
+
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Spool;
@@ -28,33 +30,47 @@ pub(crate) fn append(
     writes: impl IntoIterator<Item = Write>,
 ) -> Result<Position> {
     let partitions = topic.partitions()?;
-    let (mut end, mut chunk, mut bytes) = (Position::default(), Vec::new(), 0);
-    let mut commit = |chunk: Vec<Block>| -> Result<()> {
-        crate::fail::point("before-append");
-        end.advance_to(&topic.append(chunk)?);
-        crate::fail::point("after-append");
-        Ok(())
-    };
+    let mut blocks = Vec::new();
     for (spool, mark) in writes {
         let mut counts = vec![0; partitions as usize];
-        for block in spool.into_blocks()? {
-            for mut block in spread(block?, plugin, partitions) {
-                let count = &mut counts[block.partition as usize];
-                block.write = mark.clone().map(|mark| WriteMark { index: *count, ..mark });
-                *count += block.len() as u64;
-                bytes += block.size();
-                join(&mut chunk, block);
-            }
-            if bytes >= CHUNK_BYTES {
-                commit(std::mem::take(&mut chunk))?;
-                bytes = 0;
-            }
-        }
+        let mut place = move |mut block: Block| {
+            let count = &mut counts[block.partition as usize];
+            block.write = mark.clone().map(|mark| WriteMark { index: *count, ..mark });
+            *count += block.len() as u64;
+            block
+        };
+        blocks.push(spool.into_blocks()?.map(move |block| {
+            block.map(|block| {
+                Vec::from_iter(spread(block, plugin, partitions).into_iter().map(&mut place))
+            })
+        }));
     }
-    if !chunk.is_empty() {
-        commit(chunk)?;
+    let mut unreadable = None;
+    let readable = blocks
+        .into_iter()
+        .flatten()
+        .map_while(|it| it.map_err(|error| unreadable = Some(error)).ok());
+    let mut blocks = readable.fuse().flatten().peekable();
+    let first = next_chunk(&mut blocks).unwrap_or_default();
+    let end = match blocks.peek() {
+        None => topic.append(first),
+        Some(_) => topic.append_bulk(&mut once(first).chain(from_fn(|| next_chunk(&mut blocks)))),
+    };
+    crate::fail::point("after-append");
+    unreadable.map_or(Ok(()), Err)?;
+    Ok(end?)
+}
+
+fn next_chunk(blocks: &mut impl Iterator<Item = Block>) -> Option<Vec<Block>> {
+    crate::fail::point("before-append");
+    let (mut chunk, mut bytes) = (Vec::new(), 0);
+    while bytes < CHUNK_BYTES
+        && let Some(block) = blocks.next()
+    {
+        bytes += block.size();
+        join(&mut chunk, block);
     }
-    Ok(end)
+    (!chunk.is_empty()).then_some(chunk)
 }
 
 /// Small writes without a mark share a block, since each block costs every reader a query.

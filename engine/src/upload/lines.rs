@@ -11,6 +11,8 @@ use super::{Fault, InputError};
 /// The longest line that is read.
 pub const MAX_LINE_BYTES: usize = 1 << 19;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+const NOT_TEXT: &str = "not UTF-8 text; name its encoding, as in --encoding windows-1252 or, over \
+    HTTP, with a charset in the Content-Type";
 
 /// One line, without its ending.
 #[derive(Clone, Copy, Debug)]
@@ -30,7 +32,10 @@ pub struct Line<'a> {
 /// ```
 pub struct Lines<'a> {
     source: Box<dyn Read + 'a>,
-    buffer: Vec<u8>,
+    /// Bytes that are read but not yet text: part of a character, or what follows a fault.
+    raw: Vec<u8>,
+    is_faulty: bool,
+    buffer: String,
     /// The start of what is not yet returned, and how far that is known to hold no line ending.
     start: usize,
     searched: usize,
@@ -76,7 +81,9 @@ impl<'a> Lines<'a> {
     fn decoding(bytes: Box<dyn Read + 'a>, encoding: &'static Encoding, max_bytes: u64) -> Self {
         Self {
             source: Box::new(decoded(bytes, encoding)),
-            buffer: Vec::new(),
+            raw: Vec::new(),
+            is_faulty: false,
+            buffer: String::new(),
             start: 0,
             searched: 0,
             after_cr: false,
@@ -87,16 +94,19 @@ impl<'a> Lines<'a> {
     }
 
     /// The next line, ended by LF, CR, CRLF or the end of the input.
+    #[inline]
     pub fn next_line(&mut self) -> Result<Option<Line<'_>>, InputError> {
         let end = loop {
-            match memchr::memchr2(b'\n', b'\r', &self.buffer[self.searched..])
+            let bytes = self.buffer.as_bytes();
+            match memchr::memchr2(b'\n', b'\r', &bytes[self.searched..])
                 .map(|at| self.searched + at)
             {
-                Some(end) if self.after_cr && end == self.start && self.buffer[end] == b'\n' => {
+                Some(end) if self.after_cr && end == self.start && bytes[end] == b'\n' => {
                     self.pass(end)
                 }
                 Some(end) => break end,
                 None if self.buffer.len() - self.start > MAX_LINE_BYTES => break self.buffer.len(),
+                None if self.is_faulty => return Err(InputError::at(self.number + 1, NOT_TEXT)),
                 None if self.fill()? => {}
                 None if self.buffer.is_empty() => return Ok(None),
                 None => break self.buffer.len(),
@@ -111,15 +121,7 @@ impl<'a> Lines<'a> {
                 format_args!("longer than the limit of {MAX_LINE_BYTES} bytes a line"),
             ));
         }
-        match std::str::from_utf8(&self.buffer[start..end]) {
-            Ok(text) if memchr::memchr(0, text.as_bytes()).is_none() => {
-                Ok(Some(Line { number: self.number, text }))
-            }
-            _ => Err(InputError::at(
-                self.number,
-                "not UTF-8 text; name its encoding, as in --encoding windows-1252 or, over HTTP, with a charset in the Content-Type",
-            )),
-        }
+        Ok(Some(Line { number: self.number, text: &self.buffer[start..end] }))
     }
 
     /// A hash of the text read so far.
@@ -132,8 +134,9 @@ impl<'a> Lines<'a> {
         self.bytes_left
     }
 
+    #[inline]
     fn pass(&mut self, line_end: usize) {
-        self.after_cr = self.buffer.get(line_end) == Some(&b'\r');
+        self.after_cr = self.buffer.as_bytes().get(line_end) == Some(&b'\r');
         self.start = (line_end + 1).min(self.buffer.len());
         self.searched = self.start;
     }
@@ -146,15 +149,20 @@ impl<'a> Lines<'a> {
             InputError::at(self.number + 1, format_args!("cannot be read: {error}"))
         };
         let count =
-            (&mut self.source).take(1 << 18).read_to_end(&mut self.buffer).map_err(unreadable)?;
-        self.hasher.update(&self.buffer[self.searched..]);
+            (&mut self.source).take(1 << 18).read_to_end(&mut self.raw).map_err(unreadable)?;
+        self.hasher.update(&self.raw[self.raw.len() - count..]);
         self.bytes_left = self.bytes_left.checked_sub(count as u64).ok_or_else(|| {
             InputError::new(
                 "unpacks to more than oryx.serving.api.max-unpacked-bytes; send it in parts",
             )
             .with_fault(Fault::Size)
         })?;
-        Ok(count > 0)
+        let valid = Encoding::utf8_valid_up_to(&self.raw);
+        let clean = memchr::memchr(0, &self.raw[..valid]).unwrap_or(valid);
+        self.buffer.push_str(str::from_utf8(&self.raw[..clean]).expect("it was just checked"));
+        self.raw.drain(..clean);
+        self.is_faulty = self.raw.len() >= if count == 0 { 1 } else { char::MAX_LEN_UTF8 };
+        Ok(count > 0 || self.is_faulty)
     }
 }
 

@@ -46,6 +46,7 @@ impl Spool {
     }
 
     /// Adds a message for the input topic. [`App::parse`](crate::App::parse) must accept it.
+    #[inline]
     pub fn accept(&mut self, message: &str) -> Result<(), InputError> {
         self.push(b"", message.as_bytes())
     }
@@ -62,12 +63,14 @@ impl Spool {
         self.now_ms
     }
 
+    #[inline]
     pub(crate) fn push(&mut self, key: &[u8], value: &[u8]) -> Result<(), InputError> {
         self.open.push(key, value);
         self.accepted += 1;
-        if self.open.size() < Block::TARGET_BYTES {
-            return Ok(());
-        }
+        if self.open.size() < Block::TARGET_BYTES { Ok(()) } else { self.spill() }
+    }
+
+    fn spill(&mut self) -> Result<(), InputError> {
         let file = match &mut self.spilled {
             Some(file) => file,
             none => none.insert(BufWriter::new(
@@ -75,7 +78,9 @@ impl Spool {
             )),
         };
         self.spilled_blocks += 1;
-        bincode::serialize_into(file, &std::mem::take(&mut self.open)).map_err(InputError::disk)
+        bincode::serialize_into(file, &self.open).map_err(InputError::disk)?;
+        self.open.clear();
+        Ok(())
     }
 
     pub(crate) fn accepted(&self) -> u64 {

@@ -73,7 +73,15 @@ impl Fault {
     }
 }
 
-pub(super) struct Database(Connection);
+/// The pages that the journal may hold before a commit also moves them into the file.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Journal {
+    /// SQLite's default.
+    Short = 1_000,
+    Long = 64_000,
+}
+
+pub(super) struct Database(Connection, Journal);
 
 impl Database {
     /// Creates the file if it is missing.
@@ -106,7 +114,7 @@ impl Database {
             // SQLite syncs the folder, but not the folder's own name.
             File::open(folder.join(".."))?.sync_all()?;
         }
-        Ok(Self(connection))
+        Ok(Self(connection, Journal::Short))
     }
 
     pub fn copy(&self, to: &Path) -> Result<u64, Fault> {
@@ -126,20 +134,25 @@ impl Database {
         kept(&self.0)
     }
 
-    /// Commits all appends at once, and returns the offset after each.
-    pub fn append(&mut self, appends: &[Vec<Row>]) -> Result<Vec<u64>, Fault> {
+    /// Commits all rows at once, and returns the offset after them.
+    pub fn append(&mut self, rows: &[Row], journal: Journal) -> Result<u64, Fault> {
+        if journal != self.1 {
+            self.0.pragma_update(None, "wal_autocheckpoint", journal as i64)?;
+            self.1 = journal;
+        }
         let transaction = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let mut end = kept(&transaction)?.end;
-        let mut ends = Vec::with_capacity(appends.len());
-        for rows in appends {
-            for row in rows {
-                end += row.records;
-                store(&transaction, end, row)?;
-            }
-            ends.push(end);
+        for row in rows {
+            end += row.records;
+            store(&transaction, end, row)?;
         }
         transaction.commit()?;
-        Ok(ends)
+        Ok(end)
+    }
+
+    /// Moves what it can of the journal into the file, and holds nobody up.
+    pub fn checkpoint(&self) -> Result<(), Fault> {
+        pragma(&self.0, "PRAGMA wal_checkpoint(PASSIVE)").map(drop)
     }
 
     /// The first kept records at or after `offset`; an empty block if they were all trimmed.

@@ -2,16 +2,18 @@
 
 mod cursor;
 mod database;
-mod group;
+
 mod row;
 
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::sync_channel;
+use std::thread;
 
 use parking_lot::Mutex;
 
 use self::cursor::LogCursor;
-use self::database::{Database, Fault};
-use self::group::Group;
+use self::database::{Database, Fault, Journal};
+
 use self::row::Row;
 use super::{Block, Bounds, Cursor, Position, Topic, TopicError};
 
@@ -21,14 +23,24 @@ pub(super) struct Log {
     writer: Mutex<Database>,
     /// Apart from the writer, so that asking for the bounds never waits for the disk.
     reader: Mutex<Database>,
-    appends: Group<Vec<Row>, Result<u64, TopicError>>,
 }
 
 impl Log {
     pub fn open(file: &Path, max_message_bytes: usize) -> Result<Self, TopicError> {
         let open = || Database::open(file).map(Mutex::new).map_err(|fault| fault.at(file));
         let (writer, reader) = (open()?, open()?);
-        Ok(Self { file: file.into(), max_message_bytes, writer, reader, appends: Group::new() })
+        Ok(Self { file: file.into(), max_message_bytes, writer, reader })
+    }
+
+    fn commit(&self, rows: &[Row], journal: Journal) -> Result<Position, TopicError> {
+        if rows.is_empty() {
+            return Ok(Position::default());
+        }
+        self.writer
+            .lock()
+            .append(rows, journal)
+            .map(Position::single)
+            .map_err(|fault| self.error(fault))
     }
 
     fn error(&self, fault: Fault) -> TopicError {
@@ -47,15 +59,36 @@ impl Topic for Log {
     }
 
     fn append(&self, blocks: Vec<Block>) -> Result<Position, TopicError> {
-        let rows = Row::encode_all(blocks.into_iter().filter(|block| !block.is_empty()).collect());
-        if rows.is_empty() {
-            return Ok(Position::default());
-        }
-        let end = self.appends.submit(rows, |appends| match self.writer.lock().append(&appends) {
-            Ok(ends) => ends.into_iter().map(Ok).collect(),
-            Err(fault) => vec![Err(self.error(fault)); appends.len()],
+        self.commit(&Row::encode_all(blocks), Journal::Short)
+    }
+
+    /// One chunk is compressed while the one before it goes to the disk. Rows are durable in the
+    /// journal, so the caller does not wait for their second write, into the file itself.
+    fn append_bulk(
+        &self,
+        chunks: &mut dyn Iterator<Item = Vec<Block>>,
+    ) -> Result<Position, TopicError> {
+        let (sender, encoded) = sync_channel::<Vec<Row>>(0);
+        let commit_all = move || {
+            let commit = |mut end: Position, rows: Vec<Row>| {
+                end.advance_to(&self.commit(&rows, Journal::Long)?);
+                Ok(end)
+            };
+            encoded.iter().try_fold(Position::default(), commit)
+        };
+        let end = thread::scope(|scope| {
+            let committer = scope.spawn(commit_all);
+            // A failed commit closes the channel.
+            _ = chunks.map(Row::encode_all).try_for_each(move |rows| sender.send(rows));
+            committer.join().expect("committing does not panic")
         });
-        end.map(Position::single)
+        if let Ok(database) = Database::open(&self.file) {
+            // What this leaves undone, the next short append does.
+            _ = thread::Builder::new()
+                .name("checkpoint".into())
+                .spawn(move || database.checkpoint());
+        }
+        end
     }
 
     fn bounds(&self) -> Result<Bounds, TopicError> {

@@ -19,6 +19,7 @@ impl Row {
 
     /// Compressing takes longer than storing, so a bulk append shares it with a second thread.
     pub fn encode_all(mut blocks: Vec<Block>) -> Vec<Self> {
+        blocks.retain(|block| !block.is_empty());
         let encode = |blocks: Vec<Block>| Vec::from_iter(blocks.into_iter().map(Self::encode));
         if blocks.iter().map(Block::size).sum::<usize>() < 2 * Block::TARGET_BYTES {
             return encode(blocks);

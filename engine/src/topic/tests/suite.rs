@@ -14,6 +14,7 @@ macro_rules! run_on {
             a_cursor_starts_inside_a_block,
             a_waiting_cursor_gets_what_another_writer_appends,
             each_of_many_writers_learns_where_its_records_end,
+            a_bulk_append_keeps_the_order_of_its_chunks,
             the_largest_message_passes
         );
     };
@@ -81,6 +82,13 @@ pub fn each_of_many_writers_learns_where_its_records_end(address: &Address) {
     let stored = values(&*handles[0], 0);
     assert_eq!(stored.len(), 160);
     ends.iter().for_each(|(end, last)| assert_eq!(&stored[*end as usize - 1], last));
+}
+
+pub fn a_bulk_append_keeps_the_order_of_its_chunks(address: &Address) {
+    let topic = address.open().unwrap();
+    let mut chunks = [0..3, 3..3, 3..4, 4..9].map(|range| vec![block_of(range)]).into_iter();
+    assert_eq!(topic.append_bulk(&mut chunks).unwrap(), Position::single(9));
+    assert_eq!(values(&*topic, 0), Vec::from_iter((0..9).map(|n| n.to_string())));
 }
 
 pub fn the_largest_message_passes(address: &Address) {
