@@ -129,15 +129,16 @@ class Jobs:
         return self.search(250, 10_000)
 
     def live(self) -> Figures:
-        """Event to answer at 5,000 events a second: while the file moves to history, at rest, and in a build."""
+        """Event to answer at 5,000 events a second: while the file moves to history, at rest, and through a build."""
         shutil.rmtree(self.state, ignore_errors=True)
         with served(f"als {self.pairs()} {ALS} -D oryx.batch.build-on-growth=false", self.state) as (url, _):
-            load, figures = "--rate 5000 --writes 1 --duration", Figures()
-            for phase, seconds in (("archiving", 10), ("resting", 10), ("building", 30)):
+            figures = Figures()
+            for phase, seconds in (("archiving", 20), ("resting", 20), ("building", 40)):
                 if phase == "building":
                     request(f"{url}/admin/batch", b"")
-                latency = self.bench(url, f"{load} {seconds}")["latency"]["event to answer"]
-                figures |= {f"{phase}_{name}": latency[name] for name in ("p50_ms", "p99_ms")}
+                latency = self.bench(url, f"--rate 5000 --writes 1 --duration {seconds}")["latency"]["event to answer"]
+                figures |= {f"{phase}_{name}": latency[name] for name in ("p50_ms", "p99_ms", "max_ms")}
+            # 2 if the build was served within its phase.
             return figures | {"generation": request(f"{url}/admin/status")["generation"]}
 
     def ingest(self) -> Figures:

@@ -31,7 +31,7 @@ pub trait Speed<A: App>: Sized + 'static {
         quality: &mut Quality,
     ) -> Result<(), AppError>;
 
-    /// Writes the present value of each key that was touched since the last call, once.
+    /// Writes the present value of each key that was touched since it was last written, once.
     fn emit(&mut self, team: &mut Team, frame: &mut Frame);
 }
 
@@ -40,6 +40,8 @@ pub trait Speed<A: App>: Sized + 'static {
 pub struct Frame {
     pub(crate) blocks: Vec<Block>,
     pub(crate) repeats: bool,
+    pub(crate) deadline: Option<Instant>,
+    pub(crate) is_paused: bool,
 }
 
 impl Frame {
@@ -63,6 +65,15 @@ impl Frame {
     /// a value, rather than setting it, must then be left out.
     pub fn repeats(&self) -> bool {
         self.repeats
+    }
+
+    /// Whether to leave the remaining keys for another call, which then continues this frame.
+    ///
+    /// A run's first frame may be long, and the live run waits while it is written. An app whose
+    /// values take time to compute asks this after each key.
+    pub fn pause(&mut self) -> bool {
+        self.is_paused |= self.deadline.is_some_and(|deadline| deadline < Instant::now());
+        self.is_paused
     }
 }
 

@@ -1,5 +1,7 @@
 //! Decides, for each message of the update topic, what becomes of the served model.
 
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use super::desk::Mark;
@@ -21,8 +23,13 @@ struct Pristine {
     mark: Mark,
 }
 
+/// The activation that the register names, if it is a later one, and its generation.
+type Found = Result<Option<(u64, Opened)>>;
+
 pub(super) struct Tracker<'a> {
-    serving: &'a Serving,
+    serving: &'a Arc<Serving>,
+    /// Checking a generation's files takes a while, in which frames go on.
+    opening: Option<JoinHandle<Found>>,
     pristine: Option<Pristine>,
     activation: u64,
     /// The frame that continues the served model.
@@ -35,7 +42,7 @@ pub(super) struct Tracker<'a> {
 }
 
 impl<'a> Tracker<'a> {
-    pub fn start(serving: &'a Serving, has_speed: bool) -> Result<Self> {
+    pub fn start(serving: &'a Arc<Serving>, has_speed: bool) -> Result<Self> {
         let end =
             |role| patiently(|| serving.deployment.topic(role)?.bounds()).map(|bounds| bounds.end);
         // A read-only server may have no access to the input.
@@ -46,14 +53,29 @@ impl<'a> Tracker<'a> {
         };
         let floor = if has_speed { input_end } else { Position::default() };
         let starting = Some((end(Role::Update)?.get(0), floor, Instant::now()));
-        let mut tracker =
-            Self { serving, pristine: None, activation: 0, due: None, staged: None, starting };
+        let mut tracker = Self {
+            serving,
+            opening: None,
+            pristine: None,
+            activation: 0,
+            due: None,
+            staged: None,
+            starting,
+        };
         tracker.look().map(|()| tracker)
     }
 
     pub fn take(&mut self, update: Update) -> Result<()> {
+        let may_overtake = matches!(update, Update::Frame(..) | Update::Reached(_));
+        if self.opening.as_ref().is_some_and(|thread| thread.is_finished() || !may_overtake) {
+            self.await_opening()?;
+        }
         match update {
-            Update::Announced => self.look()?,
+            Update::Announced if self.starting.is_some() => self.look()?,
+            Update::Announced => {
+                let (serving, known) = (self.serving.clone(), self.activation);
+                self.opening = Some(thread::spawn(move || find_later(&serving, known)));
+            }
             Update::Frame(commit, blocks) => self.apply(commit, &blocks)?,
             Update::Adopted(base, generation) => {
                 let Some(model) = self.load(&generation) else { return Ok(()) };
@@ -76,13 +98,19 @@ impl<'a> Tracker<'a> {
         self.serving.desk.view.borrow().served.clone()
     }
 
-    /// Loads the generation that the register names, and serves it if that is no step back.
     fn look(&mut self) -> Result<()> {
-        let models = &self.serving.deployment.models;
-        if patiently(|| models.releases())?.activation <= self.activation {
-            return Ok(());
-        }
-        let Some((activation, opened)) = patiently(|| models.open_active())? else { return Ok(()) };
+        self.await_opening()?;
+        self.take_up(find_later(self.serving, self.activation))
+    }
+
+    fn await_opening(&mut self) -> Result<()> {
+        let Some(thread) = self.opening.take() else { return Ok(()) };
+        self.take_up(thread.join().expect("opening does not panic"))
+    }
+
+    /// Loads the generation, and serves it if that is no step back.
+    fn take_up(&mut self, found: Found) -> Result<()> {
+        let Some((activation, opened)) = found? else { return Ok(()) };
         self.activation = activation;
         let Some(pristine) = self.prepare(activation, opened) else { return Ok(()) };
         // An erasure that it does not know of needs a run first.
@@ -218,6 +246,14 @@ impl<'a> Tracker<'a> {
         }
         self.starting = None;
         self.serving.desk.view.send_modify(|view| view.is_current = true);
+    }
+}
+
+fn find_later(serving: &Serving, known: u64) -> Found {
+    let models = &serving.deployment.models;
+    match patiently(|| models.releases())?.activation > known {
+        true => patiently(|| models.open_active()),
+        false => Ok(None),
     }
 }
 

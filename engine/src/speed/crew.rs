@@ -1,6 +1,7 @@
 //! What each worker of the speed layer does on worker 0's orders.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use operators::team::Team;
 use serde::{Deserialize, Serialize};
@@ -19,10 +20,13 @@ pub(super) enum Order {
     },
     /// The next run learns, and says nothing yet.
     Replay(Hand),
-    /// The next run writes its first frame, and becomes the live one.
-    Promote {
+    /// The next run writes its first frame, or as much of it as it can in the time.
+    Draft {
         repeats: bool,
+        time: Option<Duration>,
     },
+    /// The next run becomes the live one.
+    Promote,
     /// The live run learns and writes a frame.
     Step {
         hand: Hand,
@@ -36,6 +40,7 @@ pub(super) enum Order {
 pub(super) struct Outcome {
     pub tally: Tally,
     pub blocks: Vec<Block>,
+    pub is_paused: bool,
     /// The sum and the number of live scores.
     pub scores: (f64, u64),
 }
@@ -84,7 +89,8 @@ impl<'a> Crew<'a> {
         let own = self.work(order, generation);
         let mut all = Outcome::default();
         for outcome in self.team.gather(own).into_iter().flatten() {
-            let Outcome { tally, blocks, scores } = outcome?;
+            let Outcome { tally, blocks, is_paused, scores } = outcome?;
+            all.is_paused |= is_paused;
             all.tally.add(tally);
             all.blocks.extend(blocks);
             all.scores = (all.scores.0 + scores.0, all.scores.1 + scores.1);
@@ -107,10 +113,11 @@ impl<'a> Crew<'a> {
                 feed.hand = hand;
                 self.next.as_mut().expect(OPENED).learn(self.team, &mut feed, &mut self.quality)?;
             }
-            Order::Promote { repeats } => {
-                frame.repeats = repeats;
-                self.live.insert(self.next.take().expect(OPENED)).emit(self.team, &mut frame);
+            Order::Draft { repeats, time } => {
+                (frame.repeats, frame.deadline) = (repeats, time.map(|time| Instant::now() + time));
+                self.next.as_mut().expect(OPENED).emit(self.team, &mut frame);
             }
+            Order::Promote => self.live = self.next.take(),
             Order::Step { hand, sample_rate } => {
                 (feed.hand, self.quality.sample_rate) = (hand, sample_rate);
                 let live = self.live.as_mut().expect(OPENED);
@@ -122,7 +129,7 @@ impl<'a> Crew<'a> {
         }
         let scores =
             (std::mem::take(&mut self.quality.sum), std::mem::take(&mut self.quality.count));
-        Ok(Outcome { tally: feed.tally, blocks: frame.blocks, scores })
+        Ok(Outcome { tally: feed.tally, blocks: frame.blocks, is_paused: frame.is_paused, scores })
     }
 }
 

@@ -21,6 +21,8 @@ use crate::{Generation, fail};
 
 /// How long the loop waits for events before it looks at anything else.
 const TICK: Duration = Duration::from_millis(10);
+/// What the next run gains on the live one in each turn, and what each turn's events wait for it.
+const HEADWAY: Duration = Duration::from_millis(4);
 /// A run is replaced when its frames are this many times its first, and at least so many bytes.
 const GROWTH: (usize, usize) = (8, 256 << 20);
 const RETENTION_CHECK: Duration = Duration::from_secs(30);
@@ -114,7 +116,7 @@ impl<'a, 'b> Leader<'a, 'b> {
             let started = Instant::now();
             self.step(if self.next.is_some() { Duration::ZERO } else { TICK })?;
             // The next run gets more time than the live one took, so it always catches up.
-            self.bring_up((2 * started.elapsed()).max(Duration::from_millis(2)))?;
+            self.bring_up(started.elapsed() + HEADWAY)?;
         }
         Ok(())
     }
@@ -193,10 +195,15 @@ impl<'a, 'b> Leader<'a, 'b> {
             }
             run.replay(self.crew)?;
         }
-        let (mut run, _) = self.next.take().expect("it was there above");
-        let base = run.commit.base;
-        let (commit, blocks) =
-            run.first_frame(self.crew, self.last_base.replace(base) == Some(base))?;
+        let (base, time) =
+            (run.commit.base, self.live.is_some().then(|| time.saturating_sub(started.elapsed())));
+        let Some((commit, blocks)) =
+            run.first_frame(self.crew, self.last_base == Some(base), time)?
+        else {
+            return Ok(());
+        };
+        let (run, _) = self.next.take().expect("it was there above");
+        self.last_base = Some(base);
         let bytes_left = (GROWTH.0 * blocks.iter().map(Block::size).sum::<usize>()).max(GROWTH.1);
         // Other layers' messages may fall among the frame's, so its start is asked for beforehand.
         let start = patiently(|| self.deployment.topic(Role::Update)?.bounds())?.end.get(0);

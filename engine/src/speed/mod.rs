@@ -84,7 +84,7 @@ pub(crate) fn replay(
             while !run.position().covers(&end) {
                 run.replay(&mut crew)?;
             }
-            run.first_frame(&mut crew, false).map(|(_, blocks)| blocks)
+            Ok(run.first_frame(&mut crew, false, None)?.expect("it had no time limit").1)
         };
         let frame = lead();
         crew.order_all(Order::Stop, None).and(frame)

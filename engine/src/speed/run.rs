@@ -18,7 +18,7 @@ use crate::updates::{Base, Commit, FrameId};
 /// A step takes in what is waiting, up to about this many bytes.
 const STEP_BYTES: usize = 1 << 20;
 /// A replay goes in smaller steps, between which the live run has its turn.
-const REPLAY_BYTES: usize = 1 << 16;
+const REPLAY_BYTES: usize = 1 << 14;
 
 /// A model that runs can start from.
 #[derive(Clone)]
@@ -41,6 +41,8 @@ pub(super) struct Run {
     reader: Reader,
     dealer: Dealer,
     erasures: Erasures,
+    /// The first frame, as far as it is written.
+    drafted: Vec<Block>,
     /// The next frame's commit, as far as it is known.
     pub commit: Commit,
 }
@@ -70,6 +72,7 @@ impl Run {
             reader,
             dealer: Dealer::new(crew.team.peers()),
             erasures: erasures.clone(),
+            drafted: Vec::new(),
             commit,
         })
     }
@@ -85,8 +88,21 @@ impl Run {
         Ok(())
     }
 
-    pub fn first_frame(&mut self, crew: &mut Crew, repeats: bool) -> Result<(Commit, Vec<Block>)> {
-        Ok(self.frame(crew.order_all(Order::Promote { repeats }, None)?))
+    /// Works on the first frame for about `time`. Once that is whole, the run is the live one.
+    pub fn first_frame(
+        &mut self,
+        crew: &mut Crew,
+        repeats: bool,
+        time: Option<Duration>,
+    ) -> Result<Option<(Commit, Vec<Block>)>> {
+        let outcome = crew.order_all(Order::Draft { repeats, time }, None)?;
+        self.drafted.extend(outcome.blocks);
+        if outcome.is_paused {
+            return Ok(None);
+        }
+        crew.order_all(Order::Promote, None)?;
+        let blocks = std::mem::take(&mut self.drafted);
+        Ok(Some(self.frame(Outcome { blocks, ..Outcome::default() })))
     }
 
     /// The next events, unless the input stands still for `wait`.

@@ -8,6 +8,6 @@ use memmap2::Mmap;
 
 pub(super) fn map(file: &File) -> io::Result<Mmap> {
     // SAFETY: a mapping is sound while nobody changes the file. A generation's files are written
-    // once under another name and only ever unlinked afterwards, which leaves a mapping intact.
+    // once, before it is listed, and only ever unlinked afterwards, which leaves a mapping intact.
     unsafe { Mmap::map(file) }
 }

@@ -1,6 +1,7 @@
 //! A blocking view of one folder of an object store.
 
 use std::fmt::Display;
+use std::fs::File;
 use std::io::{Seek, Write};
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
@@ -30,7 +31,7 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     runtime.expect("the system allows one more thread")
 });
 
-/// A folder on a disk or in a bucket. A write is atomic, and durable when it returns.
+/// A folder on a disk or in a bucket. A [`put`](Self::put) is atomic, and durable when it returns.
 #[derive(Clone)]
 pub(crate) struct Store {
     objects: Arc<dyn ObjectStore>,
@@ -101,7 +102,7 @@ impl Store {
     }
 
     /// The object as an open file: itself on a local disk, otherwise a nameless copy.
-    pub fn open_file(&self, name: &str) -> Result<std::fs::File, StorageError> {
+    pub fn open_file(&self, name: &str) -> Result<File, StorageError> {
         let object = self.run(name, self.objects.get(&self.path(name)))?;
         let mut chunks = match object.payload {
             GetResultPayload::File(file, _) => return Ok(file),
@@ -120,8 +121,15 @@ impl Store {
     }
 
     /// Stores `pieces` end to end. It returns once it has copied them, with few parts in memory at
-    /// a time, and the caller may work on while the object is made durable.
+    /// a time, and the caller may work on while the object is made durable. Until then a reader
+    /// may find a part of it.
     pub fn start_put(&self, name: &str, pieces: &[&[u8]]) -> Result<Upload, StorageError> {
+        if let Some(folder) = self.local_path()
+            && pieces.iter().map(|piece| piece.len()).sum::<usize>() > PART_BYTES
+        {
+            self.put(name, Vec::new(), PutMode::Overwrite)?;
+            return self.fill(name, &folder.join(name), pieces);
+        }
         let writer = BufWriter::with_capacity(self.objects.clone(), self.path(name), PART_BYTES);
         let mut writer = writer.with_max_concurrency(2);
         for piece in pieces.iter().flat_map(|piece| piece.chunks(PART_BYTES / 8)) {
@@ -135,6 +143,32 @@ impl Store {
         Ok(Upload(RUNTIME.spawn(async move {
             writer.shutdown().await.map_err(|error| store.failed(&name, error))
         })))
+    }
+
+    /// Syncs a large file part by part. In one go it would fill the disk's queue, and the input
+    /// topic's small syncs would wait behind all of it.
+    fn fill(
+        &self,
+        name: &str,
+        path: &std::path::Path,
+        pieces: &[&[u8]],
+    ) -> Result<Upload, StorageError> {
+        let file =
+            File::options().append(true).open(path).map_err(|error| self.failed(name, error))?;
+        let (file, mut syncing) = (Arc::new(file), Upload(RUNTIME.spawn(async { Ok(()) })));
+        let mut parts = pieces.iter().flat_map(|piece| piece.chunks(PART_BYTES)).peekable();
+        let mut unsynced = 0;
+        while let Some(part) = parts.next() {
+            (&*file).write_all(part).map_err(|error| self.failed(name, error))?;
+            unsynced += part.len();
+            if unsynced >= PART_BYTES || parts.peek().is_none() {
+                syncing.finish()?;
+                let (file, store, name) = (file.clone(), self.clone(), name.to_owned());
+                let sync = move || file.sync_data().map_err(|error| store.failed(&name, error));
+                (syncing, unsynced) = (Upload(RUNTIME.spawn_blocking(sync)), 0);
+            }
+        }
+        Ok(syncing)
     }
 
     pub fn get_json<T: DeserializeOwned>(&self, name: &str) -> Result<T, StorageError> {

@@ -1,8 +1,10 @@
 //! Direct solves of a single user or item, for the speed layer and for queries.
 
+use std::collections::VecDeque;
+
 use super::objective::{Feedback, Objective, Term};
 use super::symmetric::{Factorised, Symmetric};
-use crate::simd::Level;
+use crate::simd::{Level, prefetch};
 
 /// `Σ v vᵀ` over `vectors`, row by row. Entries of a vector past `features` are ignored.
 pub fn gram<'a>(features: usize, vectors: impl Iterator<Item = &'a [f32]>) -> Vec<f64> {
@@ -72,7 +74,7 @@ impl Solver {
     /// It costs `pairs * features² / 2 + features³ / 6` multiplications.
     pub fn solve<'a>(&self, pairs: impl IntoIterator<Item = (&'a [f32], f32)>) -> Vec<f32> {
         let mut right = vec![0.0; self.features];
-        let pairs = pairs.into_iter().inspect(|&(other, strength)| {
+        let pairs = fetched(pairs, |pair| pair.0).inspect(|&(other, strength)| {
             add_scaled(&mut right, f64::from(self.objective.term(strength).target), other);
         });
         let matrix = self.curvature(pairs.map(|(other, strength)| (other, strength, 1.0)));
@@ -101,7 +103,7 @@ impl Solver {
             ridge += f64::from(after.ridge - before.ridge);
         }
         add_scaled(&mut residual, -ridge, solved);
-        let mut moved = self.curvature(sample.into_iter()).solve(residual);
+        let mut moved = self.curvature(fetched(sample, |pair| pair.0)).solve(residual);
         add_scaled(&mut moved, 1.0, solved);
         narrow(moved)
     }
@@ -155,6 +157,18 @@ impl FoldIn {
         add_scaled(&mut moved, 1.0, current.unwrap_or_default());
         Some(narrow(moved))
     }
+}
+
+/// Asks for each pair's vector a few pairs before its turn. They lie scattered over the other side.
+fn fetched<'a, T>(
+    pairs: impl IntoIterator<Item = T>,
+    vector: impl Fn(&T) -> &'a [f32],
+) -> impl Iterator<Item = T> {
+    let (mut pairs, mut ahead) = (pairs.into_iter().fuse(), VecDeque::with_capacity(8));
+    std::iter::from_fn(move || {
+        ahead.extend(pairs.by_ref().take(8 - ahead.len()).inspect(|pair| prefetch(vector(pair))));
+        ahead.pop_front()
+    })
 }
 
 fn add_scaled(sum: &mut [f64], factor: f64, vector: &[f32]) {

@@ -108,7 +108,7 @@ impl Movers {
     /// Returns the items that moved, or that lost their vector.
     pub fn emit(&mut self, model: &Model, frame: &mut Frame) -> Vec<(String, Option<Vec<f32>>)> {
         let mut moved = Vec::new();
-        for row in std::mem::take(&mut self.touched) {
+        while let Some(row) = self.touched.pop_first() {
             let (id, item) = (
                 model.checkpoint.items.ids.name(row),
                 self.items.get_mut(&row).expect("a touched item is kept"),
@@ -131,6 +131,9 @@ impl Movers {
             moved.extend(vector.map(|vector| (id.to_owned(), vector)));
             if item.popularity.is_finite() {
                 frame.message(POPULAR, &json!([id, item.popularity]).to_string());
+            }
+            if !self.touched.is_empty() && frame.pause() {
+                break;
             }
         }
         moved

@@ -233,7 +233,7 @@ impl Users {
 
     pub fn emit(&mut self, model: &Model, frame: &mut Frame) {
         let (user_ids, item_ids) = (&model.checkpoint.users.ids, &model.checkpoint.items.ids);
-        for row in std::mem::take(&mut self.touched) {
+        while let Some(row) = self.touched.pop_first() {
             let (id, user) =
                 (user_ids.name(row), self.users.get_mut(&row).expect("a touched user is kept"));
             if let Method::Exact(solver) = &self.method {
@@ -259,6 +259,9 @@ impl Users {
                 items.chunks(400).for_each(|items| {
                     frame.message(KNOWN, &json!([id, items, is_known]).to_string())
                 });
+            }
+            if !self.touched.is_empty() && frame.pause() {
+                break;
             }
         }
     }
