@@ -140,6 +140,29 @@ fn a_rollback_replays_later_events_fails_no_request_and_holds_until_released() {
 }
 
 #[test]
+fn a_first_frame_that_is_written_in_turns_gives_the_answers_of_the_live_run() {
+    let site = Site::with("r.csv", RATINGS);
+    let server = site.serve(ALS);
+    let event = |n: usize| {
+        format!(
+            "new{},{}\n",
+            n / 2,
+            if n.is_multiple_of(2) { "tent".into() } else { format!("fresh{}", n % 301) }
+        )
+    };
+    server.add("/ingest", String::from_iter((0..4000).map(event)));
+    let answers = || {
+        let lists = (0..2000).step_by(57).map(|user| server.text(&format!("/recommend/new{user}")));
+        (Vec::from_iter(lists), server.ids("/user/allIDs").len(), server.ids("/item/allIDs").len())
+    };
+    let live = answers();
+    server.build();
+    assert_ne!(answers(), live);
+    server.add("/admin/models/rollback", "");
+    assert_eq!(answers(), live);
+}
+
+#[test]
 fn the_gate_keeps_back_a_worse_build_and_live_quality_is_kept_by_generation() {
     let site = Site::with("a.csv", ANIMALS);
     site.run("rdf a.csv --target species --dir d");

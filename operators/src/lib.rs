@@ -6,6 +6,7 @@ pub mod cooccurrence;
 pub mod forest;
 pub mod kmeans;
 pub mod random;
-pub mod simd;
+mod simd;
 pub mod team;
 pub mod topn;
+mod vector;

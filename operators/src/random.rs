@@ -61,13 +61,6 @@ impl Random {
         let radius = (-2.0 * (1.0 - self.unit()).ln()).sqrt();
         radius * (std::f64::consts::TAU * self.unit()).cos()
     }
-
-    /// Puts `values` in a uniformly random order.
-    pub fn shuffle<T>(&mut self, values: &mut [T]) {
-        for last in (1..values.len()).rev() {
-            values.swap(last, self.below(last + 1));
-        }
-    }
 }
 
 /// The output function of SplitMix64: a bijection in which each bit depends on all others.
@@ -103,14 +96,5 @@ mod tests {
         let draws: Vec<f64> = (0..20_000).map(|_| random.normal()).collect();
         let moment = |power| draws.iter().map(|draw| draw.powi(power)).sum::<f64>() / 20_000.0;
         assert!(moment(1).abs() < 0.03 && (moment(2) - 1.0).abs() < 0.03);
-    }
-
-    #[test]
-    fn a_shuffle_keeps_every_value() {
-        let mut values: Vec<u32> = (0..50).collect();
-        Random::new(3).shuffle(&mut values);
-        assert!(!values.is_sorted());
-        values.sort_unstable();
-        assert_eq!(values, Vec::from_iter(0..50));
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::time::DateOrder;
 use crate::delimited::{DecimalMark, parse_number};
 
-pub(super) const MAX_FEATURES: usize = 2048;
+pub(super) const MAX_FEATURES: usize = 1024;
 const DAY_MS: f64 = 86_400_000.0;
 
 pub(crate) struct Settings {

@@ -2,8 +2,8 @@
 
 use engine::Method::{Get, Post};
 use engine::{
-    ApiError, AppError, BadRecord, Generation, InputError, Lines, Model, Reply, Request, Route,
-    Served, Shape, Summary, WriteRow, java_number, path_segment,
+    ApiError, AppError, BadRecord, Generation, Lines, Model, Reply, Request, Route, Served, Shape,
+    Summary, WriteRow, java_number, path_segment,
 };
 use operators::kmeans::MAX_MAGNITUDE;
 use serde_json::{Map, json};
@@ -113,13 +113,10 @@ impl Model<KMeans> for Clusters {
         _top: usize,
         write: WriteRow,
     ) -> Result<(), AppError> {
-        let lines = input.ok_or_else(|| {
-            AppError::new("give a FILE of rows to assign, or - for standard input")
-        })?;
-        Ok(app.schema.each_query(lines, |_, row| {
+        table::write_each(&app.schema, input, write, |row| {
             let (id, distance) = self.assign(row);
-            write(&[("cluster", json!(id)), ("distance", json!(distance))]).map_err(InputError::new)
-        })?)
+            [("cluster", json!(id)), ("distance", json!(distance))]
+        })
     }
 }
 

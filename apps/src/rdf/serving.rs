@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use engine::Method::{Get, Post};
 use engine::{
-    ApiError, AppError, BadRecord, Generation, InputError, Lines, Model, Reply, Request, Route,
-    Served, Shape, Summary, WriteRow, java_number, path_segment,
+    ApiError, AppError, BadRecord, Generation, Lines, Model, Reply, Request, Route, Served, Shape,
+    Summary, WriteRow, java_number, path_segment,
 };
 use operators::forest::{Leaf, Test};
 use operators::random::Random;
@@ -216,15 +216,13 @@ impl Model<Rdf> for Predictor {
         _top: usize,
         write: WriteRow,
     ) -> Result<(), AppError> {
-        let lines = input.ok_or_else(|| {
-            AppError::new("give a FILE of rows to predict for, or - for standard input")
-        })?;
-        Ok(app.schema.each_query(lines, |_, row| {
+        table::write_each(&app.schema, input, write, |row| {
             let estimate = self.estimate(&self.encode(row));
-            let prediction =
-                if app.classifies { json!(self.shown(estimate)) } else { json!(estimate) };
-            write(&[("prediction", prediction)]).map_err(InputError::new)
-        })?)
+            [(
+                "prediction",
+                if app.classifies { json!(self.shown(estimate)) } else { json!(estimate) },
+            )]
+        })
     }
 }
 

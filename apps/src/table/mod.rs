@@ -5,7 +5,7 @@ mod read;
 mod schema;
 
 pub(crate) use self::infer::infer;
-pub(crate) use self::read::{Row, answer_each, write_routes};
+pub(crate) use self::read::{Row, answer_each, write_each, write_routes};
 pub(crate) use self::schema::{Kind, Schema};
 
 pub(crate) const DEFAULTS: &str = include_str!("../../../conf/defaults-table.conf");

@@ -2,8 +2,12 @@
 
 use std::borrow::Cow;
 
-use engine::{ApiError, App, BadRecord, InputError, Lines, Method, Reply, Request, Route, Spool};
+use engine::{
+    ApiError, App, AppError, BadRecord, InputError, Lines, Method, Reply, Request, Route, Spool,
+    WriteRow,
+};
 use operators::kmeans::MAX_MAGNITUDE;
+use serde_json::Value;
 
 use super::{Kind, Schema};
 use crate::delimited::{
@@ -87,7 +91,7 @@ impl Schema {
     }
 
     /// Visits each row of a file that is to be scored, whose target column may be absent.
-    pub fn each_query(
+    fn each_query(
         &self,
         lines: &mut Lines,
         mut visit: impl FnMut(u64, Row) -> Result<(), InputError>,
@@ -206,6 +210,18 @@ pub(crate) fn answer_each(
         })?)
     })?;
     Ok(Reply::strings(answers))
+}
+
+/// `gemsbok predict`: writes the named values that `answer` gives for each row of `input`.
+pub(crate) fn write_each<const N: usize>(
+    schema: &Schema,
+    input: Option<&mut Lines>,
+    write: WriteRow,
+    answer: impl Fn(Row) -> [(&'static str, Value); N],
+) -> Result<(), AppError> {
+    let lines =
+        input.ok_or_else(|| AppError::new("give a FILE of rows, or - for standard input"))?;
+    Ok(schema.each_query(lines, |_, row| write(&answer(row)).map_err(InputError::new))?)
 }
 
 /// The routes that take rows: in the body at `path`, and one in the path at `path_with_row`.

@@ -1,5 +1,6 @@
 //! What an app supplies: a record type, a batch dataflow, a speed dataflow and a serving model.
 
+mod adapter;
 mod batch;
 mod dealer;
 mod events;
@@ -11,11 +12,12 @@ use std::borrow::Cow;
 use std::fmt::Display;
 use std::path::Path;
 
+pub(crate) use adapter::Registered;
 pub use batch::{Build, Progress, Rows, Trainer};
 pub(crate) use dealer::{Dealer, Hand, SetAside, Tally};
 pub use events::{Event, Events};
 pub(crate) use events::{Feed, Visit};
-pub(crate) use plugin::{AnyModel, AnyNotes, AnySpeed, AnyTrainer, Effect, Plugin, Registered};
+pub(crate) use plugin::{AnyModel, AnyNotes, AnySpeed, AnyTrainer, Effect, Plugin};
 pub use serving::{Model, Note, Notes, Summary, WriteRow};
 pub use speed::{Frame, Quality, Speed};
 

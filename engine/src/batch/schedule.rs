@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::app::Plugin;
 use crate::clock::HOUR_MS;
+use crate::status::BuildReport;
 use crate::topic::Position;
 use crate::tuning::Contest;
 use crate::{Config, ConfigError};
@@ -81,6 +82,19 @@ pub(super) struct News {
 }
 
 impl LastBuild {
+    pub fn note(&mut self, report: &BuildReport) {
+        let grown = self.position.distance_to(&report.position);
+        *self = Self {
+            position: report.position.clone(),
+            imports: report.imports,
+            control: report.control,
+            started_ms: report.started_ms,
+            finished_ms: report.finished_ms,
+            records: Some(self.records.unwrap_or(0) + grown),
+            failures_in_a_row: if report.error.is_some() { self.failures_in_a_row + 1 } else { 0 },
+        };
+    }
+
     /// When the next build is due, if nothing more happens.
     pub fn next_ms(&self, settings: &Settings, news: &News) -> Option<i64> {
         let has_grown =

@@ -22,7 +22,7 @@ const ARCHIVE_RECORDS: u64 = 1_000_000;
 const ARCHIVE_INTERVAL: Duration = Duration::from_secs(600);
 /// Notes are checkpointed when the commands since the last time outnumber them, and these.
 const CHECKPOINT_COMMANDS: u64 = 1_000;
-/// How long a purge waits for the speed layer to leave the run that knew the erased.
+/// How long upkeep waits for the speed layer to take up a generation.
 const SPEED_PATIENCE: Duration = Duration::from_secs(30);
 
 pub(super) struct Upkeep<'a> {
@@ -34,6 +34,7 @@ pub(super) struct Upkeep<'a> {
     archived: Instant,
     /// What the last build covered.
     built: Position,
+    built_at: Instant,
     builds_in_a_row: u32,
 }
 
@@ -53,6 +54,7 @@ impl<'a> Upkeep<'a> {
             due: now + INTERVAL,
             archived: now,
             built: Position::default(),
+            built_at: now,
             builds_in_a_row: 0,
         }
     }
@@ -68,14 +70,10 @@ impl<'a> Upkeep<'a> {
         Ok(index.imports.len())
     }
 
-    /// The pause lets speed and serving take up the new generation first.
     pub fn after_build(&mut self, position: &Position) {
-        self.built = position.clone();
+        (self.built, self.built_at) = (position.clone(), Instant::now());
         self.builds_in_a_row += 1;
-        self.due = self
-            .due
-            .min(Instant::now() + Duration::from_secs(1))
-            .max(Instant::now() + Duration::from_millis(200));
+        self.due = Instant::now() + Duration::from_millis(200);
     }
 
     pub fn is_overdue(&self) -> bool {
@@ -83,13 +81,26 @@ impl<'a> Upkeep<'a> {
     }
 
     /// Does the routine work, if it is due. All commands before `settled` have been carried out.
-    pub fn tidy(&mut self, settled: Option<u64>) -> Option<Result<()>> {
+    pub fn tidy(&mut self, releases: &Releases, settled: Option<u64>) -> Option<Result<()>> {
+        // A replay needs the cores and the topics more.
+        if self.due <= Instant::now() && self.awaits_speed(releases.activation, self.built_at) {
+            self.due = Instant::now() + Duration::from_millis(200);
+        }
         (self.due <= Instant::now() || self.is_overdue()).then(|| {
             self.builds_in_a_row = 0;
             let outcome = self.archive().and(self.trim()).and(self.checkpoint(settled));
             self.due = Instant::now() + INTERVAL;
             outcome
         })
+    }
+
+    /// Whether a live speed layer has yet to reach `activation`, and deserves more time.
+    fn awaits_speed(&self, activation: u64, since: Instant) -> bool {
+        let is_behind = |speed: Status<Speed>| {
+            speed.is_healthy(&self.deployment.store)
+                && speed.layer.run.is_some_and(|(base, _)| base.activation() < Some(activation))
+        };
+        since.elapsed() < SPEED_PATIENCE && is_behind(Status::read(&self.deployment.store))
     }
 
     fn archive(&mut self) -> Result<()> {
@@ -174,7 +185,7 @@ impl<'a> Upkeep<'a> {
 
     /// Takes the erased subjects out of history, generations and topics. Each step may be repeated.
     pub fn purge(&self, plan: &Plan, erasures: &Erasures, for_oryx: bool) -> Result<()> {
-        let Deployment { models, history, store, .. } = &*self.deployment;
+        let Deployment { models, history, .. } = &*self.deployment;
         History::archive(&self.deployment, &plan.position, self.merge_since_ms())?;
         history.purge(erasures)?;
         history.sweep(now_ms())?;
@@ -186,11 +197,7 @@ impl<'a> Upkeep<'a> {
         models::announce(&self.deployment, &**self.plugin, for_oryx)?;
 
         let (activation, started) = (models.releases()?.activation, Instant::now());
-        let is_behind = |speed: &Status<Speed>| {
-            speed.is_healthy(store)
-                && speed.layer.run.is_some_and(|(base, _)| base.activation() < Some(activation))
-        };
-        while is_behind(&Status::read(store)) && started.elapsed() < SPEED_PATIENCE {
+        while self.awaits_speed(activation, started) {
             std::thread::sleep(Duration::from_millis(20));
         }
         let updates = self.deployment.topic(Role::Update)?;

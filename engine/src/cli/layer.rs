@@ -22,8 +22,8 @@ pub(super) struct Launch {
     pub dir: PathBuf,
     pub membership: Membership,
     pub build_since_ms: Option<i64>,
-    /// Whether clients are served meanwhile, to whom a build yields the cores.
-    pub has_clients: bool,
+    /// Whether the command goes on after its build. Builds then yield the cores to its clients.
+    pub stays_up: bool,
 }
 
 impl Options {
@@ -54,7 +54,7 @@ pub(super) fn run_alone(context: &Context, options: &Options, layer: Layer) -> R
         dir: context.dir.clone(),
         membership,
         build_since_ms: None,
-        has_clients: true,
+        stays_up: true,
     };
     run(context.app()?, &launch, layer, false)
 }
@@ -73,8 +73,8 @@ pub(super) fn run_supervised(apps: &[Registered], layer: Layer) -> Result<()> {
 }
 
 fn run(app: &Registered, launch: &Launch, layer: Layer, is_supervised: bool) -> Result<()> {
-    let Launch { config, dir, membership, build_since_ms, has_clients } = launch;
-    if *has_clients && matches!(layer, Layer::Batch) {
+    let Launch { config, dir, membership, build_since_ms, stays_up } = launch;
+    if *stays_up && matches!(layer, Layer::Batch) {
         _ = rustix::process::nice(15);
     }
     match layer {

@@ -116,10 +116,10 @@ impl Session {
             dir: context.dir,
             membership,
             build_since_ms,
-            has_clients: args.serve,
+            stays_up: args.serve,
         };
         Ok(Self {
-            supervisor: Supervisor::new(launch, options.log_format, args.serve),
+            supervisor: Supervisor::new(launch, options.log_format),
             ingest_time: started.elapsed(),
             live_lines: (info.add_route, live_lines),
             deployment,

@@ -17,7 +17,6 @@ const MOST_DEATHS: u32 = 8;
 pub(super) struct Supervisor {
     launch: Launch,
     log_format: LogFormat,
-    stays_up: bool,
     /// Process 0 has ended the run. One layer's word is enough: the other's may be cut off.
     is_dismissed: bool,
     wards: Vec<Ward>,
@@ -32,25 +31,19 @@ struct Ward {
 }
 
 impl Supervisor {
-    pub fn new(launch: Launch, log_format: LogFormat, stays_up: bool) -> Self {
+    pub fn new(launch: Launch, log_format: LogFormat) -> Self {
         let layers = [Layer::Batch, Layer::Speed, Layer::Serving];
         let layers = &layers[..if launch.membership.process == 0 { 3 } else { 2 }];
         let ward = |&layer| Ward { layer, child: None, start: Instant::now(), deaths: 0 };
-        Self {
-            launch,
-            log_format,
-            stays_up,
-            is_dismissed: false,
-            wards: layers.iter().map(ward).collect(),
-        }
+        Self { launch, log_format, is_dismissed: false, wards: layers.iter().map(ward).collect() }
     }
 
     /// Starts what is due. An error is one that a restart cannot mend.
     pub fn tend(&mut self) -> Result<()> {
-        let membership = &self.launch.membership;
+        let Launch { ref membership, stays_up, .. } = self.launch;
         // Only process 0 ends a run, and its answers go on whatever becomes of its peers.
         let is_follower = membership.process > 0;
-        let outlasts_peers = self.stays_up && !is_follower && !membership.hosts.is_empty();
+        let outlasts_peers = stays_up && !is_follower && !membership.hosts.is_empty();
         for ward in &mut self.wards {
             let Some(child) = &mut ward.child else {
                 if ward.start <= Instant::now() {
@@ -66,7 +59,7 @@ impl Supervisor {
             let (layer, code) = (ward.layer.name(), status.code().map(|code| code as u8));
             match code {
                 _ if crate::process::is_stopping() => return Ok(()),
-                Some(0) if is_follower && !self.stays_up => {
+                Some(0) if is_follower && !stays_up => {
                     self.is_dismissed = true;
                     return Ok(());
                 }
@@ -75,7 +68,7 @@ impl Supervisor {
                 Some(code @ (EXIT_USAGE | EXIT_FENCED | EXIT_PEER_ABSENT)) => {
                     return Err(Error::Layer { layer, code });
                 }
-                _ if !self.stays_up && ward.deaths >= MOST_DEATHS => {
+                _ if !stays_up && ward.deaths >= MOST_DEATHS => {
                     return Err(Error::Layer { layer, code: code.unwrap_or(EXIT_FAILURE) });
                 }
                 _ => {}

@@ -218,9 +218,12 @@ impl Config {
     /// All that decides what a model of `app` is like.
     pub(crate) fn shaping(&self, app: &str) -> Self {
         let shaping = self.sections(&["seed", "ml", "plugin", "input-schema", app], |_| true);
-        let mut part = self.clone();
-        part.entries.retain(|key, _| shaping.contains_key(key));
-        part
+        let entry = |key: String| self.entries.get(&key).cloned().map(|entry| (key, entry));
+        Self { entries: shaping.into_keys().filter_map(entry).collect(), ..*self }
+    }
+
+    pub(crate) fn into_overlay(self) -> Overlay {
+        self.entries.into_iter().map(|(key, (setting, _))| (key, setting)).collect()
     }
 
     /// Takes over `other`'s settings with their origins, so that a default stays a default.

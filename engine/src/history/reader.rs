@@ -12,6 +12,10 @@ use crate::topic::{Block, Cursor, Position, Role, TopicError};
 /// How long a reader with an end waits for records that it knows to exist.
 const PATIENCE: Duration = Duration::from_secs(30);
 
+/// A reader without an end passes over earlier records for this long at a time, so that its caller
+/// can attend to other things.
+const TURN: Duration = Duration::from_millis(2);
+
 type Blocks = Box<dyn Iterator<Item = Result<Block, StorageError>> + Send>;
 
 pub(crate) struct Reader {
@@ -71,7 +75,8 @@ impl Reader {
 
     /// The next records, unless none come within `wait`. The position may move on even so.
     pub fn poll(&mut self, mut wait: Duration) -> Result<Option<Block>> {
-        while self.until.is_none() || self.lane().is_some() {
+        let turn_ends = Instant::now() + wait + TURN;
+        while self.until.is_none() && Instant::now() < turn_ends || self.lane().is_some() {
             let block = match self.archived()? {
                 Some(block) => block,
                 None => match self.live(wait)? {

@@ -37,9 +37,10 @@ mod symmetric;
 mod train;
 
 pub use self::objective::{Feedback, Objective};
-pub use self::solve::{Change, FoldIn, Solver, dot, gram};
+pub use self::solve::{Change, FoldIn, Solver, gram};
 pub use self::sparse::{Row, Rows, balance};
 pub use self::train::{Factorisation, Factors, Training, train};
+pub use crate::vector::dot;
 
 /// The distance between vectors while training: zeros pad each to whole cache lines.
 fn stride(features: usize) -> usize {

@@ -5,27 +5,13 @@ use std::collections::VecDeque;
 use super::objective::{Feedback, Objective, Term};
 use super::symmetric::{Factorised, Symmetric};
 use crate::simd::{Level, prefetch};
+use crate::vector::dot;
 
 /// `Σ v vᵀ` over `vectors`, row by row. Entries of a vector past `features` are ignored.
 pub fn gram<'a>(features: usize, vectors: impl Iterator<Item = &'a [f32]>) -> Vec<f64> {
     let mut sum = Symmetric::zero(Level::current(), features);
     sum.add_outer(vectors.map(|vector| (vector, 1.0)));
     sum.to_full()
-}
-
-/// The dot product of two vectors of one length, summed in `f64`.
-pub fn dot(a: &[f32], b: &[f32]) -> f64 {
-    // Several running sums, because one would wait for each addition in turn.
-    let mut sums = [0.0; 8];
-    let mut add = |a: &[f32], b: &[f32]| {
-        for ((sum, &a), &b) in sums.iter_mut().zip(a).zip(b) {
-            *sum += f64::from(a) * f64::from(b);
-        }
-    };
-    let ((a_groups, a_rest), (b_groups, b_rest)) = (a.as_chunks::<8>(), b.as_chunks::<8>());
-    a_groups.iter().zip(b_groups).for_each(|(a, b)| add(a, b));
-    add(a_rest, b_rest);
-    sums.iter().sum()
 }
 
 /// A pair whose strength changed, as seen from one of its ends.

@@ -12,7 +12,7 @@
 
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut, from_bytes, from_bytes_mut};
 
-use super::kernel::dot;
+use crate::vector::dot;
 
 /// Items whose codes are interleaved, and scored together.
 pub(super) const BLOCK: usize = 32;

@@ -1,23 +1,9 @@
-//! The inner loops: 8-bit sums for a stripe of items, and the exact dot product.
+//! The inner loops: 8-bit sums for a stripe of items.
 
 use std::array;
 
 use super::codes::{BLOCK, BLOCKS, Line, Probe};
 use crate::simd::Level;
-
-/// The dot product, accumulated in `f64`. It gives the same bits on every processor.
-#[inline(always)]
-pub fn dot(left: &[f32], right: &[f32]) -> f64 {
-    let ((left, left_rest), (right, right_rest)) = (left.as_chunks::<8>(), right.as_chunks::<8>());
-    let mut sums = [0.0; 8];
-    for (left, right) in left.iter().zip(right) {
-        for lane in 0..8 {
-            sums[lane] += f64::from(left[lane]) * f64::from(right[lane]);
-        }
-    }
-    let rest = left_rest.iter().zip(right_rest).map(|(&a, &b)| f64::from(a) * f64::from(b));
-    rest.chain(sums).fold(0.0, |total, part| total + part)
-}
 
 /// One query's part in the scan of a stripe.
 pub(super) struct Sieve {

@@ -22,13 +22,14 @@
 mod codes;
 mod items;
 mod kernel;
+mod part;
 mod passes;
+mod query;
 mod search;
 mod sets;
 #[cfg(test)]
 mod tests;
 
 pub use items::{IndexMismatch, Items, build_index};
-pub use kernel::dot;
-pub use search::{Hit, Metric, Query, Rescore};
+pub use query::{Hit, Metric, Query, Rescore};
 pub use sets::{Mask, Slot, SlotSet};

@@ -4,97 +4,14 @@ use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 
 use super::codes::{BLOCK, BLOCKS, GREATEST_COSINE, Head, Probe, STRIPE, Span, length};
-use super::kernel::{Lanes, Sieve, WithLanes, dispatch, dot, sift};
+use super::kernel::{Lanes, Sieve, WithLanes, sift};
+use super::part::Part;
 use super::sets::bits;
-use super::{Items, Mask, Slot};
-use crate::simd::Level;
+use super::{Hit, Items, Mask, Metric, Query, Rescore, Slot};
+use crate::vector::dot;
 
-/// A query that allows fewer than one item in so many visits them, instead of scanning all codes.
-const NARROW: usize = 16;
-/// An index of fewer words is scanned in less time than it takes to wake a thread.
-const WORTH_SHARING: usize = 1 << 17;
 /// How many items ahead a visit asks for memory.
 const LOOKAHEAD: usize = 8;
-
-/// What is ranked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Metric {
-    /// The dot product.
-    Dot,
-    /// The cosine of the angle; 0 where either vector is zero.
-    Cosine,
-}
-
-/// A question to [`Items`].
-#[derive(Clone, Debug)]
-pub struct Query {
-    /// As long as the items' vectors. Nothing matches one that is not finite.
-    pub vector: Vec<f32>,
-    /// What is ranked.
-    pub metric: Metric,
-    /// The most items to return.
-    pub count: usize,
-    /// [`Items::all`], or a part of it.
-    pub allowed: Mask,
-}
-
-/// An item of an answer.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Hit {
-    /// Which item.
-    pub row: u32,
-    /// Its exact score.
-    pub score: f64,
-}
-
-/// A change of scores before ranking.
-#[derive(Clone, Copy)]
-pub struct Rescore<'a> {
-    /// Maps a row and its score to the new score. NaN drops the item.
-    pub score: &'a dyn Fn(u32, f64) -> f64,
-    /// Whether a new score can exceed the old. If so no bound holds, and every item is scored.
-    pub may_raise: bool,
-}
-
-impl Items {
-    /// The best allowed items, best first. Ties fall the same way on every call.
-    ///
-    /// When more threads call this than there are cores, those that wait share one pass over the
-    /// index, which costs little more than a pass for one.
-    pub fn search(&self, query: Query) -> Vec<Hit> {
-        let pass = |queries| self.search_all(queries);
-        match self.index.len() >= WORTH_SHARING && !self.is_narrow(&query) {
-            true => self.passes.run(query, pass),
-            false => pass(vec![query]).swap_remove(0),
-        }
-    }
-
-    /// The answers to several queries, from one pass on this thread.
-    pub fn search_all(&self, queries: Vec<Query>) -> Vec<Vec<Hit>> {
-        self.search_at(Level::current(), queries, None)
-    }
-
-    /// Like [`Items::search`], but ranks by the changed scores, and returns those.
-    pub fn search_rescored(&self, query: Query, rescore: Rescore<'_>) -> Vec<Hit> {
-        self.search_at(Level::current(), vec![query], Some(rescore)).swap_remove(0)
-    }
-
-    pub(super) fn search_at(
-        &self,
-        level: Level,
-        queries: Vec<Query>,
-        rescore: Option<Rescore<'_>>,
-    ) -> Vec<Vec<Hit>> {
-        let start = |query| Search::new(self, query, rescore);
-        let mut searches: Vec<_> = queries.into_iter().map(start).collect();
-        dispatch(level, Pass { items: self, searches: &mut searches });
-        searches.into_iter().map(Search::finish).collect()
-    }
-
-    fn is_narrow(&self, query: &Query) -> bool {
-        query.allowed.count() * NARROW < self.rows()
-    }
-}
 
 /// Ordered so that the worse is the greater, and so on top of a heap.
 struct Ranked {
@@ -123,7 +40,7 @@ impl PartialEq for Ranked {
 impl Eq for Ranked {}
 
 /// One query under way.
-struct Search<'a> {
+pub(super) struct Search<'a> {
     items: &'a Items,
     query: Query,
     length: f64,
@@ -134,7 +51,7 @@ struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    fn new(items: &'a Items, mut query: Query, rescore: Option<Rescore<'a>>) -> Self {
+    pub fn new(items: &'a Items, mut query: Query, rescore: Option<Rescore<'a>>) -> Self {
         assert_eq!(query.vector.len(), items.features(), "the length of a query");
         let length = length(&query.vector);
         if query.count == 0 || !length.is_finite() {
@@ -143,7 +60,7 @@ impl<'a> Search<'a> {
         Search { items, query, length, rescore, best: BinaryHeap::new(), bar: f64::NEG_INFINITY }
     }
 
-    fn finish(self) -> Vec<Hit> {
+    pub fn finish(self) -> Vec<Hit> {
         self.best.into_sorted_vec().into_iter().map(|ranked| ranked.hit).collect()
     }
 
@@ -269,65 +186,7 @@ impl<'a> Search<'a> {
     }
 }
 
-/// The index or the overlay.
-#[derive(Clone, Copy)]
-struct Part<'a> {
-    items: &'a Items,
-    stripes: &'a [u64],
-    vectors: &'a [f32],
-    /// The overlay's slots. In the index an entry's number is its slot, and vectors lie by row.
-    slots: Option<&'a [Slot]>,
-}
-
-impl<'a> Part<'a> {
-    fn index(items: &'a Items) -> Self {
-        let stripes = &items.index[..items.layout.words(items.indexed)];
-        Part { items, stripes, vectors: items.indexed_vectors(), slots: None }
-    }
-
-    fn overlay(items: &'a Items) -> Self {
-        let overlay = &items.overlay;
-        Part {
-            items,
-            stripes: &overlay.stripes,
-            vectors: &overlay.vectors,
-            slots: Some(&overlay.slots),
-        }
-    }
-
-    /// None for the padding of the last stripe.
-    #[inline(always)]
-    fn slot(self, entry: usize) -> Option<Slot> {
-        match self.slots {
-            None => (entry < self.items.indexed).then_some(Slot(entry as u32)),
-            Some(slots) => slots.get(entry).copied(),
-        }
-    }
-
-    /// An entry's row, length and vector.
-    #[inline(always)]
-    fn entry(self, entry: usize) -> (u32, f64, &'a [f32]) {
-        let (head, _) = self.items.layout.stripe(self.stripes, entry / STRIPE);
-        let (row, features) = (head.rows[entry % STRIPE], self.items.features());
-        let number = if self.slots.is_some() { entry } else { row as usize };
-        (row, head.lengths[entry % STRIPE], &self.vectors[number * features..][..features])
-    }
-
-    #[inline(always)]
-    fn prefetch_entry(self, lanes: impl Lanes, entry: usize) {
-        let (head, _) = self.items.layout.stripe(self.stripes, entry / STRIPE);
-        lanes.prefetch((&raw const head.rows[entry % STRIPE]).cast());
-        lanes.prefetch((&raw const head.lengths[entry % STRIPE]).cast());
-    }
-
-    #[inline(always)]
-    fn prefetch_vector(self, lanes: impl Lanes, entry: usize) {
-        let (_, _, vector) = self.entry(entry);
-        for value in vector.iter().step_by(16).chain(vector.last()) {
-            lanes.prefetch((&raw const *value).cast());
-        }
-    }
-
+impl Part<'_> {
     /// Sifts each stripe for the searches that it could still improve.
     #[inline(always)]
     fn scan(self, lanes: impl Lanes, searches: &mut [(&mut Search<'_>, Sieve)]) {
@@ -361,9 +220,9 @@ impl<'a> Part<'a> {
 }
 
 /// Takes several searches to their end.
-struct Pass<'a, 'b> {
-    items: &'a Items,
-    searches: &'a mut [Search<'b>],
+pub(super) struct Pass<'a, 'b> {
+    pub items: &'a Items,
+    pub searches: &'a mut [Search<'b>],
 }
 
 impl WithLanes for Pass<'_, '_> {

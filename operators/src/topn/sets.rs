@@ -174,7 +174,8 @@ impl SlotSet {
     }
 
     /// The bytes that the members take.
-    pub fn bytes(&self) -> usize {
+    #[cfg(test)]
+    pub(super) fn bytes(&self) -> usize {
         match &self.0 {
             Members::Many(mask) => mask.0.capacity() * size_of::<u32>(),
             Members::Few(slots) => slots.capacity() * size_of::<Slot>(),

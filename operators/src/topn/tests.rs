@@ -4,6 +4,7 @@ use std::thread;
 use super::*;
 use crate::random::Random;
 use crate::simd::Level;
+use crate::vector::dot;
 
 type Shape = fn(&mut Random, usize) -> Vec<f32>;
 

@@ -1,13 +1,13 @@
-//! Worker 0's loop: wait until a build is due, plan it, lead it and publish it.
+//! Worker 0's loop: keep storage in order, wait until a build is due, and plan it.
+
+mod attempt;
 
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use object_store::PutMode;
 use operators::team::Team;
 
-use super::build::{Built, Lead, Order, build};
 use super::schedule::{LastBuild, News, Plan, Settings};
 use super::upkeep::Upkeep;
 use crate::app::Plugin;
@@ -15,15 +15,13 @@ use crate::clock::now_ms;
 use crate::control::{Command, Commands, Erasures};
 use crate::deployment::Deployment;
 use crate::error::{Error, Result};
-use crate::models::{self, Coverage, Manifest, Releases};
+use crate::models::{self, Coverage, Releases};
 use crate::process::{is_stopping, patiently};
-use crate::status::{Batch, BuildReport, Building, Reporter, Status};
+use crate::status::{Batch, Reporter, Status};
 use crate::topic::Role;
-use crate::{Config, Progress, fail, updates};
+use crate::{Config, fail, updates};
 
 const PLAN: &str = "plan.json";
-/// A build that took its process down this often counts as failed.
-const MAX_ATTEMPTS: u32 = 5;
 /// How often the input's end is looked at, in the embedded log and on Kafka.
 const TICKS: [Duration; 2] = [Duration::from_millis(25), Duration::from_millis(250)];
 
@@ -202,143 +200,20 @@ impl<'a> Leader<'a> {
         }))
     }
 
-    fn carry_out(&mut self, team: &mut Team, mut plan: Plan) -> Result<()> {
-        let Plan { imports, control, clock_ms: started_ms, .. } = plan;
-        let position = plan.position.clone();
-        let mut report =
-            BuildReport { started_ms, position, imports, control, ..Default::default() };
-        let done =
-            self.releases.entries.iter().find(|entry| entry.coverage.created_ms == started_ms);
-        report.generation = done.map(|entry| entry.id);
-        plan.attempts += 1;
-        let erasures = self.erasures.within(..control);
-        let mut outcome = match report.generation {
-            Some(_) => Ok(()),
-            None if plan.attempts > MAX_ATTEMPTS => Err(Error::Refused(format!(
-                "the process died in {MAX_ATTEMPTS} attempts at this build; it may need more memory"
-            ))),
-            None => self.lead(team, &plan, &erasures, &mut report),
-        };
-        outcome = outcome.and(models::announce(
-            &self.deployment,
-            &**self.plugin,
-            self.config.oryx_mode(),
-        ));
-        if !erasures.is_empty() {
-            self.stage("erasing".into());
-            outcome = outcome.and(self.upkeep.purge(&plan, &erasures, self.config.oryx_mode()));
-        }
-        match (outcome, &report.kept_back) {
-            (Err(fenced @ Error::Fenced(_)), _) => return Err(fenced),
-            (Err(error), _) => {
-                tracing::error!("the build failed: {}", report.error.insert(error.to_string()))
-            }
-            (Ok(()), Some(reason)) => tracing::warn!("the new model was kept back: {reason}"),
-            (Ok(()), None) => tracing::info!("built generation {}", report.generation.unwrap_or(0)),
-        }
-        report.finished_ms = now_ms();
-        self.last.note(&report);
-        self.reporter.with(|status| (status.building, status.last_build) = (None, Some(report)));
-        self.reporter.write();
-        fail::point("build-reported");
-        self.surveyed = None;
-        self.upkeep.after_build(&plan.position);
-        patiently(|| self.deployment.store.delete(PLAN))
-    }
-
-    fn lead(
-        &self,
-        team: &mut Team,
-        plan: &Plan,
-        erasures: &Erasures,
-        report: &mut BuildReport,
-    ) -> Result<()> {
-        let (deployment, models) = (&self.deployment, &self.deployment.models);
-        deployment.store.put_json(PLAN, plan, PutMode::Overwrite)?;
-        fail::point("planned");
-        let (served, expired) = (models.open_active()?, deployment.history.index()?.expired);
-        let (fresh_from, previous) =
-            served.map(|(_, it)| (it.entry.coverage.position, it.generation)).unzip();
-        let rounds =
-            super::feed::read_ahead(deployment, plan, fresh_from, erasures.clone(), team.peers());
-        let mut draft = models.draft(self.upkeep.claim);
-        let lead = Lead { rounds, previous, out: &mut draft.1, stage: &|name| self.stage(name) };
-        let order = Order { seed: plan.seed, clock_ms: plan.clock_ms };
-        team.scatter(Some(vec![Some(order); team.peers()]));
-        let built = build(team, &**self.plugin, &self.settings.contest, order, Some(lead));
-        report.profile = team.profile().as_ref().map(crate::cluster::profile_table);
-        let Built { tally, verdict, load, fit, publish } = built?;
-        for (stage, time) in [("load", load), ("fit", fit), ("publish", publish)] {
-            self.reporter.time(stage, time);
-        }
-        (report.load_s, report.fit_s) = (load.as_secs_f64(), fit.as_secs_f64());
-        (report.candidates, report.kept_back) = (verdict.candidates.clone(), verdict.kept_back);
-        let Some(params) = verdict.winner else { return Ok(()) };
-        verdict.warning.into_iter().for_each(|warning| draft.1.warn(warning));
-        let coverage = Coverage {
-            created_ms: plan.clock_ms,
-            position: plan.position.clone(),
-            imports: plan.imports,
-            records: expired + tally.records,
-            rejected: tally.rejected,
-            imported: false,
-        };
-        let manifest = Manifest {
-            evaluation: verdict
-                .candidates
-                .iter()
-                .find(|it| it.chosen)
-                .and_then(|it| it.scores.clone()),
-            seed: plan.seed,
-            settings: self.config.shaping(self.plugin.info().name).select(|_, _| true),
-            candidates: verdict.candidates,
-            set_aside: tally.set_aside,
-            coverage,
-            params,
-            ..Manifest::default()
-        };
-        let entry = models.seal(draft, manifest, plan.control)?;
-        let releases = models.update(|releases| {
-            self.upkeep.check_claim(releases).map(|()| releases.add(entry.clone()))
-        })?;
-        fail::point("generation-listed");
-        report.generation = Some(releases.last_id);
-        Ok(())
-    }
-
-    fn stage(&self, stage: String) -> Progress {
-        let building = Building { stage, ..Building::default() };
-        self.reporter.with(|status| status.building.insert(building).meter.clone())
-    }
-
     /// A failure here stops no build: it shows in the status, and the work is tried again.
     fn keep_up(&mut self) -> Result<()> {
         let is_settled = self.erasures.is_empty() && self.requested <= self.last.control;
-        let error = match self.upkeep.tidy(is_settled.then_some(self.commands.offset)) {
-            None => return Ok(()),
-            Some(Err(fenced @ Error::Fenced(_))) => return Err(fenced),
-            Some(outcome) => outcome.err().map(|error| error.to_string()),
-        };
+        let error =
+            match self.upkeep.tidy(&self.releases, is_settled.then_some(self.commands.offset)) {
+                None => return Ok(()),
+                Some(Err(fenced @ Error::Fenced(_))) => return Err(fenced),
+                Some(outcome) => outcome.err().map(|error| error.to_string()),
+            };
         let before =
             self.reporter.with(|status| std::mem::replace(&mut status.upkeep_error, error.clone()));
         if let Some(error) = error.filter(|error| before.as_ref() != Some(error)) {
             tracing::warn!("cannot archive or trim: {error}");
         }
         Ok(())
-    }
-}
-
-impl LastBuild {
-    fn note(&mut self, report: &BuildReport) {
-        let grown = self.position.distance_to(&report.position);
-        *self = Self {
-            position: report.position.clone(),
-            imports: report.imports,
-            control: report.control,
-            started_ms: report.started_ms,
-            finished_ms: report.finished_ms,
-            records: Some(self.records.unwrap_or(0) + grown),
-            failures_in_a_row: if report.error.is_some() { self.failures_in_a_row + 1 } else { 0 },
-        };
     }
 }
