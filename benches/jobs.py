@@ -23,10 +23,13 @@ ALS = f"-w 2 {UNSCORED} -D oryx.als.hyperparams.features=64 -D oryx.als.hyperpar
 
 
 class Jobs:
-    def __init__(self, work: Path, peers: Path | None, scale: float) -> None:
+    def __init__(self, work: Path, peers: Path | None, scale: float, seed: int | None) -> None:
         self.work, self.peers, self.scale, self.state = work, peers, scale, work / "state"
+        self.seed = seed
 
     def ask(self, arguments: str) -> Any:
+        if self.seed is not None and arguments.startswith("generate.py"):
+            arguments += f" --seed {self.seed}"
         return peer(self.peers, arguments) if self.peers else None
 
     def input(self, name: str, own: Callable[[Path, int], None], rows: int, *commands: str) -> Path:
@@ -92,9 +95,13 @@ class Jobs:
             (self.work / "predicted").write_text(run(f"predict {test} --dir {self.state}").split("\n", 1)[1])
         return figures | self.score(f"forest.py score {test} {self.work}/predicted {schema}")
 
-    def wordcount(self) -> Figures:
+    def wordcount(self, rival: str = "duckdb") -> Figures:
         path = self.input("text.txt", inputs.text, 200_000, "generate.py text {work}/text.txt --lines {rows}")
-        return self.train(f"wordcount {path} -w 2", f"wordcount.py fit {path} --peers duckdb")
+        return self.train(f"wordcount {path} -w 2", f"wordcount.py fit {path} --peers {rival}")
+
+    def spark(self) -> Figures:
+        """Wordcount again. It is not among the default jobs, since it needs Java."""
+        return self.wordcount("spark")
 
     def bench(self, url: str, options: str) -> Any:
         return result(f"bench --url {url} {options} --log {self.work}/bench.hlog --plot {self.work}/bench.svg")
@@ -162,14 +169,15 @@ class Jobs:
 def main() -> None:
     names = ["als", "kmeans", "forest", "wordcount", "top50", "top250", "live", "ingest"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="*", default=names, help=", ".join(names))
+    parser.add_argument("jobs", nargs="*", default=names, help=", ".join([*names, "spark"]))
     parser.add_argument("--peers", type=Path, help="the peers' folder, whose generators then make the inputs")
-    parser.add_argument("--work", type=Path, help="where inputs are kept between runs of one scale")
+    parser.add_argument("--work", type=Path, help="where inputs are kept between runs of one scale and seed")
     parser.add_argument("--scale", type=float, default=1, help="a factor on the size of every input")
+    parser.add_argument("--seed", type=int, help="for the peers' generators")
     parser.add_argument("--runs", type=int, default=3)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        jobs = Jobs(options.work or Path(scratch), options.peers, options.scale)
+        jobs = Jobs(options.work or Path(scratch), options.peers, options.scale, options.seed)
         for name in options.jobs:
             runs = [getattr(jobs, name)() for _ in range(options.runs)]
             numeric = [key for key, value in runs[0].items() if isinstance(value, int | float)]

@@ -46,11 +46,11 @@ def test_movielens_matches_spark(site):
         site.run(f"models export {name}-model --dir {name}")
         return quality(site.peer(f"als.py score ml/train.csv ml/test.csv {name}-model {flag}"))
 
-    implicit = score("implicit", 32, 0.1, "")
-    print(implicit)
+    implicit, explicit = score("implicit", 32, 0.1, ""), score("explicit", 10, 0.15, "--explicit")
+    print(implicit, explicit)
     assert implicit["recall@10"] >= 0.98 * 0.172
     assert implicit["ndcg@10"] >= 0.98 * 0.332
-    assert score("explicit", 10, 0.15, "--explicit")["rmse"] <= 1.01 * 0.870
+    assert explicit["rmse"] <= 1.01 * 0.870
 
 
 @pytest.mark.parametrize(
