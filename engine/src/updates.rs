@@ -87,11 +87,16 @@ pub(crate) struct Commit {
 }
 
 impl Commit {
-    /// The frame's blocks as they are appended.
-    pub fn seal(&self, mut blocks: Vec<Block>) -> Vec<Block> {
-        blocks.push(Block::of(COMMIT, serde_json::json!(self).to_string()));
+    /// Some of the frame's blocks as they are appended.
+    pub fn label(&self, blocks: Vec<Block>) -> Vec<Block> {
         let id = serde_json::json!(self.frame);
         blocks.into_iter().map(|block| block.with_header(FRAME_HEADER, &id)).collect()
+    }
+
+    /// The frame's last blocks as they are appended.
+    pub fn seal(&self, mut blocks: Vec<Block>) -> Vec<Block> {
+        blocks.push(Block::of(COMMIT, serde_json::json!(self).to_string()));
+        self.label(blocks)
     }
 }
 
@@ -138,7 +143,7 @@ pub(crate) fn follow(
         handle,
         offset: 0,
         speed_claim: 0,
-        open: Vec::new(),
+        open: Default::default(),
         foreign: Default::default(),
     };
     loop {
@@ -180,8 +185,8 @@ struct Follower<'a> {
     handle: &'a mut dyn FnMut(Update) -> Result<()>,
     offset: u64,
     speed_claim: u64,
-    /// The blocks of the frame whose commit is due.
-    open: Vec<Block>,
+    /// The frames whose commit is due: a later one of the live run, and the first of the next.
+    open: [(FrameId, Vec<Block>); 2],
     /// Oryx's messages that wait for their turn: offset, key and value.
     foreign: std::collections::VecDeque<(u64, &'static str, String)>,
 }
@@ -232,17 +237,18 @@ impl Follower<'_> {
 
     fn extend_frame(&mut self, block: Block) -> Result<()> {
         let id = block.header(FRAME_HEADER).and_then(|id| serde_json::from_str::<FrameId>(id).ok());
-        let Some(FrameId(claim, ..)) = id.filter(|id| id.0 >= self.speed_claim) else {
-            return Ok(());
-        };
-        self.speed_claim = claim;
-        self.open.retain(|earlier| earlier.headers == block.headers);
+        let Some(id) = id.filter(|id| id.0 >= self.speed_claim) else { return Ok(()) };
+        self.speed_claim = id.0;
+        let (open_id, open) = &mut self.open[usize::from(id.opens_run())];
+        if std::mem::replace(open_id, id) != id {
+            open.clear();
+        }
         let commits = block.records().filter(|(key, _)| *key == COMMIT.as_bytes());
         let commit =
             commits.last().and_then(|(_, value)| serde_json::from_slice::<Commit>(value).ok());
-        self.open.push(block);
+        open.push(block);
         let Some(commit) = commit else { return Ok(()) };
-        let blocks = std::mem::take(&mut self.open);
+        let blocks = std::mem::take(open);
         // A retried append may repeat messages, which is harmless; a trimmed topic may lack some.
         if blocks.iter().map(Block::len).sum::<usize>() <= commit.messages {
             return Ok(());

@@ -209,6 +209,7 @@ impl<'a> Upkeep<'a> {
         updates.trim(&Position::single(releases.updates_from))?;
         models.sweep(self.claim)?;
         control::checkpoint(&self.deployment, plan.control)?;
+        Role::ALL.into_iter().try_for_each(|role| self.deployment.topic(role)?.scrub())?;
         let finish = |releases: &mut Releases| {
             releases.purged = plan.control;
             Ok(())

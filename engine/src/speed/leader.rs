@@ -57,8 +57,16 @@ pub(super) struct Leader<'a, 'b> {
     /// Where a run on Oryx's next model starts: its models say nothing of their input.
     foreign_from: Position,
     live: Option<Live>,
-    /// The next run, and the end of the input when it opened.
-    next: Option<(Run, Position)>,
+    next: Option<Next>,
+}
+
+struct Next {
+    run: Run,
+    /// The end of the input when it opened.
+    input_end: Position,
+    /// The offset of its first message, once it has sent one, and the bytes since.
+    start: Option<u64>,
+    bytes: usize,
 }
 
 struct Live {
@@ -179,16 +187,17 @@ impl<'a, 'b> Leader<'a, 'b> {
             self.frame,
             self.commands.offset,
         )?;
-        let end = patiently(|| self.deployment.topic(Role::Input)?.bounds())?.end;
-        (self.next, self.wants_run) = (Some((run, end)), false);
+        let input_end = patiently(|| self.deployment.topic(Role::Input)?.bounds())?.end;
+        (self.next, self.wants_run) = (Some(Next { run, input_end, start: None, bytes: 0 }), false);
         Ok(())
     }
 
-    /// Replays for `time`, and puts the next run in the live one's place once it has caught up.
+    /// Works on the next run for `time`: first its replay, then its first frame. With that, it takes
+    /// the live one's place.
     fn bring_up(&mut self, time: Duration) -> Result<()> {
-        let Some((run, end)) = &mut self.next else { return Ok(()) };
+        let Some(Next { run, input_end, start, bytes }) = &mut self.next else { return Ok(()) };
         let (started, target) =
-            (Instant::now(), self.live.as_ref().map_or(&*end, |live| live.run.position()));
+            (Instant::now(), self.live.as_ref().map_or(&*input_end, |live| live.run.position()));
         while !run.position().covers(target) {
             if started.elapsed() > time {
                 return Ok(());
@@ -197,18 +206,21 @@ impl<'a, 'b> Leader<'a, 'b> {
         }
         let (base, time) =
             (run.commit.base, self.live.is_some().then(|| time.saturating_sub(started.elapsed())));
-        let Some((commit, blocks)) =
-            run.first_frame(self.crew, self.last_base == Some(base), time)?
-        else {
-            return Ok(());
-        };
-        let (run, _) = self.next.take().expect("it was there above");
-        self.last_base = Some(base);
-        let bytes_left = (GROWTH.0 * blocks.iter().map(Block::size).sum::<usize>()).max(GROWTH.1);
+        let (commit, blocks) = run.first_frame(self.crew, self.last_base == Some(base), time)?;
         // Other layers' messages may fall among the frame's, so its start is asked for beforehand.
-        let start = patiently(|| self.deployment.topic(Role::Update)?.bounds())?.end.get(0);
+        let topic_end =
+            || patiently(|| self.deployment.topic(Role::Update)?.bounds()).map(|it| it.end.get(0));
+        let start = *start.insert(start.map_or_else(topic_end, Ok)?);
+        *bytes += blocks.iter().map(Block::size).sum::<usize>();
+        let Some(commit) = commit else {
+            let blocks = run.commit.label(blocks);
+            return self.append(&blocks);
+        };
+        let Next { run, bytes, .. } = self.next.take().expect("it was there above");
         self.send(&commit, blocks)?;
-        self.live = Some(Live { run, start, bytes_left, checked: Instant::now() });
+        let bytes_left = (GROWTH.0 * bytes).max(GROWTH.1);
+        (self.live, self.last_base) =
+            (Some(Live { run, start, bytes_left, checked: Instant::now() }), Some(base));
         self.reporter.with(|status| status.run = Some((base, start)));
         Ok(())
     }
@@ -240,11 +252,15 @@ impl<'a, 'b> Leader<'a, 'b> {
     }
 
     fn send(&self, commit: &Commit, blocks: Vec<Block>) -> Result<()> {
-        let blocks = commit.seal(blocks);
-        fail::point("before-frame");
-        patiently(|| self.deployment.topic(Role::Update)?.append(blocks.clone()))?;
-        fail::point("after-frame");
+        self.append(&commit.seal(blocks))?;
         self.reporter.with(|status| status.position = commit.position.clone());
+        Ok(())
+    }
+
+    fn append(&self, blocks: &[Block]) -> Result<()> {
+        fail::point("before-frame");
+        patiently(|| self.deployment.topic(Role::Update)?.append(blocks.to_vec()))?;
+        fail::point("after-frame");
         Ok(())
     }
 

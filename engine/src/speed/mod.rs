@@ -84,7 +84,7 @@ pub(crate) fn replay(
             while !run.position().covers(&end) {
                 run.replay(&mut crew)?;
             }
-            Ok(run.first_frame(&mut crew, false, None)?.expect("it had no time limit").1)
+            run.first_frame(&mut crew, false, None).map(|(_, blocks)| blocks)
         };
         let frame = lead();
         crew.order_all(Order::Stop, None).and(frame)

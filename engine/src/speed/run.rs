@@ -41,8 +41,7 @@ pub(super) struct Run {
     reader: Reader,
     dealer: Dealer,
     erasures: Erasures,
-    /// The first frame, as far as it is written.
-    drafted: Vec<Block>,
+
     /// The next frame's commit, as far as it is known.
     pub commit: Commit,
 }
@@ -72,7 +71,7 @@ impl Run {
             reader,
             dealer: Dealer::new(crew.team.peers()),
             erasures: erasures.clone(),
-            drafted: Vec::new(),
+
             commit,
         })
     }
@@ -88,21 +87,22 @@ impl Run {
         Ok(())
     }
 
-    /// Works on the first frame for about `time`. Once that is whole, the run is the live one.
+    /// Writes as much of the first frame as `time` allows. Its commit comes with the last of it, and
+    /// the run is then the live one.
     pub fn first_frame(
         &mut self,
         crew: &mut Crew,
         repeats: bool,
         time: Option<Duration>,
-    ) -> Result<Option<(Commit, Vec<Block>)>> {
+    ) -> Result<(Option<Commit>, Vec<Block>)> {
         let outcome = crew.order_all(Order::Draft { repeats, time }, None)?;
-        self.drafted.extend(outcome.blocks);
         if outcome.is_paused {
-            return Ok(None);
+            self.commit.messages += outcome.blocks.iter().map(Block::len).sum::<usize>();
+            return Ok((None, outcome.blocks));
         }
         crew.order_all(Order::Promote, None)?;
-        let blocks = std::mem::take(&mut self.drafted);
-        Ok(Some(self.frame(Outcome { blocks, ..Outcome::default() })))
+        let (commit, blocks) = self.frame(outcome);
+        Ok((Some(commit), blocks))
     }
 
     /// The next events, unless the input stands still for `wait`.
@@ -115,9 +115,9 @@ impl Run {
     pub fn frame(&mut self, Outcome { tally, blocks, .. }: Outcome) -> (Commit, Vec<Block>) {
         self.commit.tally.add(tally);
         self.commit.position = self.position().clone();
-        self.commit.messages = blocks.iter().map(Block::len).sum();
+        self.commit.messages += blocks.iter().map(Block::len).sum::<usize>();
         let commit = self.commit.clone();
-        self.commit.frame = commit.frame.next();
+        (self.commit.frame, self.commit.messages) = (commit.frame.next(), 0);
         self.commit.tally.set_aside.clear();
         (commit, blocks)
     }

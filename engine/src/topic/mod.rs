@@ -42,9 +42,13 @@ pub(crate) trait Topic: Send + Sync {
     /// Reads from `from` on, or from the first kept record where that is later.
     fn cursor(&self, from: &Position) -> Result<Box<dyn Cursor>, TopicError>;
 
-    /// Lets go of the records before `position`. The embedded log overwrites every one of them;
-    /// Kafka is left to its own retention.
+    /// Lets go of the records before `position`. Kafka is left to its own retention.
     fn trim(&self, position: &Position) -> Result<(), TopicError>;
+
+    /// Leaves no trace of the trimmed records in the embedded log. Writers wait meanwhile.
+    fn scrub(&self) -> Result<(), TopicError> {
+        Ok(())
+    }
 
     /// The most bytes in one record's value.
     fn max_message_bytes(&self) -> usize;

@@ -94,6 +94,9 @@ async fn load(client: Client, args: &BenchArgs, writes: f64) -> Result<(Measured
         ));
     }
     let connections = args.connections.unwrap_or(if args.rate == 0 { 32 } else { 1024 });
+    // Opened now, connections are not set up in the middle of a stall, which would lengthen it.
+    // Those that fail show again among the requests.
+    futures_util::future::join_all((0..connections).map(|_| client.send("/health", None))).await;
     let (places, measured) =
         (Arc::new(Semaphore::new(connections.into())), Arc::new(Mutex::new(Measured::default())));
     let (mut random, started, length) =

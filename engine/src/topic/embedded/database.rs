@@ -165,19 +165,21 @@ impl Database {
         Ok((start > offset).then(|| Block::at(0, start)))
     }
 
-    /// Overwrites the records before `offset` and gives their room back.
+    /// Overwrites the records before `offset` and gives their room back. The journal may still
+    /// hold a copy.
     pub fn trim(&mut self, offset: u64) -> Result<(), Fault> {
         while self.delete_some_before(offset)? {
-            self.empty_journal()?;
+            self.checkpoint()?;
             give_way();
         }
         let step = format!("PRAGMA incremental_vacuum({})", TRIM_STEP_BYTES / PAGE_BYTES);
         while pragma(&self.0, "PRAGMA freelist_count")? > 0 {
             // The statement frees a page for each row that is taken from it.
             self.0.prepare(&step)?.query_map([], |_| Ok(()))?.collect::<Result<(), _>>()?;
+            self.checkpoint()?;
             give_way();
         }
-        self.empty_journal()
+        Ok(())
     }
 
     /// Returns whether there was anything to delete.
@@ -197,7 +199,7 @@ impl Database {
         Ok(true)
     }
 
-    fn empty_journal(&self) -> Result<(), Fault> {
+    pub fn empty_journal(&self) -> Result<(), Fault> {
         // SQLite waits for readers and writers, but not for another connection's checkpoint.
         let started = std::time::Instant::now();
         while pragma(&self.0, "PRAGMA wal_checkpoint(TRUNCATE)")? != 0 {

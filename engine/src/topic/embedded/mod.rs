@@ -106,6 +106,12 @@ impl Topic for Log {
             .map_err(|fault| self.error(fault))
     }
 
+    fn scrub(&self) -> Result<(), TopicError> {
+        Database::open(&self.file)
+            .and_then(|database| database.empty_journal())
+            .map_err(|fault| self.error(fault))
+    }
+
     fn max_message_bytes(&self) -> usize {
         self.max_message_bytes
     }

@@ -60,6 +60,7 @@ fn trimmed_records_leave_no_trace_and_no_used_room() {
 
     for start in (0..end).step_by(211) {
         topic.trim(&Position::single(start + 211)).unwrap();
+        topic.scrub().unwrap();
         assert_eq!(traces(start..start + 211), 0, "after {start}");
     }
     assert!(bytes_in(dir.path()).len() < 100_000);
