@@ -124,16 +124,17 @@ fn input_past_a_limit_is_refused_by_name() {
 
 #[test]
 fn a_file_is_ingested_once_even_if_a_crash_cut_it_off() {
-    let mut site = Site::with("text", format!("{} b\n", "a".repeat(100_000)).repeat(120));
+    // The file takes three commits. When the third is read, the first is done and the second may be.
+    let mut site = Site::with("text", format!("{} b\n", "a".repeat(100_000)).repeat(240));
     site.environment = vec![("GEMSBOK_FAIL", "before-append:3".into())];
     assert_eq!(site.attempt("wordcount text --dir d").code, None);
     site.environment.clear();
     let kept = site.run("tail --topic input --from-beginning --exit --dir d").lines().count();
-    assert!((1..120).contains(&kept), "{kept}");
-    assert_eq!(site.json("wordcount text --dir d")["records"], 120);
+    assert!((1..240).contains(&kept), "{kept}");
+    assert_eq!(site.json("wordcount text --dir d")["records"], 240);
     let again = site.attempt("wordcount text --dir d");
     assert!(
-        again.log.contains("already ingested") && again.out.contains("120 records"),
+        again.log.contains("already ingested") && again.out.contains("240 records"),
         "{}",
         again.log
     );
