@@ -80,9 +80,8 @@ impl Collector {
                 (users.numbers[event.user as usize], items.numbers[event.item as usize]);
         }
         self.chunks.iter().flatten().for_each(|event| counts[event.user as usize] += 1);
-        let counts = team.all_reduce(counts, |all: &mut Vec<u64>, own| {
-            all.iter_mut().zip(own).for_each(|(all, own)| *all += own)
-        });
+        let counts = team.all_sum(counts);
+
         let shares = balance(&counts, team.peers());
         let cuts = Vec::from_iter(shares.iter().map(|share| cut(share.clone(), &counts)));
         let mut filled = fill(self.chunks, &cuts.concat()).into_iter();

@@ -87,9 +87,7 @@ impl Pairs {
             }
         });
         std::iter::once(&mut all).chain(&mut training).for_each(|rows| rows.extend_to(share.end));
-        let mut popularity = team.all_reduce(popularity, |all: &mut Vec<f64>, own| {
-            all.iter_mut().zip(own).for_each(|(all, own)| *all += own)
-        });
+        let mut popularity = team.all_sum(popularity);
         popularity.iter_mut().for_each(|sum| *sum = sum.log2() + weighing.recency(newest_ms));
         Ok(Self { users, items, all, times, training, popularity })
     }

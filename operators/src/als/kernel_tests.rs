@@ -104,7 +104,7 @@ impl Case {
 fn a_row_that_is_too_long_for_the_cache_converges_through_its_sample() {
     let case = Case::new(12, 4000, 3000);
     for (level, objective) in
-        Level::supported().flat_map(|level| [(level, IMPLICIT), (level, EXPLICIT)])
+        Level::tested().flat_map(|level| [(level, IMPLICIT), (level, EXPLICIT)])
     {
         for (steps, trusts_sample) in [(8, false), (1, true)] {
             let effort = Effort { steps, tolerance: 0.01, negligible: 0.0, trusts_sample };
@@ -129,7 +129,7 @@ fn for_each_case(check: impl Fn(&Case, Level, Objective) -> Vec<f32>) {
         let case = Case::new(features, 150, pairs);
         for objective in [IMPLICIT, EXPLICIT] {
             let expected = case.plain_solution(objective);
-            for level in Level::supported() {
+            for level in Level::tested() {
                 let context = format!("{level}, {features} features, {objective:?}");
                 assert_close(&check(&case, level, objective), &expected, 1e-4, &context);
             }

@@ -98,9 +98,7 @@ impl Rows {
     /// All workers call this together, and their rows follow each other in worker order.
     pub fn transpose(&self, team: &mut Team, columns: usize) -> Rows {
         let counts = self.column_counts(columns);
-        let totals = team.all_reduce(counts.clone(), |totals: &mut Vec<u64>, counts| {
-            totals.iter_mut().zip(counts).for_each(|(total, count)| *total += count);
-        });
+        let totals = team.all_sum(counts.clone());
         let shares = balance(&totals, team.peers());
         let pieces = team.exchange(self.transposed_pieces(&counts, &shares));
         Rows::side_by_side(pieces, shares[team.index()].clone())

@@ -11,9 +11,11 @@ use timely::dataflow::operators::vec::Filter;
 use super::axes::Axes;
 use super::conjugate::{Effort, Improve};
 use super::{Objective, Rows, gram, stride};
+use crate::broadcast::Dense;
 use crate::random::Random;
 use crate::simd::Level;
-use crate::team::{self, AllGather, Collectives, Dense, Pending, Team};
+use crate::team::{self, AllGather, Collectives, Pending, Team};
+use crate::vector::add_each;
 
 /// While the other side still moves much, a rough solve serves as well as a close one. The last
 /// iterations may take the steps that rows with very unequal confidences need.
@@ -90,9 +92,7 @@ pub fn train(
         team::repeat(scope, first, |solved| {
             solved
                 .kernel("Gram", move |&round, own| summing.borrow_mut().keep(round as usize, own))
-                .all_reduce(|sum, part| {
-                    sum.iter_mut().zip(part).for_each(|(sum, part)| *sum += part)
-                })
+                .all_reduce(|sum, part| add_each(sum, &part))
                 .filter(move |_| is_leader)
                 .kernel("Axes", move |_, gram| {
                     (!gram.is_empty()).then(|| Axes::of(training.features, &gram))

@@ -234,9 +234,3 @@ impl Criterion for Variance {
         Leaf::Mean { mean: first + excess / count.max(1.0), count }
     }
 }
-
-/// Adds `more` to `cells`, place by place.
-#[inline(always)]
-pub(super) fn add_cells<T: Copy + AddAssign>(cells: &mut [T], more: &[T]) {
-    cells.iter_mut().zip(more).for_each(|(cell, &more)| *cell += more);
-}

@@ -5,7 +5,8 @@ use std::f64::consts::FRAC_2_PI;
 use serde::{Deserialize, Serialize};
 
 use super::bins::MISSING;
-use super::criterion::{Criterion, add_cells};
+use super::criterion::Criterion;
+use crate::vector::add_each;
 
 /// A test on the codes of values that are present.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -168,7 +169,7 @@ impl<C: Criterion> Search<C> {
         let (part, whole) = (&mut self.part[..criterion.width()], &self.whole[..criterion.width()]);
         let (mut best, mut taken) = (f64::NEG_INFINITY, 0);
         for (length, &code) in (1..).zip(order).skip(least - 1) {
-            add_cells(part, tally(criterion, histogram, code));
+            add_each(part, tally(criterion, histogram, code));
             let purity = criterion.purity_apart(part, whole);
             (best, taken) =
                 std::hint::select_unpredictable(purity > best, (purity, length), (best, taken));
@@ -199,7 +200,7 @@ impl<C: Criterion> Search<C> {
         self.part.clear();
         self.part.resize(self.criterion.width(), C::Cell::default());
         for &code in codes {
-            add_cells(&mut self.part, tally(self.criterion, histogram, code));
+            add_each(&mut self.part, tally(self.criterion, histogram, code));
         }
     }
 }

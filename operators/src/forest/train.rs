@@ -6,12 +6,13 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::bins::{Code, Encoded, Survey};
-use super::criterion::{Classes, Criterion, Variance, add_cells};
+use super::criterion::{Classes, Criterion, Variance};
 use super::frontier::{Frontier, Task};
 use super::grow::Habit;
 use super::{Forest, Kind, MAX_CLASSES, Objective, Params, Rows, census};
 use crate::random::Random;
 use crate::team::{self, AllToAll, Collectives, Pending, Team};
+use crate::vector::add_each;
 
 /// Bins this worker's `rows` and launches the dataflow that grows a forest from the rows of all
 /// workers. Every worker calls this, with the same `features` and `params`, and gets the forest.
@@ -109,7 +110,7 @@ fn dataflow<B: Code, C: Criterion>(
                 .all_to_all()
                 .kernel("GrowSubtrees", move |_, rows| grower.borrow_mut().grow_subtrees(rows))
                 .kernel("Histograms", move |_, ()| counter.borrow().histograms())
-                .all_reduce(|sums, more| add_cells(sums, &more))
+                .all_reduce(|sums, more| add_each(sums, &more))
                 .kernel("ChooseSplits", move |_, sums| chooser.borrow_mut().choose(sums))
                 .all_reduce(|findings, more| findings.extend(more))
                 .kernel("ApplySplits", move |_, findings| {

@@ -8,7 +8,7 @@ use bytemuck::{cast, cast_slice, cast_slice_mut};
 
 use super::search::Nearest;
 use super::{Rows, Space};
-use crate::simd::{Level, Pairs, WithPairs, prefetch};
+use crate::simd::{Integers, Level, WithIntegers, prefetch};
 
 /// Centres and point vectors in a tile of sums, which stays in registers.
 const TILE: (usize, usize) = (4, 2);
@@ -78,7 +78,7 @@ impl Grid {
         chosen: &[usize],
         found: impl FnMut(usize, Option<Nearest>),
     ) {
-        level.dispatch_pairs(Screen { grid: self, centres, chosen, found });
+        level.dispatch_integers(Screen { grid: self, centres, chosen, found });
     }
 
     fn words(&self) -> usize {
@@ -111,9 +111,9 @@ struct Screen<'a, F> {
     found: F,
 }
 
-impl<F: FnMut(usize, Option<Nearest>)> WithPairs for Screen<'_, F> {
+impl<F: FnMut(usize, Option<Nearest>)> WithIntegers for Screen<'_, F> {
     #[inline(always)]
-    fn run<S: Pairs>(mut self, simd: S) {
+    fn run<S: Integers>(mut self, simd: S) {
         let Screen { grid, centres, chosen, .. } = self;
         let lanes = TILE.1 * S::U32_LANES;
         // A centre's number takes the place of its score's lowest bits.
@@ -147,7 +147,7 @@ impl<F: FnMut(usize, Option<Nearest>)> WithPairs for Screen<'_, F> {
 
 /// The lowest and the second lowest score of the point in each lane of `columns`.
 #[inline(always)]
-fn lowest_two<S: Pairs>(
+fn lowest_two<S: Integers>(
     simd: S,
     centres: &Centres,
     columns: &[[S::u32s; TILE.1]],
@@ -189,7 +189,7 @@ mod tests {
 
     #[test]
     fn what_the_grid_decides_is_true_and_it_decides_most() {
-        for (seed, level) in (0..12).flat_map(|seed| Level::supported().map(move |it| (seed, it))) {
+        for (seed, level) in (0..12).flat_map(|seed| Level::tested().map(move |it| (seed, it))) {
             let mut random = Random::new(seed);
             let (width, k) = (1 + random.below(40), 1 + random.below(30));
             let mut rows = |count: usize, outlier: f64| {

@@ -52,7 +52,7 @@ impl Rows {
 
     /// The row at `index`, to change.
     #[inline]
-    pub fn row_mut(&mut self, index: usize) -> &mut [f64] {
+    pub(super) fn row_mut(&mut self, index: usize) -> &mut [f64] {
         &mut self.values[index * self.width..][..self.width]
     }
 
@@ -85,9 +85,4 @@ pub(super) fn add_offset(sum: &mut [f64], sign: f64, point: &[f64], origin: &[f6
     for ((sum, value), origin) in sum.iter_mut().zip(point).zip(origin) {
         *sum += sign * (value - origin);
     }
-}
-
-/// Adds each of `other` to its counterpart in `totals`.
-pub(super) fn add_each<T: Copy + std::ops::AddAssign>(totals: &mut [T], other: &[T]) {
-    totals.iter_mut().zip(other).for_each(|(total, &value)| *total += value);
 }

@@ -2,11 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::rows::add_each;
 use super::search::Search;
 use super::{Metric, Points, Rows};
 use crate::random::Random;
 use crate::team::Team;
+use crate::vector::add_each;
 
 /// The silhouette's sample aims at this many points for each cluster, within [`SAMPLE_LIMITS`].
 const SAMPLE_PER_CLUSTER: usize = 20;

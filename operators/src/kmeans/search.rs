@@ -236,7 +236,7 @@ mod tests {
             let points = awkward_rows(&mut random, width, 70);
             let centres = Rows::collect(width, points.iter().take(k));
             let space = Space::new(&Moments::of(&points), seed % 3 == 0);
-            for level in Level::supported() {
+            for level in Level::tested() {
                 Search { level, ..Search::new(&space, &centres) }.all(&points, |row, nearest| {
                     let (centre, first, second) =
                         space.metric().nearest_two(points.row(row), &centres);

@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 use super::bounds::Assignment;
 use super::grid::Grid;
 use super::pool::Pool;
-use super::rows::{add_each, add_offset};
+use super::rows::add_offset;
 use super::search::Search;
 use super::{Points, Rows};
 use crate::random::Random;
+use crate::vector::add_each;
 
 /// One step of a fit, broadcast to all workers.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,9 +1,11 @@
 //! The blocking collectives.
 
+use std::ops::AddAssign;
 use std::sync::Arc;
 
 use super::{Team, Wire};
 use crate::broadcast::{Payload, Variable};
+use crate::vector::add_each;
 
 impl Team {
     /// Sends `values[i]` to worker `i`, and returns what each worker sent here, by sender.
@@ -34,6 +36,11 @@ impl Team {
     pub fn all_reduce<T: Wire>(&mut self, value: T, combine: impl FnMut(&mut T, T)) -> T {
         let total = self.gather(value).map(|values| fold(values, combine));
         Arc::unwrap_or_clone(self.broadcast(total))
+    }
+
+    /// Adds up all workers' `values`, place by place.
+    pub fn all_sum<T: Wire + Copy + AddAssign>(&mut self, values: Vec<T>) -> Vec<T> {
+        self.all_reduce(values, |totals, more| add_each(totals, &more))
     }
 
     /// Gives all workers worker 0's `value`, one copy a process. The others pass `None`.

@@ -56,7 +56,6 @@ pub use self::pending::Pending;
 pub use self::profile::{OperatorTime, Profile, WorkerProfile};
 pub use self::streams::{AllGather, AllToAll, Collectives, repeat};
 use crate::broadcast::Broadcasts;
-pub use crate::broadcast::Dense;
 
 /// A value that can travel between workers. Nothing is serialised inside one process.
 pub trait Wire: Serialize + DeserializeOwned + Clone + Send + Sync + 'static {}

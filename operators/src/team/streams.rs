@@ -14,9 +14,9 @@ use timely::dataflow::operators::{Concat, ConnectLoop, Feedback, OkErr, Operator
 use timely::dataflow::{Scope, StreamVec};
 use timely::progress::Timestamp;
 
+use super::Wire;
 use super::collectives::fold;
-use super::{Dense, Wire};
-use crate::broadcast::{Broadcasts, Payload, Ticket, Variable};
+use crate::broadcast::{Broadcasts, Dense, Payload, Ticket, Variable};
 
 type Records<D> = CapacityContainerBuilder<Vec<D>>;
 

@@ -15,7 +15,7 @@ use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut, from_bytes, from_bytes
 use crate::vector::dot;
 
 /// Items whose codes are interleaved, and scored together.
-pub(super) const BLOCK: usize = 32;
+pub(super) const BLOCK: usize = crate::simd::SUMS;
 /// Blocks that share one [`Span`], and are skipped together.
 pub(super) const BLOCKS: usize = 8;
 /// Items in a stripe.

@@ -1,8 +1,8 @@
 //! Where an item's row, length and vector lie.
 
 use super::codes::STRIPE;
-use super::kernel::Lanes;
 use super::{Items, Slot};
+use crate::simd::Integers;
 
 /// The index or the overlay.
 #[derive(Clone, Copy)]
@@ -49,14 +49,14 @@ impl<'a> Part<'a> {
     }
 
     #[inline(always)]
-    pub fn prefetch_entry(self, lanes: impl Lanes, entry: usize) {
+    pub fn prefetch_entry(self, lanes: impl Integers, entry: usize) {
         let (head, _) = self.items.layout.stripe(self.stripes, entry / STRIPE);
         lanes.prefetch((&raw const head.rows[entry % STRIPE]).cast());
         lanes.prefetch((&raw const head.lengths[entry % STRIPE]).cast());
     }
 
     #[inline(always)]
-    pub fn prefetch_vector(self, lanes: impl Lanes, entry: usize) {
+    pub fn prefetch_vector(self, lanes: impl Integers, entry: usize) {
         let (_, _, vector) = self.entry(entry);
         for value in vector.iter().step_by(16).chain(vector.last()) {
             lanes.prefetch((&raw const *value).cast());

@@ -1,6 +1,5 @@
 //! Questions to the items, and their answers.
 
-use super::kernel::dispatch;
 use super::search::{Pass, Search};
 use super::{Items, Mask};
 use crate::simd::Level;
@@ -81,7 +80,7 @@ impl Items {
     ) -> Vec<Vec<Hit>> {
         let start = |query| Search::new(self, query, rescore);
         let mut searches: Vec<_> = queries.into_iter().map(start).collect();
-        dispatch(level, Pass { items: self, searches: &mut searches });
+        level.dispatch_integers(Pass { items: self, searches: &mut searches });
         searches.into_iter().map(Search::finish).collect()
     }
 

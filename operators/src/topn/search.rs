@@ -4,10 +4,11 @@ use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 
 use super::codes::{BLOCK, BLOCKS, GREATEST_COSINE, Head, Probe, STRIPE, Span, length};
-use super::kernel::{Lanes, Sieve, WithLanes, sift};
+use super::kernel::{Sieve, sift};
 use super::part::Part;
 use super::sets::bits;
 use super::{Hit, Items, Mask, Metric, Query, Rescore, Slot};
+use crate::simd::{Integers, WithIntegers};
 use crate::vector::dot;
 
 /// How many items ahead a visit asks for memory.
@@ -125,7 +126,7 @@ impl<'a> Search<'a> {
 
     /// Scores the allowed items one by one.
     #[inline(always)]
-    fn visit(&mut self, lanes: impl Lanes) {
+    fn visit(&mut self, lanes: impl Integers) {
         let (items, allowed) = (self.items, std::mem::take(&mut self.query.allowed));
         let (index, overlay) = (Part::index(items), Part::overlay(items));
         let mut slots = allowed.slots().filter(|&slot| !items.overlay.covered.contains(slot));
@@ -189,7 +190,7 @@ impl<'a> Search<'a> {
 impl Part<'_> {
     /// Sifts each stripe for the searches that it could still improve.
     #[inline(always)]
-    fn scan(self, lanes: impl Lanes, searches: &mut [(&mut Search<'_>, Sieve)]) {
+    fn scan(self, lanes: impl Integers, searches: &mut [(&mut Search<'_>, Sieve)]) {
         let (layout, sorted) = (self.items.layout, self.slots.is_none());
         let mut open: Vec<_> = searches.iter_mut().collect();
         for stripe in 0..self.stripes.len() / layout.stripe_words() {
@@ -225,9 +226,9 @@ pub(super) struct Pass<'a, 'b> {
     pub searches: &'a mut [Search<'b>],
 }
 
-impl WithLanes for Pass<'_, '_> {
+impl WithIntegers for Pass<'_, '_> {
     #[inline(always)]
-    fn run(self, lanes: impl Lanes) {
+    fn run<S: Integers>(self, lanes: S) {
         let mut scanning = Vec::new();
         for search in self.searches {
             if !search.is_bounded() || self.items.is_narrow(&search.query) {

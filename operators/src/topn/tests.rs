@@ -68,7 +68,7 @@ fn plain_scan(items: &Items, query: &Query, rescore: impl Fn(u32, f64) -> f64) -
 
 fn assert_exact(items: &Items, queries: &[Query], case: &str) {
     let expected: Vec<_> = queries.iter().map(|query| plain_scan(items, query, |_, s| s)).collect();
-    for level in Level::supported() {
+    for level in Level::tested() {
         assert_eq!(items.search_at(level, queries.to_vec(), None), expected, "{case}, {level}");
     }
 }

@@ -1,14 +1,16 @@
 //! The instruction set that kernels run on, chosen at run time.
 //!
 //! A kernel is written once, as a [`pulp::WithSimd`] whose methods are all `#[inline(always)]`,
-//! and run with [`Level::dispatch`]. Tests run it at each of [`Level::supported`].
+//! and run with [`Level::dispatch`]. Tests run it at each of `Level::tested`.
+
+mod integers;
 
 use std::fmt;
-use std::slice::from_mut;
 use std::sync::OnceLock;
 
-use bytemuck::{cast, cast_slice, cast_slice_mut};
 use pulp::{Simd, WithSimd};
+
+pub use self::integers::{Integers, SUMS, WithIntegers};
 
 /// The environment variable that caps the instruction set: `portable`, `avx2` or `avx512`.
 pub const CAP_VARIABLE: &str = "GEMSBOK_SIMD";
@@ -22,6 +24,9 @@ pub enum Level {
     Avx2,
     /// AVX-512 (F, BW, CD, DQ and VL).
     Avx512,
+    /// Plain Rust at the width of AVX-512, so that any processor can test the kernels at it.
+    #[cfg(test)]
+    PortableWide,
 }
 
 impl Level {
@@ -34,8 +39,14 @@ impl Level {
     }
 
     /// Every level that this processor has, narrowest first.
-    pub fn supported() -> impl Iterator<Item = Level> {
+    fn supported() -> impl Iterator<Item = Level> {
         Level::ALL.into_iter().filter(|level| level.is_supported())
+    }
+
+    /// Every level that tests can run here.
+    #[cfg(test)]
+    pub fn tested() -> impl Iterator<Item = Level> {
+        Level::supported().chain([Level::PortableWide])
     }
 
     /// Runs `kernel` compiled for this level, or portably if the processor lacks it.
@@ -46,18 +57,26 @@ impl Level {
             (Level::Avx2, _, Some(simd)) => return Simd::vectorize(simd, kernel),
             _ => {}
         }
+        #[cfg(test)]
+        if self == Level::PortableWide {
+            return Simd::vectorize(pulp::Scalar512b, kernel);
+        }
         Simd::vectorize(pulp::Scalar128b, kernel)
     }
 
-    /// As [`Level::dispatch`], for a kernel that multiplies 16-bit integers.
-    pub(crate) fn dispatch_pairs(self, kernel: impl WithPairs) {
+    /// As [`Level::dispatch`], for a kernel that multiplies small integers.
+    pub fn dispatch_integers(self, kernel: impl WithIntegers) {
         #[cfg(target_arch = "x86_64")]
         match (self, pulp::x86::V4::try_new(), pulp::x86::V3::try_new()) {
             (Level::Avx512, Some(simd), _) => return simd.vectorize(Call(simd, kernel)),
             (Level::Avx2, _, Some(simd)) => return simd.vectorize(Call(simd, kernel)),
             _ => {}
         }
-        pulp::NullaryFnOnce::call(Call(pulp::Scalar128b, kernel));
+        #[cfg(test)]
+        if self == Level::PortableWide {
+            return kernel.run(pulp::Scalar512b);
+        }
+        kernel.run(pulp::Scalar128b);
     }
 
     /// The level's spelling in [`CAP_VARIABLE`] and in logs.
@@ -66,18 +85,18 @@ impl Level {
             Level::Portable => "portable",
             Level::Avx2 => "avx2",
             Level::Avx512 => "avx512",
+            #[cfg(test)]
+            Level::PortableWide => "portable at 512 bits",
         }
     }
 
     fn is_supported(self) -> bool {
         match self {
-            Level::Portable => true,
             #[cfg(target_arch = "x86_64")]
             Level::Avx2 => pulp::x86::V3::is_available(),
             #[cfg(target_arch = "x86_64")]
             Level::Avx512 => pulp::x86::V4::is_available(),
-            #[cfg(not(target_arch = "x86_64"))]
-            _ => false,
+            other => other == Level::Portable,
         }
     }
 
@@ -100,47 +119,12 @@ impl fmt::Display for Level {
     }
 }
 
-/// The one instruction that [`Simd`] lacks.
-pub(crate) trait Pairs: Simd {
-    /// Each lane holds two `i16`s. Gives the dot product of each lane of `a` with that of `b`.
-    #[inline(always)]
-    fn dot_pairs(self, mut a: Self::u32s, b: Self::u32s) -> Self::u32s {
-        let lanes = cast_slice_mut::<_, [i16; 2]>(from_mut(&mut a)).iter_mut();
-        for (a, b) in lanes.zip(cast_slice::<_, [i16; 2]>(&[b])) {
-            let product = |at: usize| i32::from(a[at]) * i32::from(b[at]);
-            *a = cast(product(0).wrapping_add(product(1)));
-        }
-        a
-    }
-}
-
-impl Pairs for pulp::Scalar128b {}
-
-#[cfg(target_arch = "x86_64")]
-impl Pairs for pulp::x86::V3 {
-    #[inline(always)]
-    fn dot_pairs(self, a: Self::u32s, b: Self::u32s) -> Self::u32s {
-        cast(self.multiply_wrapping_add_adjacent_i16x16(cast(a), cast(b)))
-    }
-}
-
-#[cfg(target_arch = "x86_64")]
-impl Pairs for pulp::x86::V4 {
-    #[inline(always)]
-    fn dot_pairs(self, a: Self::u32s, b: Self::u32s) -> Self::u32s {
-        cast(self.multiply_wrapping_add_adjacent_i16x32(cast(a), cast(b)))
-    }
-}
-
-/// A kernel that is written once over [`Pairs`].
-pub(crate) trait WithPairs {
-    fn run<S: Pairs>(self, simd: S);
-}
-
 /// Unlike a closure, this is sure to be inlined where the instruction set is enabled.
+#[cfg(target_arch = "x86_64")]
 struct Call<S, K>(S, K);
 
-impl<S: Pairs, K: WithPairs> pulp::NullaryFnOnce for Call<S, K> {
+#[cfg(target_arch = "x86_64")]
+impl<S: Integers, K: WithIntegers> pulp::NullaryFnOnce for Call<S, K> {
     type Output = ();
 
     #[inline(always)]
@@ -183,6 +167,7 @@ mod tests {
         for (level, lanes) in Level::supported().zip([4, 8, 16]) {
             assert_eq!(level.dispatch(Lanes), lanes, "{level}");
         }
+        assert_eq!(Level::PortableWide.dispatch(Lanes), 16);
     }
 
     #[test]
