@@ -77,7 +77,7 @@ def test_nothing_is_lost_or_doubled_when_layers_and_the_broker_are_killed(site):
     until(lambda: layers["one"].json("/recommend/u1") == layers["two"].json("/recommend/u1"))
     assert json.loads(site.run("models list --conf k.conf --json"))[-1]["records"] == events
 
-    # A file of more than 16 MiB goes up in parts.
+    # A file of more than 8 MiB goes up in parts.
     model = site.folder / "big"
     (model / "X").mkdir(parents=True)
     (model / "Y").mkdir()

@@ -145,7 +145,6 @@ pub struct AppInfo {
     pub oryx_defaults: &'static str,
     /// Whether a model can be built from no input at all.
     pub starts_empty: bool,
-
     /// A JavaScript module whose default export fills the app's panel of the console.
     pub console: &'static str,
 }
@@ -163,7 +162,6 @@ impl AppInfo {
             oryx_classes: &[],
             oryx_defaults: "",
             starts_empty: false,
-
             console: "",
         }
     }

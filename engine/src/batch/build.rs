@@ -71,6 +71,7 @@ pub(super) fn build(
 
     stage("publishing".into());
     let published = trainer.publish(team, fitted, out.as_deref_mut());
+    // The time of this stage includes the wait for the disk.
     let published =
         published.and(out.map_or(Ok(()), |out| out.finish().map(drop).map_err(AppError::new)));
     agree(team, published)?;

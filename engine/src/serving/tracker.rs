@@ -74,7 +74,8 @@ impl<'a> Tracker<'a> {
             Update::Announced if self.starting.is_some() => self.look()?,
             Update::Announced => {
                 let (serving, known) = (self.serving.clone(), self.activation);
-                self.opening = Some(thread::spawn(move || find_later(&serving, known)));
+                self.opening =
+                    Some(thread::spawn(move || serving.deployment.models.open_later(known)));
             }
             Update::Frame(commit, blocks) => self.apply(commit, &blocks)?,
             Update::Adopted(base, generation) => {
@@ -100,7 +101,7 @@ impl<'a> Tracker<'a> {
 
     fn look(&mut self) -> Result<()> {
         self.await_opening()?;
-        self.take_up(find_later(self.serving, self.activation))
+        self.take_up(self.serving.deployment.models.open_later(self.activation))
     }
 
     fn await_opening(&mut self) -> Result<()> {
@@ -246,14 +247,6 @@ impl<'a> Tracker<'a> {
         }
         self.starting = None;
         self.serving.desk.view.send_modify(|view| view.is_current = true);
-    }
-}
-
-fn find_later(serving: &Serving, known: u64) -> Found {
-    let models = &serving.deployment.models;
-    match patiently(|| models.releases())?.activation > known {
-        true => patiently(|| models.open_active()),
-        false => Ok(None),
     }
 }
 

@@ -1,23 +1,23 @@
 //! Worker 0's loop: feed the live run, and bring up the next one beside it.
 
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
 use super::crew::{Crew, Order};
 use super::run::{Run, Source};
+use super::watch::{Notice, watch};
 use super::{Settings, note_erasures};
-use crate::app::Plugin;
 use crate::clock::now_ms;
 use crate::control::{Commands, Erasures};
 use crate::deployment::Deployment;
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::fail;
 use crate::models::Coverage;
 use crate::process::{is_stopping, patiently, spawn_vital};
 use crate::status::{QualityBucket, Reporter, Speed, Status};
 use crate::topic::{Block, Position, Role};
-use crate::updates::{self, Base, Commit, FrameId, Update};
-use crate::{Generation, fail};
+use crate::updates::{self, Base, Commit, FrameId};
 
 /// How long the loop waits for events before it looks at anything else.
 const TICK: Duration = Duration::from_millis(10);
@@ -27,17 +27,6 @@ const HEADWAY: Duration = Duration::from_millis(4);
 const GROWTH: (usize, usize) = (8, 256 << 20);
 const RETENTION_CHECK: Duration = Duration::from_secs(30);
 const QUALITY_BUCKETS: i64 = 30;
-
-/// What the thread that follows the update topic has found.
-enum Notice {
-    Activated(Box<Source>),
-    Adopting,
-    Adopted(Base, Generation),
-    /// An earlier speed layer had a run on this model, which began at this position.
-    Resumable(Base, Position),
-    /// All that preceded this layer's claim has been reported.
-    CaughtUp,
-}
 
 pub(super) struct Leader<'a, 'b> {
     crew: &'a mut Crew<'b>,
@@ -282,46 +271,4 @@ impl<'a, 'b> Leader<'a, 'b> {
             }
         });
     }
-}
-
-/// Follows the update topic. Generations are checked and mapped here, off the path of events.
-fn watch(
-    deployment: &Deployment,
-    plugin: &Arc<dyn Plugin>,
-    claim: u64,
-    notices: &Sender<Notice>,
-) -> Result<()> {
-    let notify = |notice| _ = notices.send(notice);
-    let (mut activation, mut is_caught_up) = (0, false);
-    let mut look = || {
-        if patiently(|| deployment.models.releases())?.activation > activation
-            && let Some((newer, opened)) = patiently(|| deployment.models.open_active())?
-        {
-            activation = newer;
-            notify(Notice::Activated(Box::new(Source::of(newer, opened))));
-        }
-        Ok::<_, Error>(())
-    };
-    look()?;
-    updates::follow(deployment, plugin, true, &mut |update| {
-        match update {
-            Update::SpeedClaimed(other) if other > claim => return Err(Error::Fenced("speed")),
-            Update::Frame(commit, _) if commit.frame.0 > claim => {
-                return Err(Error::Fenced("speed"));
-            }
-            Update::Frame(commit, _) if commit.frame.0 < claim && commit.frame.opens_run() => {
-                notify(Notice::Resumable(commit.base, commit.from));
-            }
-            Update::Announced => look()?,
-            Update::Adopting => notify(Notice::Adopting),
-            Update::Adopted(base, generation) => notify(Notice::Adopted(base, generation)),
-            Update::Reached(offset)
-                if offset >= claim && !std::mem::replace(&mut is_caught_up, true) =>
-            {
-                notify(Notice::CaughtUp);
-            }
-            _ => {}
-        }
-        Ok(())
-    })
 }

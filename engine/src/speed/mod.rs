@@ -3,6 +3,7 @@
 mod crew;
 mod leader;
 mod run;
+mod watch;
 
 use std::path::Path;
 use std::sync::Arc;

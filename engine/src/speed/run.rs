@@ -41,7 +41,6 @@ pub(super) struct Run {
     reader: Reader,
     dealer: Dealer,
     erasures: Erasures,
-
     /// The next frame's commit, as far as it is known.
     pub commit: Commit,
 }
@@ -71,7 +70,6 @@ impl Run {
             reader,
             dealer: Dealer::new(crew.team.peers()),
             erasures: erasures.clone(),
-
             commit,
         })
     }

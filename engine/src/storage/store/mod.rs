@@ -1,29 +1,26 @@
 //! A blocking view of one folder of an object store.
 
+mod client;
+mod upload;
+
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{Seek, Write};
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt};
-use object_store::buffered::BufWriter;
-use object_store::local::LocalFileSystem;
 use object_store::path::Path;
-use object_store::{GetResultPayload, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
+use object_store::{GetResultPayload, ObjectStore, ObjectStoreExt, PutMode};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tokio::io::AsyncWriteExt;
 use tokio::runtime::{Builder, Runtime};
-use tokio::task::JoinHandle;
 use url::Url;
 
+use self::client::client;
+pub(super) use self::upload::Upload;
 use super::{FORMAT, StorageError};
-
-/// S3 wants parts of at least 5 MiB, and some stores want them all of one size.
-const PART_BYTES: usize = 8 << 20;
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     let runtime =
@@ -38,15 +35,6 @@ pub(crate) struct Store {
     root: Path,
     url: Url,
     options: Arc<[(String, String)]>,
-}
-
-/// An object on its way into a [`Store`].
-pub(crate) struct Upload(JoinHandle<Result<(), StorageError>>);
-
-impl Upload {
-    pub fn finish(self) -> Result<(), StorageError> {
-        RUNTIME.block_on(self.0).expect("storing does not panic")
-    }
 }
 
 /// Every JSON object in storage starts with the version of its format.
@@ -118,57 +106,6 @@ impl Store {
 
     pub fn put(&self, name: &str, bytes: Vec<u8>, mode: PutMode) -> Result<(), StorageError> {
         self.run(name, self.objects.put_opts(&self.path(name), bytes.into(), mode.into())).map(drop)
-    }
-
-    /// Stores `pieces` end to end. It returns once it has copied them, with few parts in memory at
-    /// a time, and the caller may work on while the object is made durable. Until then a reader
-    /// may find a part of it.
-    pub fn start_put(&self, name: &str, pieces: &[&[u8]]) -> Result<Upload, StorageError> {
-        if let Some(folder) = self.local_path()
-            && pieces.iter().map(|piece| piece.len()).sum::<usize>() > PART_BYTES
-        {
-            self.put(name, Vec::new(), PutMode::Overwrite)?;
-            return self.fill(name, &folder.join(name), pieces);
-        }
-        let writer = BufWriter::with_capacity(self.objects.clone(), self.path(name), PART_BYTES);
-        let mut writer = writer.with_max_concurrency(2);
-        for piece in pieces.iter().flat_map(|piece| piece.chunks(PART_BYTES / 8)) {
-            if let Err(error) = RUNTIME.block_on(writer.write_all(piece)) {
-                // A bucket keeps, and charges for, the parts of an upload that is never ended.
-                _ = RUNTIME.block_on(writer.abort());
-                return Err(self.failed(name, error));
-            }
-        }
-        let (store, name) = (self.clone(), name.to_owned());
-        Ok(Upload(RUNTIME.spawn(async move {
-            writer.shutdown().await.map_err(|error| store.failed(&name, error))
-        })))
-    }
-
-    /// Syncs a large file part by part. In one go it would fill the disk's queue, and the input
-    /// topic's small syncs would wait behind all of it.
-    fn fill(
-        &self,
-        name: &str,
-        path: &std::path::Path,
-        pieces: &[&[u8]],
-    ) -> Result<Upload, StorageError> {
-        let file =
-            File::options().append(true).open(path).map_err(|error| self.failed(name, error))?;
-        let (file, mut syncing) = (Arc::new(file), Upload(RUNTIME.spawn(async { Ok(()) })));
-        let mut parts = pieces.iter().flat_map(|piece| piece.chunks(PART_BYTES)).peekable();
-        let mut unsynced = 0;
-        while let Some(part) = parts.next() {
-            (&*file).write_all(part).map_err(|error| self.failed(name, error))?;
-            unsynced += part.len();
-            if unsynced >= PART_BYTES || parts.peek().is_none() {
-                syncing.finish()?;
-                let (file, store, name) = (file.clone(), self.clone(), name.to_owned());
-                let sync = move || file.sync_data().map_err(|error| store.failed(&name, error));
-                (syncing, unsynced) = (Upload(RUNTIME.spawn_blocking(sync)), 0);
-            }
-        }
-        Ok(syncing)
     }
 
     pub fn get_json<T: DeserializeOwned>(&self, name: &str) -> Result<T, StorageError> {
@@ -276,43 +213,4 @@ impl Store {
             other => self.failed(name, other),
         })
     }
-}
-
-fn client(
-    url: &Url,
-    options: &[(String, String)],
-) -> Result<Arc<dyn ObjectStore>, Box<dyn std::error::Error>> {
-    // The default goes on for three minutes, which would hide an outage from the status.
-    let retry = RetryConfig { retry_timeout: Duration::from_secs(20), ..RetryConfig::default() };
-    macro_rules! remote {
-        ($builder:ty) => {{
-            crate::http::install_cryptography();
-            let mut builder = <$builder>::from_env().with_url(url.as_str()).with_retry(retry);
-            for (key, value) in options {
-                builder = builder.with_config(key.parse()?, value);
-            }
-            Arc::new(builder.build()?)
-        }};
-    }
-    Ok(match url.scheme() {
-        "file" => Arc::new(LocalFileSystem::new().with_fsync(true)),
-        "s3" | "s3a" => remote!(object_store::aws::AmazonS3Builder),
-        "gs" => remote!(object_store::gcp::GoogleCloudStorageBuilder),
-        #[cfg(feature = "hdfs")]
-        "hdfs" => {
-            let builder = hdfs_native_object_store::HdfsObjectStoreBuilder::new();
-            let builder = builder.with_url(&url[..url::Position::BeforePath]);
-            let builder = builder.with_config(options.iter().cloned());
-            Arc::new(builder.with_io_runtime(RUNTIME.handle().clone()).build()?)
-        }
-        #[cfg(not(feature = "hdfs"))]
-        "hdfs" => return Err("this build lacks HDFS; install with `--features hdfs`".into()),
-        "az" | "abfs" | "abfss" => remote!(object_store::azure::MicrosoftAzureBuilder),
-        other => {
-            return Err(format!(
-                "{other}: is not a known scheme; use a path, file:, s3:, gs:, az: or hdfs:"
-            )
-            .into());
-        }
-    })
 }

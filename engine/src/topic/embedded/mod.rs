@@ -2,7 +2,6 @@
 
 mod cursor;
 mod database;
-
 mod row;
 
 use std::path::{Path, PathBuf};
@@ -13,7 +12,6 @@ use parking_lot::Mutex;
 
 use self::cursor::LogCursor;
 use self::database::{Database, Fault, Journal};
-
 use self::row::Row;
 use super::{Block, Bounds, Cursor, Position, Topic, TopicError};
 

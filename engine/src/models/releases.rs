@@ -1,0 +1,125 @@
+//! The list of generations, and which of them is served.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Coverage, Models};
+use crate::error::{Error, Result};
+use crate::storage::StorageError;
+use crate::{Params, Scores};
+
+/// The authority on generations. A folder counts from the moment that it is listed here.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Releases {
+    /// Oldest first.
+    pub entries: Vec<Entry>,
+    pub last_id: u64,
+    pub active: Option<u64>,
+    /// Rises whenever another generation, or another copy of one, is to be served.
+    pub activation: u64,
+    /// Whether a rollback keeps new generations from being served.
+    pub held: bool,
+    /// Where in the update topic this activation was announced, once it has been.
+    pub announced_at: Option<u64>,
+    /// A reader of the update topic needs nothing before this offset.
+    pub updates_from: u64,
+    /// The claim of the one batch layer that may publish.
+    pub claim: u64,
+    /// All erasures before this offset of the control topic have been purged.
+    pub purged: u64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    pub id: u64,
+    pub folder: String,
+    /// It has taken account of the commands before this offset of the control topic.
+    pub control: u64,
+    pub damaged: Option<String>,
+    pub bytes: u64,
+    #[serde(flatten)]
+    pub coverage: Coverage,
+    pub params: Params,
+    pub evaluation: Option<Scores>,
+}
+
+impl Releases {
+    pub fn entry(&self, id: u64) -> Result<&Entry> {
+        let unknown = || {
+            Error::Refused(format!("there is no generation {id}; `models list` shows those kept"))
+        };
+        self.entries.iter().find(|entry| entry.id == id).ok_or_else(unknown)
+    }
+
+    pub fn active(&self) -> Option<&Entry> {
+        self.entry(self.active?).ok()
+    }
+
+    /// The sound generations, newest first.
+    pub fn sound(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.iter().rev().filter(|entry| entry.damaged.is_none())
+    }
+
+    /// Lists a sealed generation, and has it served unless a rollback holds another.
+    pub fn add(&mut self, entry: Entry) {
+        self.last_id += 1;
+        self.entries.push(Entry { id: self.last_id, ..entry });
+        if !self.held {
+            self.activate(Some(self.last_id));
+        }
+    }
+
+    pub fn activate(&mut self, id: Option<u64>) {
+        (self.active, self.announced_at) = (id, None);
+        self.activation += 1;
+    }
+
+    pub(super) fn condemn(&mut self, folder: &str, fault: &StorageError) {
+        let Some(entry) = self.entries.iter_mut().find(|entry| entry.folder == folder) else {
+            return;
+        };
+        entry.damaged = Some(fault.to_string());
+        let id = entry.id;
+        if self.active == Some(id) {
+            let other = self.sound().find(|entry| entry.id < id).or(self.sound().last());
+            let other = other.map(|entry| entry.id);
+            self.held &= other.is_some();
+            self.activate(other);
+        }
+    }
+
+    /// What `models list` and `/admin/models` show.
+    pub fn describe(&self, entry: &Entry) -> serde_json::Value {
+        let state = match &entry.damaged {
+            Some(_) => "damaged",
+            None if self.active != Some(entry.id) => "kept",
+            None if self.held => "held",
+            None => "served",
+        };
+        serde_json::json!({
+            "id": entry.id,
+            "state": state,
+            "served": self.active == Some(entry.id),
+            "created": crate::clock::shown(entry.coverage.created_ms),
+            "records": entry.coverage.records,
+            "bytes": entry.bytes,
+            "imported": entry.coverage.imported,
+            "params": entry.params,
+            "evaluation": entry.evaluation,
+            "damage": entry.damaged,
+        })
+    }
+
+    /// The same, with what only the manifest holds.
+    pub fn describe_fully(&self, models: &Models, id: u64) -> Result<serde_json::Value> {
+        let entry = self.entry(id)?;
+        let (mut fields, manifest) = (self.describe(entry), models.manifest(entry)?);
+        let settings =
+            manifest.settings.iter().map(|(key, value)| (format!("oryx.{key}"), value.to_json()));
+        fields["settings"] = settings.collect();
+        fields["position"] = serde_json::json!(manifest.coverage.position);
+        fields["candidates"] = serde_json::json!(manifest.candidates);
+        fields["warnings"] = manifest.warnings.into();
+        fields["files"] = serde_json::json!(manifest.files);
+        Ok(fields)
+    }
+}

@@ -1,0 +1,63 @@
+//! What the speed layer learns from the update topic: new models, and other speed layers.
+
+use std::sync::Arc;
+use std::sync::mpsc::Sender;
+
+use super::run::Source;
+use crate::Generation;
+use crate::app::Plugin;
+use crate::deployment::Deployment;
+use crate::error::{Error, Result};
+use crate::topic::Position;
+use crate::updates::{self, Base, Update};
+
+/// What the thread that follows the update topic has found.
+pub(super) enum Notice {
+    Activated(Box<Source>),
+    Adopting,
+    Adopted(Base, Generation),
+    /// An earlier speed layer had a run on this model, which began at this position.
+    Resumable(Base, Position),
+    /// All that preceded this layer's claim has been reported.
+    CaughtUp,
+}
+
+/// Follows the update topic. Generations are checked and mapped here, off the path of events.
+pub(super) fn watch(
+    deployment: &Deployment,
+    plugin: &Arc<dyn Plugin>,
+    claim: u64,
+    notices: &Sender<Notice>,
+) -> Result<()> {
+    let notify = |notice| _ = notices.send(notice);
+    let (mut activation, mut is_caught_up) = (0, false);
+    let mut look = || {
+        if let Some((newer, opened)) = deployment.models.open_later(activation)? {
+            activation = newer;
+            notify(Notice::Activated(Box::new(Source::of(newer, opened))));
+        }
+        Ok::<_, Error>(())
+    };
+    look()?;
+    updates::follow(deployment, plugin, true, &mut |update| {
+        match update {
+            Update::SpeedClaimed(other) if other > claim => return Err(Error::Fenced("speed")),
+            Update::Frame(commit, _) if commit.frame.0 > claim => {
+                return Err(Error::Fenced("speed"));
+            }
+            Update::Frame(commit, _) if commit.frame.0 < claim && commit.frame.opens_run() => {
+                notify(Notice::Resumable(commit.base, commit.from));
+            }
+            Update::Announced => look()?,
+            Update::Adopting => notify(Notice::Adopting),
+            Update::Adopted(base, generation) => notify(Notice::Adopted(base, generation)),
+            Update::Reached(offset)
+                if offset >= claim && !std::mem::replace(&mut is_caught_up, true) =>
+            {
+                notify(Notice::CaughtUp);
+            }
+            _ => {}
+        }
+        Ok(())
+    })
+}

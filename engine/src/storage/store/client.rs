@@ -1,0 +1,47 @@
+//! The client for each kind of store.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use object_store::local::LocalFileSystem;
+use object_store::{ObjectStore, RetryConfig};
+use url::Url;
+
+pub(super) fn client(
+    url: &Url,
+    options: &[(String, String)],
+) -> Result<Arc<dyn ObjectStore>, Box<dyn std::error::Error>> {
+    // The default goes on for three minutes, which would hide an outage from the status.
+    let retry = RetryConfig { retry_timeout: Duration::from_secs(20), ..RetryConfig::default() };
+    macro_rules! remote {
+        ($builder:ty) => {{
+            crate::http::install_cryptography();
+            let mut builder = <$builder>::from_env().with_url(url.as_str()).with_retry(retry);
+            for (key, value) in options {
+                builder = builder.with_config(key.parse()?, value);
+            }
+            Arc::new(builder.build()?)
+        }};
+    }
+    Ok(match url.scheme() {
+        "file" => Arc::new(LocalFileSystem::new().with_fsync(true)),
+        "s3" | "s3a" => remote!(object_store::aws::AmazonS3Builder),
+        "gs" => remote!(object_store::gcp::GoogleCloudStorageBuilder),
+        #[cfg(feature = "hdfs")]
+        "hdfs" => {
+            let builder = hdfs_native_object_store::HdfsObjectStoreBuilder::new();
+            let builder = builder.with_url(&url[..url::Position::BeforePath]);
+            let builder = builder.with_config(options.iter().cloned());
+            Arc::new(builder.with_io_runtime(super::RUNTIME.handle().clone()).build()?)
+        }
+        #[cfg(not(feature = "hdfs"))]
+        "hdfs" => return Err("this build lacks HDFS; install with `--features hdfs`".into()),
+        "az" | "abfs" | "abfss" => remote!(object_store::azure::MicrosoftAzureBuilder),
+        other => {
+            return Err(format!(
+                "{other}: is not a known scheme; use a path, file:, s3:, gs:, az: or hdfs:"
+            )
+            .into());
+        }
+    })
+}
