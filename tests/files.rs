@@ -27,6 +27,8 @@ fn variants(clean: &str) -> Vec<(&'static str, Vec<u8>)> {
         ("tabs", clean.replace(',', "\t")),
         ("colons", clean.replace(',', "::")),
         ("quoted", quoted),
+        ("separators at the end", clean.replace('\n', ",,\n")),
+        ("a semicolon at the end", clean.replace(',', ";").replace('\n', ";\n")),
         ("no header", rows.to_owned()),
     ];
     let wide = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
@@ -76,6 +78,28 @@ fn a_header_may_put_the_columns_in_any_order() {
 }
 
 #[test]
+fn fields_with_line_breaks_hide_neither_the_header_nor_the_separator() {
+    let rows = "\"the\nsize\";note;kind\n1;\"a,\nb,c\";x\n2;\"d,\n\ne,f\";y\n";
+    let site = Site::with("t.csv", rows);
+    let log = site.attempt("rdf t.csv --target kind --dir d").log;
+    assert!(
+        log.contains("numeric columns: the\\nsize\n") && log.contains("stored 2 records"),
+        "{log}"
+    );
+}
+
+#[test]
+fn a_unit_that_makes_text_of_a_column_is_named() {
+    let site = Site::with("t.csv", "far,price,user,x\n1.5 km,$3,u1,1e3\n20 km,$4.50,u2,2e3\n");
+    let log = site.attempt("kmeans t.csv").log;
+    let warnings = Vec::from_iter(log.lines().filter(|line| line.contains("counts as text")));
+    assert!(
+        matches!(warnings[..], [far, price] if far.contains("\"km\"") && price.contains("\"$\"")),
+        "{log}"
+    );
+}
+
+#[test]
 fn a_bad_line_is_refused_with_file_line_and_cause_and_nothing_is_kept() {
     let site = Site::with("good.csv", "a,b,1\n");
     for (bytes, cause) in [
@@ -94,6 +118,8 @@ fn a_bad_line_is_refused_with_file_line_and_cause_and_nothing_is_kept() {
     assert_eq!(site.run("tail --topic input --from-beginning --exit --dir d"), "");
     site.write("t.csv", "x,y\n1,2\n3,4\n5,six\n");
     site.refuses("kmeans t.csv", 3, "t.csv: line 4: column 1 (\"y\"): \"six\" is not a number");
+    site.write("t.csv", "x,y\n1,\"2\n3,4\n");
+    site.refuses("kmeans t.csv", 3, "t.csv: line 2: a quote is never closed");
 }
 
 #[test]

@@ -3,25 +3,29 @@
 mod convert;
 mod fields;
 mod numbers;
+mod rows;
 mod scan;
 
 use std::borrow::Cow;
+use std::collections::VecDeque;
 
-use engine::{BadRecord, InputError, Lines, MAX_LINE_BYTES};
+use engine::{BadRecord, InputError, Lines};
 
 use self::fields::{Broken, Syntax};
 pub(crate) use self::fields::{is_json_array, push_field, split_message, trim};
 pub(crate) use self::numbers::{DecimalMark, parse_number};
+use self::rows::{Joiner, whole_rows};
 
-/// The most lines above a header, and the most lines in one quoted field.
+/// The most rows above a header.
 const MAX_TITLE_ROWS: usize = 5;
-const MAX_FIELD_LINES: u64 = 100;
+/// The rows by which the separator is chosen.
+const SEPARATOR_ROWS: usize = 50;
 const MAX_SAMPLE_BYTES: usize = 16 << 20;
 
 pub(crate) struct Reader<'a, 'b> {
     lines: &'a mut Lines<'b>,
     /// Lines that were read to find the separator and the header, with their numbers.
-    ahead: std::collections::VecDeque<(u64, String)>,
+    ahead: VecDeque<(u64, String)>,
     syntax: Syntax,
 }
 
@@ -32,7 +36,7 @@ impl<'a, 'b> Reader<'a, 'b> {
         sample: usize,
         width: Option<usize>,
     ) -> Result<Self, InputError> {
-        let (mut ahead, mut bytes) = (std::collections::VecDeque::new(), 0);
+        let (mut ahead, mut bytes) = (VecDeque::new(), 0);
         while ahead.len() < sample
             && bytes < MAX_SAMPLE_BYTES
             && let Some(line) = lines.next_line()?
@@ -42,13 +46,7 @@ impl<'a, 'b> Reader<'a, 'b> {
                 ahead.push_back((line.number, line.text.to_owned()));
             }
         }
-        let texts: Vec<&str> = ahead
-            .iter()
-            .map(|(_, text)| text.as_str())
-            .filter(|text| !is_blank(text))
-            .take(50)
-            .collect();
-        Ok(Self { syntax: Syntax::File(separator(&texts, width)), lines, ahead })
+        Ok(Self { syntax: Syntax::File(separator(&ahead, width)), lines, ahead })
     }
 
     /// `mark`, or what the separator says of it.
@@ -66,15 +64,7 @@ impl<'a, 'b> Reader<'a, 'b> {
 
     /// The rows that were looked at and are not yet taken. A broken one is empty.
     pub fn sample(&self) -> Vec<Vec<String>> {
-        let rows = self.ahead.iter().filter(|(_, text)| !is_blank(text));
-        rows.map(|(_, text)| {
-            fields_of(self.syntax, text)
-                .unwrap_or_default()
-                .into_iter()
-                .map(Cow::into_owned)
-                .collect()
-        })
-        .collect()
+        whole_rows(self.syntax, &self.ahead).map(|(_, row)| row).collect()
     }
 
     /// Takes the header, if `is_header` finds one given the rows below it, and a title above it.
@@ -83,7 +73,7 @@ impl<'a, 'b> Reader<'a, 'b> {
         &mut self,
         is_header: impl Fn(&[String], &[Vec<String>]) -> bool,
     ) -> Option<Vec<String>> {
-        let rows = self.sample();
+        let (last_lines, rows): (Vec<_>, Vec<_>) = whole_rows(self.syntax, &self.ahead).unzip();
         let width = commonest(rows.iter().map(Vec::len))?.0;
         let is_title = |row: &&Vec<String>| {
             // A spreadsheet pads a title, or the names of groups of columns, with empty cells.
@@ -96,9 +86,7 @@ impl<'a, 'b> Reader<'a, 'b> {
         let at = (0..=titles)
             .rev()
             .find(|&at| rows.get(at).is_some_and(|row| is_header(row, &rows[at + 1..])))?;
-        for _ in 0..=at {
-            while self.ahead.pop_front().is_some_and(|(_, text)| is_blank(&text)) {}
-        }
+        self.ahead.retain(|&(line, _)| line > last_lines[at]);
         Some(rows[at].clone())
     }
 
@@ -132,8 +120,7 @@ impl<'a, 'b> Reader<'a, 'b> {
         mut self,
         mut visit: impl FnMut(u64, &str) -> Result<(), InputError>,
     ) -> Result<(), InputError> {
-        // A row whose quoted field goes on in the next line: its first line, and its text so far.
-        let mut open: Option<(u64, String)> = None;
+        let mut joiner = Joiner::new(self.syntax);
         loop {
             let held = self.ahead.pop_front();
             let (line, text) = match &held {
@@ -143,18 +130,11 @@ impl<'a, 'b> Reader<'a, 'b> {
                     None => break,
                 },
             };
-            let joined = open.take().map(|(first, before)| (first, before + "\n" + text));
-            let (first, text) =
-                joined.as_ref().map_or((line, text), |(first, text)| (*first, text));
-            let goes_on = memchr::memchr(b'"', text.as_bytes()).is_some()
-                && fields_of(self.syntax, text) == Err(Broken::Unclosed);
-            if goes_on && text.len() < MAX_LINE_BYTES && line - first < MAX_FIELD_LINES {
-                open = Some((first, text.to_owned()));
-            } else if !is_blank(text) {
-                visit(first, text)?;
+            if let Some((first, row)) = joiner.push(line, text) {
+                visit(first, &row)?;
             }
         }
-        open.map_or(Ok(()), |(line, text)| visit(line, &text))
+        joiner.finish().map_or(Ok(()), |(line, text)| visit(line, &text))
     }
 }
 
@@ -187,22 +167,27 @@ pub(crate) fn commonest(values: impl Iterator<Item = usize>) -> Option<(usize, u
 }
 
 /// Another separator than the comma wins if it cuts more rows alike, or as many into more fields,
-/// or as many while every comma is a decimal one.
-fn separator(rows: &[&str], width: Option<usize>) -> &'static str {
+/// or as many while every comma is a decimal one. Rows of `width` count first.
+fn separator(lines: &VecDeque<(u64, String)>, width: Option<usize>) -> &'static str {
+    let rows = |separator| {
+        whole_rows(Syntax::File(separator), lines).map(|(_, row)| row).take(SEPARATOR_ROWS)
+    };
+    // A file may have columns beyond the known ones.
+    let fits = |width: &usize| {
+        *width == 1
+            || [",", "::", ";", "\t"].into_iter().flat_map(rows).any(|row| row.len() == *width)
+    };
+    let width = width.filter(fits);
     let shape = |separator| {
-        let widths = rows
-            .iter()
-            .filter_map(|row| fields_of(Syntax::File(separator), row).ok())
-            .map(|fields| fields.len());
-        let fitting = widths.filter(|&found| found > 1 && width.is_none_or(|width| width == found));
-        commonest(fitting).map_or((0, 0), |(width, rows)| (rows, width))
+        let widths = Vec::from_iter(rows(separator).map(|row| row.len()));
+        let fits = |&found: &usize| found > 1 && width.is_none_or(|width| width == found);
+        // A share, since the right separator may join lines that the others take for rows.
+        let share = |(width, rows)| (rows * SEPARATOR_ROWS / widths.len(), width);
+        commonest(widths.iter().copied().filter(fits)).map_or((0, 0), share)
     };
     let has_only_decimal_commas = |separator| {
-        let fields =
-            rows.iter().flat_map(|row| fields_of(Syntax::File(separator), row).unwrap_or_default());
-        fields
-            .filter(|field| field.contains(','))
-            .all(|field| parse_number(&field.replacen(',', ".", 1)).is_some())
+        let mut with_commas = rows(separator).flatten().filter(|field| field.contains(','));
+        with_commas.all(|field| parse_number(&field.replacen(',', ".", 1)).is_some())
     };
     let best =
         ["::", ";", "\t"].into_iter().max_by_key(|&separator| shape(separator)).unwrap_or(",");

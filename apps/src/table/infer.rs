@@ -1,6 +1,6 @@
 //! Works out the columns from a first file or from an imported model.
 
-use engine::{AppError, Config, FirstInput, Inferred, Lines, Setting};
+use engine::{AppError, Config, FirstInput, Inferred, InputError, Lines, Setting};
 
 use super::read::is_missing;
 use super::schema::{MAX_COLUMNS, configured_names, key, listed};
@@ -111,7 +111,7 @@ fn from_file(
             .map(|field| if is_number(field) || is_missing(field, Kind::Numeric) { 1 } else { -1 });
         votes.sum::<i64>() >= 0
     };
-    let header = reader.take_header(|row, below| {
+    let mut header = reader.take_header(|row, below| {
         let is_word =
             |column: usize| !is_number(&row[column]) && !is_missing(&row[column], Kind::Numeric);
         let (numeric, text): (Vec<_>, Vec<_>) =
@@ -130,24 +130,55 @@ fn from_file(
                 || numeric.is_empty() && !text.iter().any(recurs))
     });
     let rows = reader.sample();
+    // A separator at the end of every line starts no column.
+    if let Some(names) = &mut header {
+        let is_void = |at: usize| rows.iter().all(|row| row.get(at).is_none_or(String::is_empty));
+        while names.len() > 1 && names[names.len() - 1].is_empty() && is_void(names.len() - 1) {
+            names.pop();
+        }
+    }
     let widths = rows.iter().map(Vec::len);
     let width = header
         .as_ref()
         .map(Vec::len)
         .or_else(|| crate::delimited::commonest(widths).map(|(width, _)| width));
-    let width = width
-        .filter(|_| !rows.is_empty())
-        .ok_or_else(|| AppError::new("it holds no rows to infer the columns from"))?;
+    let Some(width) = width.filter(|_| !rows.is_empty()) else {
+        // The first row may be there, but broken.
+        reader.for_each(|line, _, row| row.map(drop).map_err(|it| InputError::at(line, it)))?;
+        return Err(AppError::new("it holds no rows to infer the columns from"));
+    };
     let names = if given.is_empty() {
         distinct(header.unwrap_or_else(|| vec![String::new(); width]))
     } else {
         given
     };
+    for (column, name) in names.iter().enumerate() {
+        if let Some(unit) = unit(&rows, column) {
+            tracing::warn!(
+                "column {name:?} counts as text; remove its {unit:?} to make it numeric"
+            );
+        }
+    }
     let text = if task == Task::Clustering { Kind::Ignored } else { Kind::Categorical };
     let kinds = (0..names.len())
         .map(|column| if is_numeric(&rows, column) { Kind::Numeric } else { text })
         .collect();
     Ok((names, kinds, None))
+}
+
+/// What all values of a column have beside a number, such as `km` or `$`.
+fn unit(rows: &[Vec<String>], column: usize) -> Option<&str> {
+    let values = rows.iter().filter_map(|row| row.get(column));
+    let mut units = values.filter(|field| !is_missing(field, Kind::Numeric)).map(|field| {
+        let is_digit = |c: char| c.is_ascii_digit() || ".,-+ ".contains(c);
+        let unit = field.trim_matches(is_digit);
+        // A word before a number is a name, such as `u12`.
+        let is_name = field.starts_with(char::is_alphabetic);
+        (unit.len() < field.len() && !is_name && !unit.contains(is_digit)).then_some(unit)
+    });
+    let first = units.next()??;
+    let is_unit = !first.is_empty() && !first.eq_ignore_ascii_case("e");
+    (is_unit && units.all(|unit| unit == Some(first))).then_some(first)
 }
 
 /// A column without a name is named by its number, and a repeated name gets that added.

@@ -162,6 +162,7 @@ impl Schema {
                 return Some((0..row.len()).map(Some).collect());
             }
         }
+        let row = &row[..row.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1)];
         let places: foldhash::HashMap<String, usize> =
             row.iter().map(|name| plain_name(name)).zip(0..).collect();
         let named: Vec<_> =
