@@ -9,6 +9,7 @@ use pulp::{Simd, WithSimd};
 
 use super::equations::{Equations, Shadow, Terms};
 use super::objective::Objective;
+use super::precision::Precision;
 use super::sparse::Row;
 
 /// A row of more than twice this many pairs does not stay in the cache from step to step. Its
@@ -36,7 +37,8 @@ pub(super) struct Effort {
 pub(super) struct Improve<'a, R> {
     pub objective: Objective,
     pub effort: Effort,
-    pub others: &'a [f32],
+    pub others: &'a [u32],
+    pub precision: Precision,
     /// The diagonal of the Gram matrix of `others`, padded like a vector. The rest of it is zero.
     pub spreads: &'a [f32],
     pub rows: R,
@@ -49,32 +51,39 @@ impl<'a, R: Iterator<Item = Row<'a>>> WithSimd for Improve<'a, R> {
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
         // With a width that the compiler knows, a row's sums stay in registers.
-        match self.spreads.len() / S::F32_LANES {
-            1 => self.run::<S, 1>(simd),
-            2 => self.run::<S, 2>(simd),
-            4 => self.run::<S, 4>(simd),
-            8 => self.run::<S, 8>(simd),
-            _ => self.run::<S, 0>(simd),
+        match (self.precision, self.spreads.len() / S::F32_LANES) {
+            (Precision::Whole, 1) => self.run::<S, 1, 1>(simd),
+            (Precision::Whole, 2) => self.run::<S, 2, 1>(simd),
+            (Precision::Whole, 4) => self.run::<S, 4, 1>(simd),
+            (Precision::Whole, 8) => self.run::<S, 8, 1>(simd),
+            (Precision::Whole, _) => self.run::<S, 0, 1>(simd),
+            (Precision::Half, 2) => self.run::<S, 2, 2>(simd),
+            (Precision::Half, 4) => self.run::<S, 4, 2>(simd),
+            (Precision::Half, 8) => self.run::<S, 8, 2>(simd),
+            (Precision::Half, _) => self.run::<S, 0, 2>(simd),
         }
     }
 }
 
 impl<'a, R: Iterator<Item = Row<'a>>> Improve<'a, R> {
     #[inline(always)]
-    fn run<S: Simd, const W: usize>(self, simd: S) {
+    fn run<S: Simd, const W: usize, const PARTS: usize>(self, simd: S) {
         let (stride, zero) = (self.spreads.len(), simd.splat_f32s(0.0));
-        let (others, spreads) = (S::as_simd_f32s(self.others).0, S::as_simd_f32s(self.spreads).0);
+        let (others, spreads) = (S::as_simd_u32s(self.others).0, S::as_simd_f32s(self.spreads).0);
         let widest = self.spreads.iter().copied().fold(0.0, f32::max);
         let floor = simd.splat_f32s((NARROWEST * widest).max(f32::MIN_POSITIVE));
         let absent = simd.splat_f32s(self.objective.is_implicit().into());
         let (other_count, sample_size) =
-            ((self.others.len() / stride) as f32, SAMPLE.max(4 * stride));
+            ((self.others.len() * PARTS / stride) as f32, SAMPLE.max(4 * stride));
         let (mut all, mut sample) = (Terms::default(), Terms::default());
         let [mut diagonal, mut slope, mut step] = array::from_fn(|_| vec![zero; spreads.len()]);
         let mut descent = Descent::new(simd, spreads.len(), self.effort);
-        for (row, vector) in self.rows.zip(self.vectors.chunks_exact_mut(stride)) {
+        let mut rows = self.rows.peekable();
+        for vector in self.vectors.chunks_exact_mut(stride) {
+            let row = rows.next().unwrap_or_default();
             let x = S::as_mut_simd_f32s(vector).0;
             let ridge = simd.splat_f32s(all.load(&self.objective, row));
+            all.lead_to(rows.peek().copied().unwrap_or_default());
             if !all.has_targets() {
                 x.fill(zero);
                 continue;
@@ -88,7 +97,7 @@ impl<'a, R: Iterator<Item = Row<'a>>> Improve<'a, R> {
                 let expected = simd.mul_add_e_f32s(share, simd.max_f32s(spread, floor), ridge);
                 *inverse = simd.div_f32s(simd.splat_f32s(1.0), expected);
             }
-            let whole = Equations::<S, W> { simd, others, diagonal: &diagonal, terms: &all };
+            let whole = Equations::<S, W, PARTS> { simd, others, diagonal: &diagonal, terms: &all };
             whole.gradient(x, &mut descent.gradient);
             if row.columns.len() <= 2 * sample_size {
                 descent.run(whole, x);
@@ -134,7 +143,11 @@ impl<S: Simd> Descent<S> {
 
     /// Moves `x` downhill from its gradient, and returns the number of steps.
     #[inline(always)]
-    fn run<const W: usize>(&mut self, equations: Equations<S, W>, x: &mut [S::f32s]) -> usize {
+    fn run<const W: usize, const PARTS: usize>(
+        &mut self,
+        equations: Equations<S, W, PARTS>,
+        x: &mut [S::f32s],
+    ) -> usize {
         let Self { effort, inverse, gradient, direction, scratch, shadow } = self;
         let simd = equations.simd;
         let first = precondition(simd, inverse, gradient, direction);

@@ -8,13 +8,14 @@ use std::array;
 use pulp::Simd;
 
 use super::objective::Objective;
+use super::precision::unpack;
 use super::sparse::Row;
 use crate::simd::prefetch;
 
 /// Pairs handled together: enough independent sums to keep both multipliers of a core busy.
 const GROUP: usize = 4;
 /// How many groups ahead vectors are requested from memory.
-const LOOKAHEAD: usize = 3;
+const LOOKAHEAD: usize = 5;
 
 /// What a row's pairs add to its equations, padded to whole groups by pairs without weight.
 #[derive(Default)]
@@ -37,6 +38,14 @@ impl Terms {
         self.targets.extend(terms.clone().map(|term| term.target));
         self.pad();
         terms.filter(|term| term.ridge > 0.0).count() as f32 * objective.lambda
+    }
+
+    /// Lets the end of a pass over these pairs request the first vectors of the `next` row.
+    #[inline(always)]
+    pub fn lead_to(&mut self, next: Row<'_>) {
+        let ahead = &mut self.columns[self.weights.len()..];
+        let length = ahead.len().min(next.columns.len());
+        ahead[..length].copy_from_slice(&next.columns[..length]);
     }
 
     /// Picks at even steps along the summed weights, so that a heavy pair is never missed.
@@ -86,17 +95,17 @@ impl Terms {
 /// For each pair, its weight times the dot product of its vector with a direction.
 pub(super) type Shadow = Vec<[f32; GROUP]>;
 
-/// `W` is the width of a vector in registers, or 0 for any. A method's `COLD` says that the pairs'
-/// vectors are not in the cache.
+/// `W` is the width of a vector in registers, or 0 for any, and a word of `others` holds `PARTS`
+/// numbers. A method's `COLD` says that the pairs' vectors are not in the cache.
 #[derive(Clone, Copy)]
-pub(super) struct Equations<'a, S: Simd, const W: usize> {
+pub(super) struct Equations<'a, S: Simd, const W: usize, const PARTS: usize> {
     pub simd: S,
-    pub others: &'a [S::f32s],
+    pub others: &'a [S::u32s],
     pub diagonal: &'a [S::f32s],
     pub terms: &'a Terms,
 }
 
-impl<'a, S: Simd, const W: usize> Equations<'a, S, W> {
+impl<'a, S: Simd, const W: usize, const PARTS: usize> Equations<'a, S, W, PARTS> {
     /// Sets `out` to `A x - b`.
     #[inline(always)]
     pub fn gradient(&self, x: &[S::f32s], out: &mut [S::f32s]) {
@@ -166,11 +175,11 @@ impl<'a, S: Simd, const W: usize> Equations<'a, S, W> {
     }
 
     #[inline(always)]
-    fn group<const COLD: bool>(&self, number: usize) -> [&'a [S::f32s]; GROUP] {
-        let (groups, width) = (self.terms.columns.as_chunks::<GROUP>().0, self.width());
+    fn group<const COLD: bool>(&self, number: usize) -> [&'a [S::u32s]; GROUP] {
+        let (groups, width) = (self.terms.columns.as_chunks::<GROUP>().0, self.width() / PARTS);
         let other =
             |column: u32| &self.others[column as usize * width..column as usize * width + width];
-        let mut vectors = [self.diagonal; GROUP];
+        let mut vectors = [self.others; GROUP];
         for at in 0..GROUP {
             if COLD {
                 prefetch(other(groups[number + LOOKAHEAD][at]));
@@ -182,11 +191,15 @@ impl<'a, S: Simd, const W: usize> Equations<'a, S, W> {
 
     /// The dot product of `v` with each of `vectors`.
     #[inline(always)]
-    fn dot_group(&self, v: &[S::f32s], vectors: [&[S::f32s]; GROUP]) -> [f32; GROUP] {
+    fn dot_group(&self, v: &[S::f32s], vectors: [&[S::u32s]; GROUP]) -> [f32; GROUP] {
+        let (v, width) = (&v[..self.width()], self.width() / PARTS);
         let mut sums = [self.simd.splat_f32s(0.0); GROUP];
-        for (at, &v) in v[..self.width()].iter().enumerate() {
+        for at in 0..width {
             for (sum, vector) in sums.iter_mut().zip(vectors) {
-                *sum = self.simd.mul_add_e_f32s(v, vector[at], *sum);
+                let parts = unpack::<S, PARTS>(self.simd, vector[at]);
+                for part in 0..PARTS {
+                    *sum = self.simd.mul_add_e_f32s(v[part * width + at], parts[part], *sum);
+                }
             }
         }
         let mut dots = [0.0; GROUP];
@@ -198,17 +211,22 @@ impl<'a, S: Simd, const W: usize> Equations<'a, S, W> {
 
     /// Adds each of `vectors`, times its factor, to `sums`.
     #[inline(always)]
-    fn add_group(&self, sums: &mut [S::f32s], factors: [f32; GROUP], vectors: [&[S::f32s]; GROUP]) {
+    fn add_group(&self, sums: &mut [S::f32s], factors: [f32; GROUP], vectors: [&[S::u32s]; GROUP]) {
         let mut spread = [self.simd.splat_f32s(0.0); GROUP];
         for (spread, factor) in spread.iter_mut().zip(factors) {
             *spread = self.simd.splat_f32s(factor);
         }
-        for (at, out) in sums[..self.width()].iter_mut().enumerate() {
-            let mut sum = *out;
+        let (sums, width) = (&mut sums[..self.width()], self.width() / PARTS);
+        for at in 0..width {
+            let mut held: [_; PARTS] = array::from_fn(|part| sums[part * width + at]);
             for (factor, vector) in spread.into_iter().zip(vectors) {
-                sum = self.simd.mul_add_e_f32s(factor, vector[at], sum);
+                for (sum, part) in held.iter_mut().zip(unpack::<S, PARTS>(self.simd, vector[at])) {
+                    *sum = self.simd.mul_add_e_f32s(factor, part, *sum);
+                }
             }
-            *out = sum;
+            for (part, sum) in held.into_iter().enumerate() {
+                sums[part * width + at] = sum;
+            }
         }
     }
 }

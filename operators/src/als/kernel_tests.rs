@@ -2,12 +2,15 @@
 
 use super::axes::Axes;
 use super::conjugate::{Effort, Improve};
+use super::precision::Precision;
 use super::*;
 use crate::random::Random;
 use crate::simd::Level;
 
 const IMPLICIT: Objective = Objective { feedback: Feedback::Implicit { alpha: 2.0 }, lambda: 0.1 };
 const EXPLICIT: Objective = Objective { feedback: Feedback::Explicit, lambda: 0.1 };
+const THOROUGH: Effort =
+    Effort { steps: 40, tolerance: 1e-13, negligible: 0.0, trusts_sample: false };
 
 /// One row's pairs with some of the other side's vectors.
 struct Case {
@@ -44,7 +47,7 @@ impl Case {
         &self,
         level: Level,
         objective: Objective,
-        effort: Effort,
+        (effort, precision): (Effort, Precision),
         rounds: usize,
     ) -> Vec<f32> {
         let features = self.others[0].len();
@@ -57,10 +60,19 @@ impl Case {
             all
         };
         let (others, mut vector) = (turned(&self.others), turned(&self.others[..1]));
+        let others = precision.pack(&others, stride(features));
         for _ in 0..rounds {
             let rows = [Row { columns: &self.columns, strengths: &self.strengths }].into_iter();
             let (others, spreads, vectors) = (&others[..], &axes.spreads[..], &mut vector[..]);
-            level.dispatch(Improve { objective, effort, others, spreads, rows, vectors });
+            level.dispatch(Improve {
+                objective,
+                effort,
+                others,
+                precision,
+                spreads,
+                rows,
+                vectors,
+            });
         }
         assert!(vector[features..].iter().all(|&padding| padding == 0.0));
         let unit = |axis| Vec::from_iter((0..features).map(|at| f32::from(at == axis)));
@@ -108,7 +120,7 @@ fn a_row_that_is_too_long_for_the_cache_converges_through_its_sample() {
     {
         for (steps, trusts_sample) in [(8, false), (1, true)] {
             let effort = Effort { steps, tolerance: 0.01, negligible: 0.0, trusts_sample };
-            let vector = case.trained(level, objective, effort, 10);
+            let vector = case.trained(level, objective, (effort, Precision::Whole), 10);
             assert_close(&vector, &case.plain_solution(objective), 1e-3, level.name());
         }
     }
@@ -144,8 +156,29 @@ fn a_direct_solve_equals_the_plain_one() {
 
 #[test]
 fn conjugate_gradient_converges_to_the_plain_solve() {
-    let effort = Effort { steps: 40, tolerance: 1e-13, negligible: 0.0, trusts_sample: false };
-    for_each_case(|case, level, objective| case.trained(level, objective, effort, 1));
+    for_each_case(|case, level, objective| {
+        case.trained(level, objective, (THOROUGH, Precision::Whole), 1)
+    });
+}
+
+#[test]
+fn half_precision_moves_a_solve_by_little() {
+    for features in [17, 50, 96, 128] {
+        let case = Case::new(features, 300, 200);
+        for objective in [IMPLICIT, EXPLICIT] {
+            let expected = case.plain_solution(objective);
+            for level in Level::tested() {
+                let vector = case.trained(level, objective, (THOROUGH, Precision::Half), 1);
+                assert_close(&vector, &expected, 0.01, level.name());
+            }
+        }
+    }
+}
+
+#[test]
+fn halves_round_to_the_nearest_and_pair_the_front_with_the_back() {
+    let vector = [1.003, -1.005, 0.0, 2.0];
+    assert_eq!(Precision::Half.pack(&vector, 4), [0x3f80_0000, 0xbf81_4000]);
 }
 
 #[test]

@@ -31,6 +31,7 @@ mod equations;
 #[cfg(test)]
 mod kernel_tests;
 mod objective;
+mod precision;
 mod solve;
 mod sparse;
 mod symmetric;

@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::ops::ControlFlow::{self, Break, Continue};
-use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -10,6 +9,7 @@ use timely::dataflow::operators::vec::Filter;
 
 use super::axes::Axes;
 use super::conjugate::{Effort, Improve};
+use super::precision::Precision;
 use super::{Objective, Rows, gram, stride};
 use crate::broadcast::Dense;
 use crate::random::Random;
@@ -82,9 +82,9 @@ pub fn train(
     let share = Share {
         training,
         rows: [by_user, by_item],
-        solved: Vec::new(),
+        vectors: Default::default(),
         axes: None.into(),
-        previous: None,
+        items: None,
     };
     let (share, is_leader) = (Rc::new(RefCell::new(share)), team.is_leader());
     let (summing, turning) = (Rc::clone(&share), Rc::clone(&share));
@@ -98,7 +98,7 @@ pub fn train(
                     (!gram.is_empty()).then(|| Axes::of(training.features, &gram))
                 })
                 .broadcast_shared()
-                .kernel("Turn", move |_, axes| turning.borrow_mut().turn(axes))
+                .kernel("Turn", move |&round, axes| turning.borrow_mut().turn(round as usize, axes))
                 .all_gather()
                 .kernel("Solve", move |&round, all| {
                     progress(round as usize, 2 * training.iterations);
@@ -113,65 +113,68 @@ struct Share {
     training: Training,
     /// By user, then by item.
     rows: [Arc<Rows>; 2],
-    /// This worker's vectors of the side that this round holds fixed, until they are gathered.
-    solved: Vec<f32>,
+    /// The vectors of those rows, at full precision.
+    vectors: [Vec<f32>; 2],
     /// The last round only gathers, and has none.
     axes: Arc<Option<Axes>>,
-    /// The side that this round solves, as it was.
-    previous: Option<Factors>,
+    /// All items, once they are final.
+    items: Option<Factors>,
 }
 
 impl Share {
     /// Keeps this worker's vectors, and returns their Gram matrix unless the fit is over.
     fn keep(&mut self, round: usize, solved: Vec<f32>) -> Vec<f64> {
         let Training { features, iterations, .. } = self.training;
-        self.solved = solved;
-        let vectors = self.solved.chunks_exact(stride(features));
+        self.vectors[round % 2] = solved;
+        let vectors = self.vectors[round % 2].chunks_exact(stride(features));
         if round < 2 * iterations { gram(features, vectors) } else { Vec::new() }
     }
 
-    fn turn(&mut self, axes: Arc<Option<Axes>>) -> Vec<f32> {
+    /// Puts this worker's vectors of both sides on `axes`, and packs the fixed side's for the others.
+    fn turn(&mut self, round: usize, axes: Arc<Option<Axes>>) -> Vec<u32> {
+        if let Some(axes) = &*axes {
+            self.vectors.iter_mut().for_each(|vectors| axes.turn(Level::current(), vectors));
+        }
         self.axes = axes;
-        self.axes.iter().for_each(|axes| axes.turn(Level::current(), &mut self.solved));
-        std::mem::take(&mut self.solved)
+        self.precision(round).pack(&self.vectors[round % 2], stride(self.training.features))
     }
 
-    fn solve(&mut self, round: usize, padded: Dense<f32>) -> ControlFlow<Factorisation, Vec<f32>> {
+    fn precision(&self, round: usize) -> Precision {
+        let Training { features, iterations, .. } = self.training;
+        if round / 2 + 1 < iterations {
+            Precision::lowest(stride(features))
+        } else {
+            Precision::Whole
+        }
+    }
+
+    fn solve(&mut self, round: usize, fixed: Dense<u32>) -> ControlFlow<Factorisation, Vec<f32>> {
         let Training { features, objective, iterations, .. } = self.training;
-        let (fixed, rows) = (Factors { features, padded }, &self.rows[(round + 1) % 2]);
-        let (axes, mut vectors) = match (&*self.axes, self.previous.take()) {
-            (Some(axes), Some(previous)) => (axes, previous.padded[span(rows, features)].to_vec()),
-            (Some(axes), None) => (axes, vec![0.0; span(rows, features).len()]),
-            (None, items) => {
-                return Break(Factorisation {
-                    users: fixed,
-                    items: items.expect("there was an iteration"),
-                });
-            }
+        let factors = |words: Dense<u32>| Factors { features, padded: words.cast() };
+        let Some(axes) = &*self.axes else {
+            let items = self.items.take().expect("there was an iteration");
+            return Break(Factorisation { users: factors(fixed), items });
         };
-        axes.turn(Level::current(), &mut vectors);
+        let side = (round + 1) % 2;
+        let (rows, mut vectors) = (&self.rows[side], std::mem::take(&mut self.vectors[side]));
+        vectors.resize(rows.numbers().len() * stride(features), 0.0);
         Level::current().dispatch(Improve {
             objective,
             effort: if round / 2 + CLOSE_ITERATIONS < iterations { ROUGH } else { CLOSE },
-            others: &fixed.padded,
+            others: &fixed,
+            precision: self.precision(round),
             spreads: &axes.spreads,
             rows: rows.iter(),
             vectors: &mut vectors,
         });
-        self.previous = Some(fixed);
+        self.items = (round + 1 == 2 * iterations).then(|| factors(fixed));
         Continue(vectors)
     }
 }
 
-/// Where the vectors of `rows` lie among those of their side.
-fn span(rows: &Rows, features: usize) -> Range<usize> {
-    let Range { start, end } = rows.numbers();
-    start as usize * stride(features)..end as usize * stride(features)
-}
-
 /// A random unit vector for each user with a pair, which depends only on the seed and the user.
 fn first_vectors(Training { features, seed, .. }: Training, by_user: &Rows) -> Vec<f32> {
-    let mut vectors = vec![0.0; span(by_user, features).len()];
+    let mut vectors = vec![0.0; by_user.numbers().len() * stride(features)];
     let users = by_user.numbers().zip(vectors.chunks_exact_mut(stride(features)));
     for (user, vector) in users.filter(|&(user, _)| !by_user.row(user).columns.is_empty()) {
         let mut random = Random::new(seed).at(u64::from(user));
@@ -231,10 +234,13 @@ mod tests {
     #[test]
     fn users_end_close_to_their_exact_solve() {
         let matrix = random_matrix();
-        for feedback in [Feedback::Implicit { alpha: 1.0 }, Feedback::Explicit] {
-            let training = training(feedback, 3);
+        let implicit = Feedback::Implicit { alpha: 1.0 };
+        // With 18 features, all iterations but the last run at half precision.
+        for (feedback, features) in [(implicit, 3), (Feedback::Explicit, 3), (implicit, 18)] {
+            let training = training(feedback, features);
             let Factorisation { users, items } = fit(&matrix, 20, training, 2);
-            let solver = Solver::new(training.objective, 3, &gram(3, items.vectors()));
+            let solver =
+                Solver::new(training.objective, features, &gram(features, items.vectors()));
             for (row, vector) in matrix.iter().zip(users.vectors()) {
                 let exact = solver.solve(row.iter().map(|&(item, r)| (items.vector(item), r)));
                 assert!(largest_gap(&exact, vector) < 0.01, "{exact:?} is not {vector:?}");
