@@ -9,7 +9,7 @@ use pulp::{Simd, WithSimd};
 use serde::{Deserialize, Serialize};
 
 use super::stride;
-use crate::simd::Level;
+use crate::simd::{Level, MultiplyAdd};
 
 /// Vectors, and SIMD vectors of each, in a tile of sums, which stays in registers.
 const TILE: (usize, usize) = (5, 2);
@@ -77,7 +77,7 @@ impl WithSimd for Turn<'_> {
                     for (sums, &value) in tile.iter_mut().zip(values) {
                         let value = simd.splat_f32s(value);
                         for (sum, &across) in sums.iter_mut().zip(across) {
-                            *sum = simd.mul_add_e_f32s(value, across, *sum);
+                            *sum = simd.multiply_add(value, across, *sum);
                         }
                     }
                 }

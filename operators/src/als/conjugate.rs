@@ -11,6 +11,7 @@ use super::equations::{Equations, Shadow, Terms};
 use super::objective::Objective;
 use super::precision::Precision;
 use super::sparse::Row;
+use crate::simd::MultiplyAdd;
 
 /// A row of more than twice this many pairs does not stay in the cache from step to step. Its
 /// gradient comes from all pairs, and its steps run on a sample of this size.
@@ -93,8 +94,8 @@ impl<'a, R: Iterator<Item = Row<'a>>> Improve<'a, R> {
             for ((diagonal, inverse), &spread) in
                 diagonal.iter_mut().zip(&mut descent.inverse).zip(spreads)
             {
-                *diagonal = simd.mul_add_e_f32s(absent, spread, ridge);
-                let expected = simd.mul_add_e_f32s(share, simd.max_f32s(spread, floor), ridge);
+                *diagonal = simd.multiply_add(absent, spread, ridge);
+                let expected = simd.multiply_add(share, simd.max_f32s(spread, floor), ridge);
                 *inverse = simd.div_f32s(simd.splat_f32s(1.0), expected);
             }
             let whole = Equations::<S, W, PARTS> { simd, others, diagonal: &diagonal, terms: &all };
@@ -195,7 +196,7 @@ fn precondition<S: Simd>(
 fn add_scaled<S: Simd>(simd: S, sum: &mut [S::f32s], factor: f32, vector: &[S::f32s]) {
     let factor = simd.splat_f32s(factor);
     for (sum, &value) in sum.iter_mut().zip(vector) {
-        *sum = simd.mul_add_e_f32s(factor, value, *sum);
+        *sum = simd.multiply_add(factor, value, *sum);
     }
 }
 
@@ -203,7 +204,7 @@ fn add_scaled<S: Simd>(simd: S, sum: &mut [S::f32s], factor: f32, vector: &[S::f
 fn dot<S: Simd>(simd: S, a: &[S::f32s], b: &[S::f32s]) -> f32 {
     let mut sum = simd.splat_f32s(0.0);
     for (&a, &b) in a.iter().zip(b) {
-        sum = simd.mul_add_e_f32s(a, b, sum);
+        sum = simd.multiply_add(a, b, sum);
     }
     simd.reduce_sum_f32s(sum)
 }

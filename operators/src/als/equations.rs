@@ -10,7 +10,7 @@ use pulp::Simd;
 use super::objective::Objective;
 use super::precision::unpack;
 use super::sparse::Row;
-use crate::simd::prefetch;
+use crate::simd::{MultiplyAdd, prefetch};
 
 /// Pairs handled together: enough independent sums to keep both multipliers of a core busy.
 const GROUP: usize = 4;
@@ -135,7 +135,7 @@ impl<'a, S: Simd, const W: usize, const PARTS: usize> Equations<'a, S, W, PARTS>
         let (simd, weights) = (self.simd, self.terms.weights.as_chunks::<GROUP>().0);
         let mut of_diagonal = simd.splat_f32s(0.0);
         for (&v, &diagonal) in v.iter().zip(self.diagonal) {
-            of_diagonal = simd.mul_add_e_f32s(simd.mul_f32s(v, diagonal), v, of_diagonal);
+            of_diagonal = simd.multiply_add(simd.mul_f32s(v, diagonal), v, of_diagonal);
         }
         let mut of_pairs = [0.0; GROUP];
         shadow.resize(shadow.len().max(weights.len()), [0.0; GROUP]);
@@ -198,7 +198,7 @@ impl<'a, S: Simd, const W: usize, const PARTS: usize> Equations<'a, S, W, PARTS>
             for (sum, vector) in sums.iter_mut().zip(vectors) {
                 let parts = unpack::<S, PARTS>(self.simd, vector[at]);
                 for part in 0..PARTS {
-                    *sum = self.simd.mul_add_e_f32s(v[part * width + at], parts[part], *sum);
+                    *sum = self.simd.multiply_add(v[part * width + at], parts[part], *sum);
                 }
             }
         }
@@ -221,7 +221,7 @@ impl<'a, S: Simd, const W: usize, const PARTS: usize> Equations<'a, S, W, PARTS>
             let mut held: [_; PARTS] = array::from_fn(|part| sums[part * width + at]);
             for (factor, vector) in spread.into_iter().zip(vectors) {
                 for (sum, part) in held.iter_mut().zip(unpack::<S, PARTS>(self.simd, vector[at])) {
-                    *sum = self.simd.mul_add_e_f32s(factor, part, *sum);
+                    *sum = self.simd.multiply_add(factor, part, *sum);
                 }
             }
             for (part, sum) in held.into_iter().enumerate() {

@@ -2,7 +2,7 @@
 
 use pulp::{Simd, WithSimd};
 
-use crate::simd::Level;
+use crate::simd::{Level, MultiplyAdd};
 
 /// Vectors whose products are summed in `f32` before the sum moves to `f64`.
 const CHUNK: usize = 128;
@@ -120,7 +120,7 @@ impl WithSimd for AddOuter<'_> {
                     for (sums, &down) in tile.iter_mut().zip(&vector[top..top + TILE.0]) {
                         let down = simd.splat_f32s(down);
                         for (sum, &across) in sums.iter_mut().zip(across) {
-                            *sum = simd.mul_add_e_f32s(down, across, *sum);
+                            *sum = simd.multiply_add(down, across, *sum);
                         }
                     }
                 }
@@ -162,7 +162,7 @@ impl WithSimd for Eliminate<'_> {
                     let factor = simd.splat_f64s(-earlier[i] * inverse);
                     let earlier = S::as_simd_f64s(&earlier[left..left + span]).0;
                     for (sum, &entry) in sums.iter_mut().zip(earlier) {
-                        *sum = simd.mul_add_e_f64s(factor, entry, *sum);
+                        *sum = simd.multiply_add_f64s(factor, entry, *sum);
                     }
                 }
                 group.copy_from_slice(&sums);

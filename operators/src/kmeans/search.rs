@@ -7,7 +7,7 @@
 use pulp::{Simd, WithSimd};
 
 use super::{Rows, Space};
-use crate::simd::{Level, prefetch};
+use crate::simd::{Level, MultiplyAdd, prefetch};
 
 /// Centres and point vectors in a tile. Its ten sums fill both multiply-add pipes and leave AVX2
 /// enough registers for the operands.
@@ -174,7 +174,7 @@ fn screen<'a, S: Simd>(
     };
     for column in columns {
         for (norm, &values) in best.norms.iter_mut().zip(column) {
-            *norm = simd.mul_add_e_f32s(values, values, *norm);
+            *norm = simd.multiply_add(values, values, *norm);
         }
     }
     let fetches_per_tile = (TILE_VECTORS * S::F32_LANES).div_ceil(search.norms.len());
@@ -189,7 +189,7 @@ fn screen<'a, S: Simd>(
             for (scores, &coordinate) in scores.iter_mut().zip(coordinates) {
                 let coordinate = simd.splat_f32s(coordinate);
                 for (score, &values) in scores.iter_mut().zip(column) {
-                    *score = simd.mul_add_e_f32s(values, coordinate, *score);
+                    *score = simd.multiply_add(values, coordinate, *score);
                 }
             }
         }

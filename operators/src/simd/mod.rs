@@ -133,6 +133,34 @@ impl<S: Integers, K: WithIntegers> pulp::NullaryFnOnce for Call<S, K> {
     }
 }
 
+/// `a * b + c`, fused where that is one instruction.
+///
+/// pulp's portable types always fuse, which on plain x86-64 is a library call for each number.
+#[allow(clippy::disallowed_methods)]
+pub(crate) trait MultiplyAdd: Simd {
+    const FUSES: bool = !cfg!(target_arch = "x86_64") || Self::F32_LANES > 4;
+
+    #[inline(always)]
+    fn multiply_add(self, a: Self::f32s, b: Self::f32s, c: Self::f32s) -> Self::f32s {
+        if Self::FUSES {
+            self.mul_add_e_f32s(a, b, c)
+        } else {
+            self.add_f32s(self.mul_f32s(a, b), c)
+        }
+    }
+
+    #[inline(always)]
+    fn multiply_add_f64s(self, a: Self::f64s, b: Self::f64s, c: Self::f64s) -> Self::f64s {
+        if Self::FUSES {
+            self.mul_add_e_f64s(a, b, c)
+        } else {
+            self.add_f64s(self.mul_f64s(a, b), c)
+        }
+    }
+}
+
+impl<S: Simd> MultiplyAdd for S {}
+
 /// Asks for `values` ahead of their use, where the processor cannot guess what comes next.
 #[inline(always)]
 #[allow(unsafe_code)]
