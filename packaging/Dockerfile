@@ -2,10 +2,10 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
-RUN cargo install --locked --path apps --root /installed
+RUN cargo install --locked --path apps --features hdfs,kafka-tls --root /installed
 
 FROM debian:bookworm-slim
-RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates \
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --system --create-home --home-dir /var/lib/gemsbok gemsbok
 COPY --from=build /installed/bin/gemsbok /usr/local/bin/

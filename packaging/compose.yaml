@@ -11,6 +11,11 @@ x-layer: &layer
   depends_on:
     setup: { condition: service_completed_successfully }
 
+# A layer that another has replaced ends with code 4, and must stay down or the two would take turns.
+x-replaceable: &replaceable
+  <<: *layer
+  entrypoint: tini -e 4 -- gemsbok
+
 services:
   kafka:
     image: apache/kafka:4.0.0
@@ -35,10 +40,10 @@ services:
     depends_on:
       kafka: { condition: service_healthy }
   batch:
-    <<: *layer
+    <<: *replaceable
     command: batch --conf /etc/gemsbok.conf
   speed:
-    <<: *layer
+    <<: *replaceable
     command: speed --conf /etc/gemsbok.conf
   serving-1:
     <<: *layer

@@ -139,3 +139,40 @@ fn bench_reports_both_latencies_and_writes_its_files() {
         site.read("bench.hlog").contains("HISTF") && site.read("bench.svg").contains("polyline")
     );
 }
+
+#[test]
+fn config_takes_units_and_refuses_what_a_start_would() {
+    let site = Site::new();
+    let shown = site.run("config -D oryx.batch.streaming.generation-interval-sec=5m -D oryx.update-topic.message.max-size=16M -D oryx.batch.storage.max-age-data-hours=2d");
+    for line in ["interval-sec = \"300\"", "max-size = \"16777216\"", "data-hours = \"48\""] {
+        assert!(shown.contains(line), "{line}");
+    }
+    site.run("config -D oryx.app=rdf");
+    for (setting, cause) in [
+        ("batch.streaming.generation-interval-sec=soon", "must be a whole number"),
+        ("serving.api.port=http", "0 to 65535"),
+        ("serving.api.user-name=ana", "password"),
+        ("cluster.heartbeat-timeout-sec=0", "heartbeat"),
+        ("batch.storage.data-dir=ftp://host/data", "not a known scheme"),
+        ("input-topic.start=end", "only to a topic on Kafka"),
+        ("app=als -D oryx.als.strength-range=[5,1]", "the least and the greatest"),
+        ("app=kmeans -D oryx.kmeans.hyperparams.k=1", "hyperparams.k"),
+        ("app=rdf -D oryx.rdf.num-trees=0", "num-trees"),
+    ] {
+        site.refuses(&format!("config -D oryx.{setting}"), 2, cause);
+    }
+    for conf in [
+        "oryx.batch.storage.data-dir = abfs://x",
+        "base = hdfs://x\noryx.batch.storage.data-dir = ${base}/data",
+    ] {
+        site.write("cut.conf", conf);
+        site.refuses("config --conf cut.conf", 2, "put it in quotes");
+    }
+}
+
+#[test]
+fn a_folder_may_be_named_through_its_parent() {
+    let site = Site::with("inner/text", "a b");
+    site.run("wordcount inner/text --dir inner/../state");
+    assert_eq!(site.json("models list --dir state")[0]["records"], 1);
+}

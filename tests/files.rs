@@ -165,3 +165,31 @@ fn a_file_is_ingested_once_even_if_a_crash_cut_it_off() {
         again.log
     );
 }
+
+#[test]
+fn a_bad_first_row_is_refused_and_not_taken_for_a_header() {
+    let rows = String::from_iter((0..40).map(|n| format!("5.{n},3.{n},1.{n},0.{n},kind\n")));
+    let site = Site::with("nameless.csv", &rows);
+    let server = site.serve("kmeans nameless.csv");
+    for bad in ["5.1cm,3.5cm,1.4cm,0.2cm,kind", "$51,$35,$14,$02,kind", "bad,bad,bad,bad,kind"] {
+        for body in [bad.to_owned(), format!("{bad}\n{rows}")] {
+            assert!(server.post("/add", body).expect(400).contains("line 1"), "{bad}");
+        }
+    }
+    server.post("/add", "one,two,three,four,kind").expect(400);
+    let stored = server.post("/add", format!("length,width,petal,breadth,species\n{rows}"));
+    assert_eq!(stored.headers["x-gemsbok-records"], "40");
+    drop(server);
+    site.write("bad.csv", format!("5.1cm,3.5cm,1.4cm,0.2cm,kind\n{rows}"));
+    site.refuses("kmeans bad.csv", 3, "line 1");
+    for header in ["400nm,410nm,450nm,430nm,sample", "1st,2nd,3rd,4th,sample"] {
+        site.write("named.csv", format!("{header}\n{rows}"));
+        assert_eq!(site.json("kmeans named.csv")["records"], 40);
+    }
+
+    for bad in ["u1,i1,high,today", "ann,tent,5 stars,today", "ann,tent,count"] {
+        let below = if bad.ends_with("count") { "bo,tent,2\n" } else { "u2,i2,3,1700000000\n" };
+        site.write("events.csv", format!("{bad}\n{}", below.repeat(5)));
+        site.refuses("als events.csv", 3, "line 1");
+    }
+}

@@ -152,3 +152,81 @@ fn writers_are_held_back_while_speed_is_behind() {
     let _speed = site.start("speed", "d");
     until("writes resume", || (server.post("/add", "a c").status == 204).then_some(()));
 }
+
+#[test]
+fn a_write_tells_how_many_records_it_stored() {
+    let site = Site::with("r.csv", RATINGS);
+    let server = site.serve("als r.csv");
+    let many = "a,b\n".repeat(1000);
+    for (path, body, count) in [
+        ("/ingest", "user,item\na,b\n\na,c", "2"),
+        ("/ingest?wait=true", &many, "1000"),
+        ("/ingest", "", "0"),
+        ("/pref/a/b", "", "1"),
+        ("/items", "id,title\nb,Bee", "1"),
+        ("/items", "squid,Long Name", "1"),
+        ("/items", "squid,Long Name\nb,Bee", "2"),
+        ("/items", "Book ID,Book Name\nb,Bee", "1"),
+        ("/items", "bookid,bookname\n7,Bee", "1"),
+    ] {
+        assert_eq!(server.post(path, body).headers["x-gemsbok-records"], count, "{path}");
+    }
+}
+
+#[test]
+fn a_digest_nonce_is_good_on_every_replica_with_either_hash_and_probes_can_be_open() {
+    let site = Site::with("text", "a b");
+    site.run("wordcount text --dir d");
+    let replica = |dir, open| {
+        let settings = format!("{API}.user-name=ana {API}.password=pw {API}.open-probes={open}");
+        site.start(
+            &format!(
+                "serving -D oryx.app=wordcount -D oryx.batch.storage.model-dir=d/model {settings}"
+            ),
+            dir,
+        )
+    };
+    let (closed, open) = (replica("one", false), replica("two", true).ready());
+    assert_eq!(
+        ["/health", "/metrics", "/distinct"].map(|path| open.get(path).status),
+        [200, 401, 401]
+    );
+    let refusal = closed.get("/health");
+    let challenges = Vec::from_iter(
+        refusal.headers.get_all("www-authenticate").iter().map(|it| it.to_str().unwrap()),
+    );
+    assert!(challenges[0].contains("algorithm=MD5") && challenges[1].contains("algorithm=SHA-256"));
+    let nonce = challenges[0].split('"').nth(5).unwrap();
+    for algorithm in ["SHA-256", "MD5"] {
+        let hash = |text: &str| {
+            let bytes = match algorithm {
+                "MD5" => <md5::Md5 as md5::Digest>::digest(text).to_vec(),
+                _ => ring::digest::digest(&ring::digest::SHA256, text.as_bytes()).as_ref().to_vec(),
+            };
+            String::from_iter(bytes.iter().map(|byte| format!("{byte:02x}")))
+        };
+        for (password, status) in [("guess", 401), ("pw", 200)] {
+            let secret = hash(&format!("ana:Oryx:{password}"));
+            let response = hash(&format!("{secret}:{nonce}:01:c:auth:{}", hash("GET:/distinct")));
+            let header = format!(
+                r#"Digest username="ana", uri="/distinct", algorithm={algorithm}, nonce="{nonce}", nc=01, cnonce="c", response="{response}""#
+            );
+            open.request("GET", "/distinct", &[("authorization", &header)], "").expect(status);
+        }
+    }
+}
+
+#[test]
+fn latencies_come_as_histograms_that_count_every_request() {
+    let site = Site::with("text", "a b");
+    let server = site.serve("wordcount text");
+    (0..7).for_each(|_| _ = server.text("/distinct"));
+    let metrics = server.text("/metrics");
+    let buckets = metrics
+        .lines()
+        .filter_map(|it| it.strip_prefix(r#"gemsbok_duration_seconds_bucket{of="request""#));
+    let counts = Vec::from_iter(
+        buckets.map(|line| line.rsplit(' ').next().unwrap().parse::<u32>().unwrap()),
+    );
+    assert!(counts.len() > 10 && counts.is_sorted() && counts.ends_with(&[7, 7]), "{counts:?}");
+}

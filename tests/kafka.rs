@@ -1,9 +1,11 @@
 //! The layers on librdkafka's mock cluster, which speaks Kafka's protocol on loopback.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use rdkafka::mocking::MockCluster;
-use rdkafka::producer::DefaultProducerContext;
+use rdkafka::producer::{BaseProducer, BaseRecord, DefaultProducerContext, Producer};
+use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
 use rustix::process::Signal;
 
 use crate::support::*;
@@ -24,7 +26,7 @@ fn broker(
     (cluster, Site::with("k.conf", conf))
 }
 
-const TOPICS: [(&str, i32); 3] = [("OryxInput", 3), ("OryxUpdate", 1), ("OryxUpdateControl", 1)];
+const TOPICS: [(&str, i32); 3] = [(INPUT, 3), (UPDATE, 1), (CONTROL, 1)];
 
 #[test]
 fn replicas_agree_on_a_model_larger_than_a_message_and_keep_a_users_order() {
@@ -92,9 +94,194 @@ fn input_that_the_broker_dropped_unread_is_counted() {
 #[test]
 fn without_a_control_topic_its_features_say_so_and_the_rest_works() {
     let (cluster, site) = broker(&TOPICS, "");
-    let unknown = rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART;
+    let unknown = RDKafkaRespErr::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART;
     cluster.topic_error("OryxUpdateControl", unknown).unwrap();
     let server = site.serve("wordcount --conf k.conf");
     server.add("/add", "a b");
     assert!(server.post("/admin/batch", "").expect(503).contains("gemsbok setup"));
+}
+
+#[test]
+fn every_codec_is_read() {
+    let broker = Broker::start(1);
+    let site = broker.site("");
+    let server = site.serve("wordcount --conf k.conf");
+    for codec in ["gzip", "snappy", "lz4", "zstd"] {
+        // A batch that would not shrink is sent as it is.
+        broker.send(
+            codec,
+            (0..50).map(|_| Record::input(0, format!("all {codec}{}", " all".repeat(50)))),
+        );
+    }
+    until("all four have come", || (server.get("/distinct/all").text() == "4\n").then_some(()));
+}
+
+#[test]
+fn a_batch_with_a_bad_checksum_is_reported_and_never_passed_over() {
+    let broker = Broker::start(2);
+    let site = broker.site("");
+    let server = site.serve("wordcount --conf k.conf");
+    broker.misbehave(BrokerFaults { corrupts: Some("all damaged"), ..Default::default() });
+    for (partition, line) in [(0, "all damaged"), (0, "all after"), (1, "all beside")] {
+        broker.send("none", [Record::input(partition, line)]);
+    }
+    server.await_problem(
+        "partition 0 of the input topic holds records from offset 0 on that cannot be read",
+    );
+    assert!(server.has_problem("BadMessage"), "{}", server.status());
+    until("the metrics show it", || {
+        (!server.text("/metrics").contains("gemsbok_layer_errors{layer=\"speed\"} 0")).then_some(())
+    });
+    assert_eq!(server.text("/distinct/all"), "1\n");
+    broker.misbehave(BrokerFaults::default());
+    until("it is mended", || {
+        (server.text("/distinct/all") == "3\n" && !server.has_problem("topic")).then_some(())
+    });
+}
+
+#[test]
+fn nothing_is_lost_or_doubled_on_a_broker_that_is_slow_and_loses_answers() {
+    let broker = Broker::start(3);
+    let site = broker.site("");
+    let server = site.serve("wordcount --conf k.conf");
+    broker.misbehave(BrokerFaults { lost_answers: 0.2, slow_answers: 0.03, corrupts: None });
+    let throttled = RDKafkaRespErr::RD_KAFKA_RESP_ERR_THROTTLING_QUOTA_EXCEEDED;
+    broker.cluster.request_errors(RDKafkaApiKey::Fetch, &[throttled; 5]);
+    (0..12).for_each(|n| server.insist("/add", &format!("all a{n}\nall b{n}")));
+    broker.misbehave(BrokerFaults::default());
+    for _ in 0..2 {
+        assert_eq!(
+            (server.text("/distinct/all"), server.status()["records"].as_u64()),
+            ("24\n".into(), Some(24))
+        );
+        server.build();
+    }
+    assert!(broker.injected() > 0);
+    assert_eq!(server.status()["rewinds"].to_string(), r#"{"control":0,"input":0,"update":0}"#);
+}
+
+#[test]
+fn a_broker_that_denies_a_topic_for_a_while_ends_no_layer() {
+    let broker = Broker::start(1);
+    let site = broker.site("");
+    let mut server = site.serve("wordcount --conf k.conf");
+    let deny =
+        |error| [INPUT, UPDATE].map(|topic| broker.cluster.topic_error(topic, error).unwrap());
+    deny(RDKafkaRespErr::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART);
+    until("speed is killed", || server.kill("speed").then_some(()));
+    server.await_log("the broker does not know it");
+    server.await_problem("the broker does not know it");
+    deny(RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR);
+    server.insist("/add", "a b");
+    assert_eq!(server.log().matches("layer ended").count(), 1);
+    server.signal(Signal::TERM);
+    assert_eq!(server.exit_code(), Some(0));
+}
+
+#[test]
+fn keys_land_where_javas_client_puts_them_unless_the_deployment_has_placed_them_otherwise() {
+    let places = |broker: &Broker| {
+        BTreeSet::from_iter(
+            broker.records(INPUT).into_iter().map(|it| (it.key.unwrap(), it.partition)),
+        )
+    };
+    let rows = |item| String::from_iter((0..30).map(|user| format!("user{user},{item}\n")));
+    let ingest = |site: &Site, item, settings| {
+        site.write("r.csv", rows(item));
+        site.run(&format!("als r.csv --conf k.conf --dir d {UNSCORED} {settings}"));
+    };
+    let (broker, reference) = (Broker::start(4), Broker::start(4));
+    ingest(&broker.site(""), "a", "");
+    let mut config = rdkafka::ClientConfig::new();
+    config
+        .set("bootstrap.servers", reference.cluster.bootstrap_servers())
+        .set("partitioner", "murmur2");
+    let producer: BaseProducer = config.create().unwrap();
+    for (key, _) in places(&broker) {
+        producer.send(BaseRecord::to(INPUT).key(&key).payload("")).unwrap();
+    }
+    producer.flush(PATIENCE).unwrap();
+    assert_eq!(places(&broker), places(&reference));
+
+    let old = Broker::start(4);
+    let site = old.site("");
+    ingest(&site, "a", "-D oryx.input-topic.partitioner=xxh3");
+    for index in files(&site.path("data/index")) {
+        std::fs::write(&index, unpacked(&index).replace(r#""partitioner":"xxh3","#, "")).unwrap();
+    }
+    ingest(&site, "b", "");
+    // With no storage to go by, the topic's own keys tell.
+    ingest(&old.site(""), "c", "");
+    assert_eq!(places(&old).len(), 30);
+    assert_ne!(places(&old), places(&reference));
+}
+
+#[test]
+fn after_an_import_the_start_is_asked_for_and_obeyed() {
+    let broker = Broker::start(2);
+    let records = [(0, "all a"), (1, "all b"), (1, "all c")];
+    broker.send("none", records.map(|(partition, line)| Record::input(partition, line)));
+    let imported = || {
+        let site = broker.site("app = wordcount");
+        site.write("oryx/part-0", sequence_file(&["all a", "all b"]));
+        site.run("import oryx --conf k.conf");
+        site
+    };
+    let site = imported();
+    site.refuses("batch --conf k.conf", 2, "ZooKeeper");
+    site.refuses(
+        "batch --conf k.conf -D oryx.input-topic.start=[1,9]",
+        2,
+        "up to their ends at [1,2]",
+    );
+    for (start, records) in [("[1,1]", 3), ("end", 2), ("beginning", 5)] {
+        let site = imported();
+        let server =
+            site.serve(&format!("wordcount --conf k.conf -D oryx.input-topic.start={start}"));
+        assert_eq!(server.status()["records"], records, "{start}");
+    }
+    broker.commit("OryxGroup-BatchLayer-shop", 1);
+    assert_eq!(imported().serve("wordcount --conf k.conf -D oryx.id=shop").status()["records"], 3);
+
+    let site = broker.site("app = wordcount");
+    drop(site.serve("wordcount --conf k.conf"));
+    site.write("oryx/part-0", sequence_file(&["all a"]));
+    site.refuses("import oryx --conf k.conf", 2, "may count twice");
+}
+
+#[test]
+fn errors_name_their_cause_and_kerberos_is_said_to_be_absent() {
+    let (cluster, site) = broker(&TOPICS, "");
+    let client = "config --conf k.conf -D oryx.input-topic.client";
+    site.refuses(
+        &format!("{client}.security.protocol=SASL_PLAINTEXT"),
+        2,
+        "Kerberos is not built in",
+    );
+    cluster.broker_down(1).unwrap();
+    site.refuses("setup --conf k.conf", 1, "Connection refused");
+}
+
+#[test]
+fn setup_warns_of_a_topic_with_one_replica() {
+    let (_cluster, site) = broker(&TOPICS, "");
+    let output = site.attempt("setup --conf k.conf -D oryx.input-topic.partitions=-1");
+    assert_eq!(
+        (output.code, output.log.matches("it has one replica").count()),
+        (Some(0), 3),
+        "{}",
+        output.log
+    );
+}
+
+#[test]
+fn the_longest_ids_make_no_update_too_large_for_a_brokers_default() {
+    let broker = Broker::start(1);
+    let site = broker.site("app = als, als.hyperparams.features = 2");
+    site.write("r.csv", RATINGS);
+    let server = site.serve("als r.csv --conf k.conf");
+    let escaped = "\u{1}".repeat(1000);
+    server.add("/ingest", String::from_iter((0..200).map(|n| format!("x,i{escaped}{n}\n"))));
+    assert_eq!(server.ids("/knownItems/x").len(), 200);
+    assert!(broker.records(UPDATE).iter().all(|record| record.value.len() < 1_000_000));
 }

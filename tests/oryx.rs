@@ -42,6 +42,7 @@ fn with_oryxs_class_names_we_write_what_its_readers_expect() {
     let messages = site.run("kafka-tail --topic update --from-beginning --exit --dir d");
     let model = messages.lines().find_map(|line| line.strip_prefix("MODEL\t")).unwrap();
     for part in [
+        r#"PMML-4_3" version="4.3""#,
         r#"name="features" value="2""#,
         r#"name="alpha" value="40.0""#,
         r#"<Extension name="XIDs">a b</Extension>"#,
@@ -79,6 +80,8 @@ fn an_als_model_is_loaded_aside_until_whole_and_then_folded_into() {
             + "UP\t[\"Y\",\"a\",[1,0]]\nUP\t[\"Y\",\"b c\",[0,1]]\nnonsense\tx\nUP\t[\"X\",\"u\",[2,3],[\"a\"]]\n"),
     );
     let server = server.ready();
+    // A run on one of Oryx's models starts where the input ended when the speed layer started.
+    speed.await_log("its key is unknown");
     assert_eq!(server.text("/recommend/u"), "b c,3.0\n");
     server.add("/pref/v/a", "4");
     assert_eq!(server.text("/estimate/v/a/b%20c"), "4.0\n0.0\n");
@@ -102,12 +105,12 @@ fn a_clustering_comes_by_reference_and_a_missing_one_is_skipped() {
         <ComparisonMeasure kind="distance"><squaredEuclidean/></ComparisonMeasure><ClusteringField field="0"/>
         <Cluster id="7" size="3"><Array>10</Array></Cluster><Cluster id="2" size="1"><Array>0</Array></Cluster></ClusteringModel></PMML>"#,
     );
-    let (server, _speed) =
+    let (server, speed) =
         followers(&site, "-D oryx.app=kmeans -D oryx.input-schema.num-features=1");
     let reference = |name| format!("MODEL-REF\tfile:{}/model.pmml\n", site.path(name).display());
     send(&site, &(reference("models/0") + &reference("models/1") + "UP\t[2,[1.0],2]\n"));
     let server = server.ready();
-    server.await_log("skipped the model");
+    [&server, &speed].iter().for_each(|layer| layer.await_log("skipped the model"));
     server.add("/add/14", "");
     assert_eq!(server.json("/clusters")[1], json!({ "id": 7, "size": 4, "center": [11.0] }));
 }
@@ -116,7 +119,7 @@ fn a_clustering_comes_by_reference_and_a_missing_one_is_skipped() {
 fn a_forest_and_a_wordcount_take_oryxs_updates() {
     let site = Site::new();
     let server = site.start("serving -D oryx.app=rdf -D oryx.input-schema.feature-names=c,y -D oryx.input-schema.numeric-features=[] --target y", "d");
-    let tree = r#"<PMML><Header><Application name="Oryx"/></Header><DataDictionary><DataField name="c" optype="categorical"><Value value="red"/><Value value="blue"/></DataField><DataField name="y" optype="categorical"><Value value="no"/><Value value="yes"/></DataField></DataDictionary><TreeModel functionName="classification"><MiningSchema><MiningField name="c"/><MiningField name="y" usageType="predicted"/></MiningSchema><Node id="r" defaultChild="r-"><True/><Node id="r-"><True/><ScoreDistribution value="no" recordCount="1"/></Node><Node id="r+"><SimpleSetPredicate field="c" booleanOperator="isNotIn"><Array type="string">red</Array></SimpleSetPredicate><ScoreDistribution value="yes" recordCount="1"/></Node></Node></TreeModel></PMML>"#;
+    let tree = r#"<PMML><Header><Application name="Oryx"/></Header><DataDictionary><DataField name="c" optype="categorical"><Value value="red"/><Value value="blue"/></DataField><DataField name="y" optype="categorical"><Value value="no"/><Value value="yes"/></DataField></DataDictionary><TreeModel functionName="classification"><MiningSchema><MiningField name="c" importance="0.25"/><MiningField name="y" usageType="predicted"/></MiningSchema><Node id="r" defaultChild="r-"><True/><Node id="r-"><True/><ScoreDistribution value="no" recordCount="1"/></Node><Node id="r+"><SimpleSetPredicate field="c" booleanOperator="isNotIn"><Array type="string">red</Array></SimpleSetPredicate><ScoreDistribution value="yes" recordCount="1"/></Node></Node></TreeModel></PMML>"#;
     send(
         &site,
         &format!("MODEL\t{tree}\nUP\t[0,\"r+\",{{\"0\":3}}]\nUP\t[0,\"r+-\",{{\"0\":9}}]\n"),
@@ -124,6 +127,7 @@ fn a_forest_and_a_wordcount_take_oryxs_updates() {
     let server = server.ready();
     server.await_log("skipped an update");
     assert_eq!(server.text("/classificationDistribution/blue,"), "no,0.75\nyes,0.25\n");
+    assert_eq!(numbers(&server.json("/feature/importance")), [0.25, 0.0]);
 
     let site = Site::new();
     send(&site, "MODEL\t{\"a\":3,\"b\":1}\nUP\tb,4\n");

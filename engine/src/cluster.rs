@@ -190,7 +190,7 @@ fn split_address(address: &str) -> Result<(&str, u16), &'static str> {
 /// What all processes must agree on. Values that only process 0 can know, from its `--dir` or its
 /// input, are left out, and so go unchecked: the workers take them from process 0.
 fn identity(config: &Config, layer: &str) -> Result<Vec<(String, String)>, ConfigError> {
-    let app: String = config.get("app")?;
+    let app: String = config.optional("app")?.unwrap_or_default();
     let is_own = |origin: &Origin| !matches!(origin, Origin::Inferred | Origin::Remembered);
     let shaping = config.sections(&["seed", "ml", "plugin", &app], is_own);
     let settings = shaping.keys().map(|key| (format!("oryx.{key}"), config.shown(key)));

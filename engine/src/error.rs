@@ -37,6 +37,9 @@ pub(crate) enum Error {
     /// A request that the state of the deployment does not allow.
     #[error("{0}")]
     Refused(String),
+    /// A change to storage rested on a state that has changed since.
+    #[error("another process changed storage meanwhile")]
+    Overtaken,
     #[error("interrupted")]
     Interrupted,
     #[error("cannot {action}: {cause}")]
@@ -65,6 +68,7 @@ impl Error {
             self,
             Self::Topic(TopicError::Unavailable { .. })
                 | Self::Storage(StorageError::Failed { .. })
+                | Self::Overtaken
         )
     }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone)]
 pub(crate) struct Latency(pub Histogram<u64>);
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Percentiles {
     pub count: u64,
     pub mean_ms: f64,
@@ -20,6 +20,15 @@ pub(crate) struct Percentiles {
     pub max_ms: f64,
 }
 
+/// The upper bounds of the buckets in `/metrics`, in seconds.
+pub(crate) const BUCKET_BOUNDS: [f64; 18] = [
+    0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0,
+    120.0, 600.0, 3600.0,
+];
+
+/// How many durations were within each of those bounds.
+pub(crate) type Buckets = [u64; BUCKET_BOUNDS.len()];
+
 impl Default for Latency {
     fn default() -> Self {
         Self(Histogram::new_with_max(1 << 36, 3).expect("the bounds are valid"))
@@ -29,6 +38,10 @@ impl Default for Latency {
 impl Latency {
     pub fn record(&mut self, elapsed: Duration) {
         self.0.saturating_record(elapsed.as_micros() as u64);
+    }
+
+    pub fn buckets(&self) -> Buckets {
+        BUCKET_BOUNDS.map(|seconds| self.0.count_between(0, (seconds * 1e6) as u64))
     }
 
     pub fn percentiles(&self) -> Percentiles {

@@ -9,10 +9,12 @@ mod cli;
 mod clock;
 mod cluster;
 mod config;
+mod continuity;
 mod control;
 mod deployment;
 mod error;
 mod fail;
+mod faults;
 mod history;
 mod http;
 mod latency;
@@ -31,7 +33,8 @@ mod upload;
 pub use api::{ApiError, Method, Param, Reply, Request, Route, Served, Shape};
 pub use app::{
     App, AppError, AppInfo, BadRecord, Build, Event, Events, FirstInput, ForeignParts, Frame,
-    Inferred, Model, Note, Notes, Progress, Quality, Rows, Speed, Summary, Trainer, WriteRow,
+    Inferred, Model, Note, Notes, OutlierCheck, Progress, Quality, Rows, Speed, Summary, Trainer,
+    WriteRow,
 };
 pub use cli::Cli;
 pub use config::{Config, ConfigError, Overlay, Setting};

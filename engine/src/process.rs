@@ -8,6 +8,7 @@ use std::time::Duration;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::error::{EXIT_FAILURE, Error, Result};
+use crate::faults::Fault;
 
 static STOPPING: AtomicBool = AtomicBool::new(false);
 
@@ -57,17 +58,13 @@ pub(crate) fn spawn_vital(name: &str, work: impl FnOnce() -> Result<()> + Send +
     }
 }
 
-/// Repeats `attempt` while a broker or a disk is away.
+/// Repeats `attempt` while a broker or a disk is away, and shows that in the status meanwhile.
 pub(crate) fn patiently<T, E: Into<Error>>(mut attempt: impl FnMut() -> Result<T, E>) -> Result<T> {
     let mut pause = Duration::from_millis(50);
-    let mut reported = false;
+    let mut fault = Fault::default();
     loop {
         match attempt().map_err(Into::into) {
-            Err(error) if error.is_transient() => {
-                if !std::mem::replace(&mut reported, true) {
-                    tracing::warn!("{error}; trying again until it works");
-                }
-            }
+            Err(error) if error.is_transient() => fault.raise(error),
             outcome => return outcome,
         }
         thread::sleep(pause);

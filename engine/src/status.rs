@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use object_store::PutMode;
 use operators::broadcast::BroadcastStats;
@@ -11,8 +11,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::clock::now_ms;
-use crate::latency::{Latency, Percentiles};
-use crate::storage::Store;
+use crate::latency::{Buckets, Latency, Percentiles};
+use crate::storage::{StorageError, Store};
 use crate::topic::Position;
 use crate::tuning::Candidate;
 use crate::updates::Base;
@@ -25,16 +25,21 @@ pub(crate) trait Layer: Default + Serialize + DeserializeOwned + Send + 'static 
     fn refresh(&mut self) {}
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Status<L> {
     pub pid: u32,
     pub updated_ms: i64,
     pub latency: BTreeMap<String, Percentiles>,
+    #[serde(default)]
+    pub buckets: BTreeMap<String, Buckets>,
     pub broadcast: Broadcast,
+    /// The errors that the layer is waiting out.
+    #[serde(default)]
+    pub faults: Vec<String>,
     pub layer: L,
 }
 
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Broadcast {
     pub bytes_sent: u64,
     pub live_variables: u64,
@@ -49,6 +54,10 @@ pub(crate) struct Batch {
     pub lost_records: u64,
     /// Why archiving or trimming last failed, until it works again.
     pub upkeep_error: Option<String>,
+    /// How the settings differ from the newest generation's.
+    pub outdated: Option<String>,
+    /// What the store lacks for the guarantees.
+    pub store_fault: Option<String>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -65,6 +74,8 @@ pub(crate) struct BuildReport {
     pub error: Option<String>,
     /// Why a sound model was not published.
     pub kept_back: Option<String>,
+    #[serde(default)]
+    pub warnings: Vec<String>,
     pub started_ms: i64,
     pub finished_ms: i64,
     pub position: Position,
@@ -115,7 +126,15 @@ pub(crate) fn pulse(store: &Store) -> Duration {
 impl<L: Layer> Status<L> {
     /// The stored status; an empty one if there is none or it cannot be read.
     pub fn read(store: &Store) -> Self {
-        store.get_json(&Self::name()).unwrap_or_default()
+        Self::try_read(store).unwrap_or_default()
+    }
+
+    /// As [`Self::read`], but an outage of the store is an error.
+    pub fn try_read(store: &Store) -> Result<Self, StorageError> {
+        match store.get_json(&Self::name()) {
+            Err(outage @ StorageError::Failed { .. }) => Err(outage),
+            status => Ok(status.unwrap_or_default()),
+        }
     }
 
     pub fn is_healthy(&self, store: &Store) -> bool {
@@ -127,20 +146,29 @@ impl<L: Layer> Status<L> {
     }
 }
 
+/// A status that stays the same is still rewritten after so many pulses, to show that its layer lives.
+const QUIET_PULSES: u32 = 3;
+
 /// Keeps a layer's status, and rewrites it at a steady pulse.
 pub(crate) struct Reporter<L> {
     store: Store,
     stats: BroadcastStats,
-    state: Mutex<(L, BTreeMap<&'static str, Latency>)>,
-    /// Keeps an older state from being written after a newer one.
-    writing: Mutex<()>,
+    state: Mutex<State<L>>,
+    /// What was last stored, and when. It keeps an older state from being written after a newer one.
+    written: Mutex<(Status<serde_json::Value>, Instant)>,
+}
+
+struct State<L> {
+    layer: L,
+    timers: BTreeMap<&'static str, Latency>,
+    has_new_times: bool,
 }
 
 impl<L: Layer> Reporter<L> {
     pub fn start(store: &Store, layer: L, stats: BroadcastStats) -> Arc<Self> {
-        let state = Mutex::new((layer, BTreeMap::new()));
-        let reporter =
-            Arc::new(Self { store: store.clone(), stats, state, writing: Mutex::new(()) });
+        let state = Mutex::new(State { layer, timers: BTreeMap::new(), has_new_times: true });
+        let written = Mutex::new((Status::default(), Instant::now()));
+        let reporter = Arc::new(Self { store: store.clone(), stats, state, written });
         let pulsing = reporter.clone();
         crate::process::spawn_vital("status", move || {
             while !crate::process::is_stopping() {
@@ -153,32 +181,48 @@ impl<L: Layer> Reporter<L> {
     }
 
     pub fn with<T>(&self, change: impl FnOnce(&mut L) -> T) -> T {
-        change(&mut self.state.lock().0)
+        change(&mut self.state.lock().layer)
     }
 
     pub fn time(&self, name: &'static str, elapsed: Duration) {
-        self.state.lock().1.entry(name).or_default().record(elapsed);
+        let mut state = self.state.lock();
+        state.timers.entry(name).or_default().record(elapsed);
+        state.has_new_times = true;
     }
 
     /// A failure is not reported: the stale status is the report.
     pub fn write(&self) {
-        let _turn = self.writing.lock();
-        let (layer, timers) = {
+        let mut written = self.written.lock();
+        let (last, when) = &*written;
+        let mut status = last.clone();
+        let timers = {
             let mut state = self.state.lock();
-            state.0.refresh();
-            (serde_json::json!(state.0), state.1.clone())
+            state.layer.refresh();
+            status.layer = serde_json::json!(state.layer);
+            std::mem::take(&mut state.has_new_times).then(|| state.timers.clone())
         };
-        let fetches = ("broadcast fetch", Latency(self.stats.fetch_micros()));
-        let named =
-            |(name, timer): (&str, Latency)| (format!("{}: {name}", L::NAME), timer.percentiles());
-        let broadcast = Broadcast {
+        if let Some(timers) = timers {
+            let fetches = ("broadcast fetch", Latency(self.stats.fetch_micros()));
+            for (name, timer) in timers.into_iter().chain([fetches]) {
+                let name = format!("{}: {name}", L::NAME);
+                status.latency.insert(name.clone(), timer.percentiles());
+                status.buckets.insert(name, timer.buckets());
+            }
+        }
+        status.broadcast = Broadcast {
             bytes_sent: self.stats.bytes_sent(),
             live_variables: self.stats.live_variables(),
             damaged_blocks: self.stats.damaged_blocks(),
         };
-        let latency = timers.into_iter().chain([fetches]).map(named).collect();
-        let status =
-            Status { pid: std::process::id(), updated_ms: now_ms(), latency, broadcast, layer };
-        _ = self.store.put_json(&Status::<L>::name(), &status, PutMode::Overwrite);
+        status.faults = crate::faults::current();
+        if status == *last && when.elapsed() < QUIET_PULSES * pulse(&self.store) {
+            return;
+        }
+        (status.pid, status.updated_ms) = (std::process::id(), now_ms());
+        if self.store.put_json(&Status::<L>::name(), &status, PutMode::Overwrite).is_err() {
+            // It then differs from whatever comes next.
+            status.layer = serde_json::Value::Null;
+        }
+        *written = (status, Instant::now());
     }
 }

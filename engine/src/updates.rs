@@ -3,7 +3,7 @@
 //! Our own messages carry a header. Those without one are Oryx's.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
@@ -124,7 +124,7 @@ pub(crate) enum Update {
 }
 
 /// Passes on everything from the register's starting offset on, until `handle` fails. With
-/// `relaxed`, a quiet topic is looked at less often.
+/// `relaxed`, a busy topic is read in batches rather than as each frame comes.
 pub(crate) fn follow(
     deployment: &Deployment,
     plugin: &Arc<dyn Plugin>,
@@ -142,6 +142,7 @@ pub(crate) fn follow(
         relaxed,
         handle,
         offset: 0,
+        last_block: Instant::now(),
         speed_claim: 0,
         open: Default::default(),
         foreign: Default::default(),
@@ -184,6 +185,7 @@ struct Follower<'a> {
     relaxed: bool,
     handle: &'a mut dyn FnMut(Update) -> Result<()>,
     offset: u64,
+    last_block: Instant,
     speed_claim: u64,
     /// The frames whose commit is due: a later one of the live run, and the first of the next.
     open: [(FrameId, Vec<Block>); 2],
@@ -202,12 +204,16 @@ impl Follower<'_> {
     }
 
     fn read(&mut self) -> Result<()> {
-        let wait = Duration::from_millis(if self.relaxed { 0 } else { 100 });
+        let wait = Duration::from_millis(match self.last_block.elapsed().as_millis() {
+            0..100 if self.relaxed => 0,
+            0..10_000 if !self.relaxed => 100,
+            _ => 1000,
+        });
         let Some(block) = patiently(|| self.cursor.poll(wait))? else {
-            std::thread::sleep(Duration::from_millis(if self.relaxed { 10 } else { 0 }));
+            std::thread::sleep(Duration::from_millis(if wait.is_zero() { 10 } else { 0 }));
             return Ok(());
         };
-        self.offset = block.end();
+        (self.offset, self.last_block) = (block.end(), Instant::now());
         if block.header(FRAME_HEADER).is_some() {
             return self.extend_frame(block);
         }

@@ -1,5 +1,7 @@
 //! A scratch folder in which commands and servers run.
 
+mod broker;
+mod bucket;
 mod server;
 
 use std::net::TcpListener;
@@ -10,6 +12,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+pub use self::broker::{Broker, BrokerFaults, CONTROL, INPUT, Record, UPDATE};
+pub use self::bucket::{Bucket, BucketFault};
 pub use self::server::{Client, Server};
 
 pub const PATIENCE: Duration = Duration::from_secs(90);
@@ -182,6 +186,21 @@ pub fn gzip(text: &str) -> Vec<u8> {
     )
     .unwrap();
     bytes
+}
+
+/// Hadoop's SequenceFile of short messages with empty keys.
+pub fn sequence_file(messages: &[&str]) -> Vec<u8> {
+    let class = b"\x19org.apache.hadoop.io.Text";
+    let mut bytes = [&b"SEQ\x06"[..], class, class, &[0; 6], &[7; 16]].concat();
+    for message in messages {
+        bytes.extend([0, 0, 0, message.len() as u8 + 2, 0, 0, 0, 1, 0, message.len() as u8]);
+        bytes.extend(message.bytes());
+    }
+    bytes
+}
+
+pub fn now_ms() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
 }
 
 pub fn numbers(list: &Value) -> Vec<f64> {

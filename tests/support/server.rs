@@ -94,6 +94,10 @@ impl Server {
 
     /// Kills one layer, if its status names a process of this group.
     pub fn kill(&self, layer: &str) -> bool {
+        self.signal_layer(layer, Signal::KILL)
+    }
+
+    pub fn signal_layer(&self, layer: &str, signal: Signal) -> bool {
         let status = self
             .attempt("GET", "/admin/status", &[], b"")
             .and_then(|it| serde_json::from_slice::<Value>(&it.bytes).ok());
@@ -101,7 +105,7 @@ impl Server {
             .and_then(|status| Pid::from_raw(status["layers"][layer]["pid"].as_i64()? as i32));
         let own = pid
             .filter(|&pid| rustix::process::getpgid(Some(pid)) == Ok(Pid::from_child(&self.child)));
-        own.is_some_and(|pid| kill_process(pid, Signal::KILL).is_ok())
+        own.is_some_and(|pid| kill_process(pid, signal).is_ok())
     }
 
     #[track_caller]
@@ -225,5 +229,23 @@ impl Client {
     #[track_caller]
     pub fn status(&self) -> Value {
         self.json("/admin/status")
+    }
+
+    pub fn has_problem(&self, text: &str) -> bool {
+        self.status()["problems"].to_string().contains(text)
+    }
+
+    #[track_caller]
+    pub fn await_problem(&self, text: &str) {
+        until(text, || self.has_problem(text).then_some(()));
+    }
+
+    /// Repeats a write under one key until the answers reflect it.
+    #[track_caller]
+    pub fn insist(&self, path: &str, body: &str) {
+        let (path, key) = (format!("{path}?wait=true"), [("idempotency-key", "k")]);
+        until(body, || {
+            self.attempt("POST", &path, &key, body.as_bytes()).filter(|it| it.status == 204)
+        });
     }
 }

@@ -20,6 +20,9 @@ type Both = [Arc<als::Rows>; 2];
 
 pub(crate) struct Factoriser {
     recipes: Box<dyn Fn(&Params) -> Recipe>,
+    /// Whether feedback is implicit, and whether strengths are logarithms.
+    scale: (bool, bool),
+    for_oryx: bool,
     iterations: usize,
     seed: u64,
     /// Only worker 0 has the names and the exam.
@@ -29,6 +32,7 @@ pub(crate) struct Factoriser {
     item_count: usize,
     all: Arc<als::Rows>,
     times: Vec<i64>,
+    deleted: Vec<(u64, i64)>,
     popularity: Vec<f64>,
     /// What is being fitted: the training pairs, and in the end all.
     matrix: Option<Both>,
@@ -45,7 +49,7 @@ impl Trainer<Als> for Factoriser {
     ) -> Result<Self, AppError> {
         let mut weighing = app.settings.weighing;
         weighing.clock_ms = build.clock_ms;
-        let Pairs { users, items, all, times, training, popularity } =
+        let Pairs { users, items, all, times, deleted, training, popularity } =
             Pairs::load(team, build, events, weighing)?;
         // Once all users are erased, an empty model must take the last one's place.
         if users.count == 0 && *team.broadcast(team.is_leader().then_some(build.previous.is_none()))
@@ -58,6 +62,8 @@ impl Trainer<Als> for Factoriser {
             .unwrap_or_default();
         Ok(Self {
             recipes: Box::new(app.settings.recipes(weighing)),
+            scale: (weighing.implicit, app.settings.takes_log),
+            for_oryx: app.settings.for_oryx,
             iterations: app.settings.iterations,
             seed: build.seed,
             matrix: training.map(|training| both(team, Arc::new(training), items.count)),
@@ -67,6 +73,7 @@ impl Trainer<Als> for Factoriser {
             items: items.names,
             exam,
             times,
+            deleted,
             popularity,
         })
     }
@@ -112,6 +119,14 @@ impl Trainer<Als> for Factoriser {
         served: &Generation,
     ) -> Result<Option<Scores>, AppError> {
         let Checkpoint { recipe, users, items, .. } = &Checkpoint::open(served)?;
+        let (implicit, takes_log) = self.scale;
+        if recipe.weighing.implicit != implicit
+            || !implicit && recipe.epsilon.is_some() != takes_log
+        {
+            return Err(AppError::new(
+                "its score is another measure, as implicit or logStrength differs",
+            ));
+        }
         let items =
             Vec::from_iter(self.items.iter().map(|name| items.vector(items.ids.find(name)?)));
         Ok(self.exam.mark(
@@ -127,12 +142,12 @@ impl Trainer<Als> for Factoriser {
         (recipe, model): Self::Fitted,
         out: Option<&mut Artifacts>,
     ) -> Result<(), AppError> {
-        let share = (self.matrix.expect("all pairs were fitted"), self.times);
+        let share = (self.matrix.expect("all pairs were fitted"), self.times, self.deleted);
         let (Some(shares), Some(out)) = (team.gather(share), out) else {
             return Ok(());
         };
         let side = |ids, factors: Factors, which: usize| {
-            let pairs = Vec::from_iter(shares.iter().map(|(both, _)| both[which].clone()));
+            let pairs = Vec::from_iter(shares.iter().map(|(both, ..)| both[which].clone()));
             let is_felt = |row: als::Row| row.strengths.iter().any(|strength| !strength.is_nan());
             let has_vector =
                 pairs.iter().flat_map(|rows| rows.iter()).map(is_felt).map(u8::from).collect();
@@ -144,8 +159,10 @@ impl Trainer<Als> for Factoriser {
             }
         };
         let (users, items) = (side(self.users, model.users, 0), side(self.items, model.items, 1));
-        let times = shares.into_iter().map(|(_, times)| times).collect();
-        Draft { recipe, users, items, times, popularity: self.popularity }.write(out)
+        let deleted = shares.iter().flat_map(|(.., deleted)| deleted).copied().collect();
+        let times = shares.into_iter().map(|(_, times, _)| times).collect();
+        let popularity = self.popularity;
+        Draft { recipe, users, items, times, deleted, popularity }.write(out, self.for_oryx)
     }
 }
 

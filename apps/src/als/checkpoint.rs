@@ -7,6 +7,7 @@ use engine::{AppError, Array, Artifacts, Generation};
 use operators::als::{Row, Rows, gram};
 use operators::topn::{Items, build_index};
 
+use super::deletes::pair_key;
 use super::settings::Recipe;
 use crate::ids::{Ids, Names, stable_hash};
 
@@ -38,6 +39,8 @@ pub(super) struct Draft {
     pub items: SideDraft,
     /// Of the pairs by user, in pieces.
     pub times: Vec<Vec<i64>>,
+    /// In order, the key of each pair that was deleted, and when that last was.
+    pub deleted: Vec<(u64, i64)>,
     pub popularity: Vec<f64>,
 }
 
@@ -94,7 +97,7 @@ impl Draft {
     }
 
     /// The large files go first, so that the disk works while the others are computed.
-    pub fn write(mut self, out: &mut Artifacts) -> Result<(), AppError> {
+    pub fn write(mut self, out: &mut Artifacts, for_oryx: bool) -> Result<(), AppError> {
         let features = self.recipe.features;
         out.joined_array(
             "user_pair_times",
@@ -104,7 +107,12 @@ impl Draft {
         self.users.write(out, "user", features)?;
         out.array("item_index", &build_index(&self.items.vectors, features))?;
         out.array("item_popularity", &self.popularity)?;
-        out.file("model.pmml", super::oryx::pmml(&self).as_bytes())?;
+        if !self.deleted.is_empty() {
+            let (pairs, times): (Vec<u64>, Vec<i64>) = self.deleted.iter().copied().unzip();
+            out.array("deleted_pairs", &pairs)?;
+            out.array("deleted_times", &times)?;
+        }
+        out.file("model.pmml", super::oryx::pmml(&self, for_oryx).as_bytes())?;
         out.json("recipe.json", &self.recipe)
     }
 }
@@ -119,6 +127,7 @@ pub(super) struct Checkpoint {
     pub times: Array<i64>,
     pub popularity: Array<f64>,
     index: Array<u64>,
+    deleted: Option<(Array<u64>, Array<i64>)>,
 }
 
 #[derive(Clone)]
@@ -161,7 +170,11 @@ impl Side {
 impl Checkpoint {
     pub fn open(generation: &Generation) -> Result<Self, AppError> {
         let recipe: Recipe = generation.json("recipe.json")?;
+        let deleted =
+            || Ok((generation.array("deleted_pairs")?, generation.array("deleted_times")?));
+        let deleted: Option<Result<_, AppError>> = generation.has("deleted_pairs").then(deleted);
         Ok(Self {
+            deleted: deleted.transpose()?,
             users: Side::open(generation, "user", recipe.features)?,
             items: Side::open(generation, "item", recipe.features)?,
             times: generation.array("user_pair_times")?,
@@ -169,6 +182,21 @@ impl Checkpoint {
             index: generation.array("item_index")?,
             recipe,
         })
+    }
+
+    /// The items whose pairs with `user` were deleted, each with the time of the last delete.
+    fn deleted_items(&self, user: u32, from_item: u32) -> impl Iterator<Item = (u32, i64)> {
+        self.deleted.iter().flat_map(move |(pairs, times)| {
+            let first = pairs.partition_point(|&key| key < pair_key(user, from_item));
+            let own =
+                pairs[first..].iter().take_while(move |&&key| key <= pair_key(user, u32::MAX));
+            own.map(|&key| key as u32).zip(times[first..].iter().copied())
+        })
+    }
+
+    /// When a pair was last deleted, if it ever was.
+    pub fn deleted_ms(&self, user: u32, item: u32) -> Option<i64> {
+        self.deleted_items(user, item).next().filter(|found| found.0 == item).map(|found| found.1)
     }
 
     /// The items' vectors, ready for searching and for changes.
@@ -198,11 +226,13 @@ impl Checkpoint {
             erased.iter().filter_map(|id| self.users.ids.find(id)).collect();
         let (mut users, mut items, mut pairs, mut times) =
             (SideDraft::default(), SideDraft::default(), Rows::starting_at(0, 0), Vec::new());
+        let mut deleted = Vec::new();
         for user in self.users.ids.all().filter(|user| !erased.contains(user)) {
             let row = users.ids.len() as u32;
             users.push(self.users.ids.name(user), self.users.vector(user), self.recipe.features);
             self.users.pairs.row(user).pairs().for_each(|(item, it)| pairs.push(row, item, it));
             times.extend(&self.times[self.users.pairs.span(user)]);
+            deleted.extend(self.deleted_items(user, 0).map(|(item, it)| (pair_key(row, item), it)));
         }
         for item in self.items.ids.all() {
             let is_left = !self.recipe.has_strengths
@@ -214,6 +244,6 @@ impl Checkpoint {
             );
         }
         let (times, popularity) = (vec![times], self.popularity.to_vec());
-        Draft { recipe: self.recipe, users, items, times, popularity }.with_pairs(pairs)
+        Draft { recipe: self.recipe, users, items, times, deleted, popularity }.with_pairs(pairs)
     }
 }

@@ -7,7 +7,7 @@ use engine::{BadRecord, InputError, Lines, Spool};
 use super::record::{self, Strength};
 use super::settings::Settings;
 use super::time;
-use crate::delimited::{DecimalMark, Reader, parse_number, plain_name};
+use crate::delimited::{DecimalMark, Reader, is_name, parse_number, plain_name};
 
 /// The words by which a header may name the user, the item, the strength and the time.
 const NAMES: [&[&str]; 4] = [
@@ -110,8 +110,11 @@ fn details(
                 None => Strength::Delete,
             }
         }
-        Some(given) => Strength::Given(settings.strength(&mark.plain(given)?)?),
+        Some(given) => Strength::Given(settings.valid_strength(&mark.plain(given)?)?),
     };
+    if matches!(strength, Strength::Default) {
+        settings.valid_strength("1")?;
+    }
     let time = field(3).filter(|time| !time.is_empty());
     Ok((strength, time.map(|time| time::parse(time, settings.date_order)).transpose()?))
 }
@@ -124,7 +127,8 @@ fn role(name: &str) -> Option<usize> {
     NAMES.iter().position(|words| words.contains(&stem)).filter(|_| name.len() > 1)
 }
 
-/// A row of words is a header if they are known names, or if numbers stand below them.
+/// A row of words is a header if they are known names, or if they are names unlike what is below
+/// them, and numbers stand there.
 fn is_header(settings: &Settings, row: &[String], below: &[Vec<String>]) -> bool {
     let is_value = |field: &String| {
         settings.strength(field).is_ok() || time::parse(field, settings.date_order).is_ok()
@@ -135,10 +139,22 @@ fn is_header(settings: &Settings, row: &[String], below: &[Vec<String>]) -> bool
         2 * below.iter().filter(is_number).count() > below.len()
     };
     let known = row.iter().filter(|name| role(name).is_some()).count();
-    let has_names = known >= 2 || row.get(2).is_some_and(|name| role(name) >= Some(2));
-    row.len() >= 2
-        && !row.iter().any(is_value)
-        && (has_names || is_numeric(0) && is_numeric(1) || row.len() > 3 && is_numeric(2))
+    // `u1` above `u2` is an id like it.
+    let letters = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "");
+    let is_like_below = |column: usize| {
+        below
+            .iter()
+            .filter_map(|other| other.get(column))
+            .any(|it| letters(it) == letters(&row[column]))
+    };
+    let reads_as_names = || {
+        let mut names = row.iter().enumerate().filter(|(_, name)| !name.is_empty());
+        !below.is_empty() && names.all(|(column, name)| is_name(name) && !is_like_below(column))
+    };
+    let has_cue = row.get(2).is_some_and(|name| role(name) >= Some(2))
+        || is_numeric(0) && is_numeric(1)
+        || row.len() > 3 && is_numeric(2);
+    row.len() >= 2 && !row.iter().any(is_value) && (known >= 2 || has_cue && reads_as_names())
 }
 
 /// Columns go by their names. An unknown name keeps the meaning of its place, if that is free.

@@ -2,6 +2,7 @@
 
 mod batch;
 mod checkpoint;
+mod deletes;
 mod evaluate;
 mod files;
 mod grouping;
@@ -18,7 +19,7 @@ use std::path::Path;
 
 use engine::{
     App, AppError, AppInfo, Artifacts, BadRecord, Config, ConfigError, ForeignParts, Generation,
-    Hyperparameter, InputError, Lines, NoteSpool, Spool,
+    Hyperparameter, InputError, Lines, NoteSpool, OutlierCheck, Spool,
 };
 
 use self::checkpoint::Checkpoint;
@@ -48,6 +49,8 @@ impl App for Als {
         info.console = include_str!("panel.js");
         info.defaults = &[include_str!("../../../conf/defaults-als.conf")];
         info.sample_settings = &[("oryx.als.hyperparams.features", "8")];
+        info.serving_keys =
+            &["als.no-known-items", "als.sample-rate", "als.rescorer-provider-class"];
         info.oryx_defaults = "oryx.als.hyperparams { features = 10, lambda = 0.001, alpha = 1.0, epsilon = 0.00001 }";
         info.oryx_classes = &[
             "com.cloudera.oryx.app.batch.mllib.als.ALSUpdate",
@@ -74,6 +77,18 @@ impl App for Als {
         files::read(&self.settings, lines, spool)
     }
 
+    fn outlier_checks(&self) -> Vec<OutlierCheck> {
+        let check = |factor| {
+            OutlierCheck::new("the strength", factor).expecting(self.settings.largest_weight())
+        };
+        Vec::from_iter(self.settings.outlier_factor().map(check))
+    }
+
+    #[inline]
+    fn checked_value(&self, record: &Preference, _index: usize) -> f64 {
+        record.strength.map_or(f64::NAN, f64::from)
+    }
+
     fn hyperparameters(&self) -> Vec<Hyperparameter> {
         self.settings.hyperparameters.clone()
     }
@@ -92,7 +107,7 @@ impl App for Als {
         subjects: &[String],
         out: &mut Artifacts,
     ) -> Result<(), AppError> {
-        Checkpoint::open(generation)?.without(subjects).write(out)
+        Checkpoint::open(generation)?.without(subjects).write(out, self.settings.for_oryx)
     }
 
     fn read_notes(&self, lines: &mut Lines, spool: &mut NoteSpool) -> Result<(), InputError> {
@@ -100,7 +115,7 @@ impl App for Als {
     }
 
     fn import(&self, model: &str, rest: ForeignParts, out: &mut Artifacts) -> Result<(), AppError> {
-        oryx::import(&self.settings, model, rest)?.write(out)
+        oryx::import(&self.settings, model, rest)?.write(out, self.settings.for_oryx)
     }
 
     fn export(&self, generation: &Generation, folder: &Path) -> Result<(), AppError> {

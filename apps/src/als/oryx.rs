@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Read, Write};
 use std::path::Path;
+use std::slice::Chunks;
 
 use engine::{AppError, BadRecord, ForeignParts};
 use flate2::read::MultiGzDecoder;
@@ -15,8 +16,14 @@ use super::checkpoint::{Checkpoint, Draft, SideDraft};
 use super::settings::{MAX_FEATURES, Recipe, Settings};
 use crate::pmml::{self, Writer};
 
-/// So many of the longest ids stay well under Kafka's usual limit of 1 MB a message.
-const ITEMS_A_MESSAGE: usize = 400;
+/// The bytes of ids in one message. JSON makes up to six of one, and Kafka's usual limit is 1 MB.
+const ID_BYTES_A_MESSAGE: usize = 100_000;
+
+/// Cuts a list of ids into those of single messages.
+pub(super) fn per_message<'a, 'b>(ids: &'a [&'b str]) -> Chunks<'a, &'b str> {
+    let longest = ids.iter().map(|id| id.len()).max().unwrap_or(0);
+    ids.chunks((ID_BYTES_A_MESSAGE / (longest + 1)).clamp(1, 400))
+}
 
 /// The payload of an `UP`.
 #[derive(Deserialize)]
@@ -37,9 +44,8 @@ impl Update {
     /// One payload, or several where the known items are many.
     pub fn payloads(side: Side, id: &str, vector: &[f32], known: &[&str]) -> Vec<String> {
         let plain = || serde_json::to_string(&(side, id, vector));
-        let listed = known
-            .chunks(ITEMS_A_MESSAGE)
-            .map(|known| serde_json::to_string(&(side, id, vector, known)));
+        let listed =
+            per_message(known).map(|known| serde_json::to_string(&(side, id, vector, known)));
         listed
             .chain(known.is_empty().then(plain))
             .map(|payload| payload.expect("it is plain data"))
@@ -56,8 +62,8 @@ fn check_vector(vector: &[f32], features: usize) -> Result<(), BadRecord> {
     }
 }
 
-pub(super) fn pmml(Draft { recipe, users, items, .. }: &Draft) -> String {
-    let mut writer = Writer::start();
+pub(super) fn pmml(Draft { recipe, users, items, .. }: &Draft, for_oryx: bool) -> String {
+    let mut writer = Writer::start(for_oryx);
     // The schema demands a dictionary with a field.
     writer.element("DataDictionary", &[("numberOfFields", &2)], |writer| {
         for name in ["user", "item"] {
@@ -206,8 +212,15 @@ pub(super) fn import(
     }
     let popularity = counts.into_iter().map(f64::log2).collect();
     let times = vec![vec![0; pairs.flattened().columns.len()]];
-    Ok(Draft { recipe, users: side(&users), items: side(&items), times, popularity }
-        .with_pairs(pairs))
+    Ok(Draft {
+        recipe,
+        users: side(&users),
+        items: side(&items),
+        times,
+        deleted: Vec::new(),
+        popularity,
+    }
+    .with_pairs(pairs))
 }
 
 /// Takes `UP`s until every listed id has a vector.

@@ -5,6 +5,7 @@ use operators::als::Rows;
 use operators::team::Team;
 
 use super::Als;
+use super::deletes::{Arrivals, pair_key};
 use super::grouping::{Collector, Event};
 use super::settings::Weighing;
 use crate::ids::Numbering;
@@ -16,6 +17,8 @@ pub(super) struct Pairs {
     pub all: Rows,
     /// The time of each pair's last event.
     pub times: Vec<i64>,
+    /// Each pair that was ever deleted, in order, with the time of its last delete.
+    pub deleted: Vec<(u64, i64)>,
     /// Without the test events, if there are any to be had.
     pub training: Option<Rows>,
     /// For every item, the binary logarithm of its summed [`Weighing::recency`].
@@ -30,16 +33,18 @@ impl Pairs {
         events: Events<Als>,
         weighing: Weighing,
     ) -> Result<Self, AppError> {
-        let mut own = Collector::default();
+        let (mut own, mut arrivals) = (Collector::default(), Arrivals::default());
         let (mut last_sequence, mut newest_ms) = (0, i64::MIN);
         events.for_each(team, |event| {
             let record = &event.record;
-            (last_sequence, newest_ms) = (event.sequence, newest_ms.max(record.time_ms));
+            let time_ms = event.capped(record.time_ms);
+            (last_sequence, newest_ms) = (event.sequence, newest_ms.max(time_ms));
+            arrivals.note(&event);
             let is_test = build.holds_out(&event) && record.strength.is_some();
             let unnumbered = Event {
                 strength: record.strength.unwrap_or(f32::NAN),
                 sequence: event.sequence as u32,
-                stamp: record.time_ms * 2 + i64::from(is_test),
+                stamp: time_ms * 2 + i64::from(is_test),
                 ..Event::default()
             };
             own.push(&record.user, &record.item, unnumbered);
@@ -53,6 +58,7 @@ impl Pairs {
                 "history has more than 2^32 events; set oryx.batch.storage.max-age-data-hours",
             ));
         }
+        let (arrivals, mut deleted) = (arrivals.share(team), Vec::new());
         let (users, items, grouped) = own.group(team);
         let (share, most_pairs) = (grouped.users.clone(), grouped.event_count());
 
@@ -65,15 +71,15 @@ impl Pairs {
             (build.test_fraction > 0.0).then(|| Rows::starting_at(share.start, most_pairs));
         grouped.for_each_user(|of_user| {
             of_user.sort_unstable_by_key(|event| (event.item, event.stamp >> 1, event.sequence));
-            for of_pair in of_user.chunk_by(|a, b| a.item == b.item) {
-                let Event { user, item, stamp, .. } = of_pair[of_pair.len() - 1];
-                let alive =
-                    of_pair.rsplit(|event| event.strength.is_nan()).next().unwrap_or_default();
+            for of_pair in of_user.chunk_by_mut(|a, b| a.item == b.item) {
+                let Event { user, item, .. } = of_pair[0];
+                let (deleted_ms, alive) = arrivals.survivors(of_pair);
+                deleted.extend(deleted_ms.map(|time_ms| (pair_key(user, item), time_ms)));
                 let add =
                     |sum, event: &Event| weighing.add(sum, Some(event.strength), event.stamp >> 1);
                 let Some(strength) = alive.iter().fold(None, add) else { continue };
                 all.push(user, item, strength);
-                times.push(stamp >> 1);
+                times.push(alive[alive.len() - 1].stamp >> 1);
                 for event in alive.iter().filter(|event| event.strength > 0.0) {
                     popularity[item as usize] +=
                         weighing.recency(((event.stamp >> 1) - newest_ms).min(0)).exp2();
@@ -89,6 +95,6 @@ impl Pairs {
         std::iter::once(&mut all).chain(&mut training).for_each(|rows| rows.extend_to(share.end));
         let mut popularity = team.all_sum(popularity);
         popularity.iter_mut().for_each(|sum| *sum = sum.log2() + weighing.recency(newest_ms));
-        Ok(Self { users, items, all, times, training, popularity })
+        Ok(Self { users, items, all, times, deleted, training, popularity })
     }
 }

@@ -40,7 +40,8 @@ impl<'a> Preference<'a> {
         let time_ms = time_ms.ok_or_else(|| {
             BadRecord::new(format_args!("the time {time:?} is not milliseconds since 1970"))
         })?;
-        let strength = if strength.is_empty() { None } else { Some(settings.strength(&strength)?) };
+        let strength =
+            if strength.is_empty() { None } else { Some(settings.valid_strength(&strength)?) };
         Ok(Self { user, item, strength, time_ms })
     }
 }

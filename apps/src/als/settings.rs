@@ -1,5 +1,7 @@
 //! The settings under `oryx.als`, and those that a generation keeps.
 
+use std::ops::RangeInclusive;
+
 use engine::{BadRecord, Config, ConfigError, Hyperparameter, Params};
 use operators::als::{Feedback, Objective};
 use serde::{Deserialize, Serialize};
@@ -18,7 +20,9 @@ pub(crate) struct Settings {
     pub decimal_mark: DecimalMark,
     pub date_order: DateOrder,
     pub weighing: Weighing,
-    takes_log: bool,
+    pub takes_log: bool,
+    pub for_oryx: bool,
+    range: Option<RangeInclusive<f32>>,
     event_weights: Vec<(String, f32)>,
 }
 
@@ -110,6 +114,10 @@ impl Settings {
                 clock_ms: 0,
             },
             takes_log,
+            for_oryx: config.oryx_mode(),
+            range: config
+                .range("als.strength-range")?
+                .map(|it| *it.start() as f32..=*it.end() as f32),
             event_weights: config
                 .section("als.event-weights")
                 .into_iter()
@@ -137,6 +145,33 @@ impl Settings {
                 weighing,
                 has_strengths: true,
             }
+        }
+    }
+
+    /// How many times the rest a strength must be to be an outlier. Counts have longer tails than
+    /// ratings. A stated range decides instead, and a logarithm tames any strength.
+    pub fn outlier_factor(&self) -> Option<f64> {
+        let factor = if self.weighing.implicit { 1000.0 } else { 100.0 };
+        (self.range.is_none() && !self.takes_log).then_some(factor)
+    }
+
+    /// The largest magnitude that a named event has.
+    pub fn largest_weight(&self) -> f64 {
+        self.event_weights.iter().map(|(_, weight)| weight.abs()).fold(0.0, f32::max).into()
+    }
+
+    /// As [`Self::strength`], for an event that is to be learnt from.
+    #[inline]
+    pub fn valid_strength(&self, text: &str) -> Result<f32, BadRecord> {
+        match (self.strength(text)?, &self.range) {
+            (strength, Some(range)) if !range.contains(&strength) => {
+                Err(BadRecord::new(format_args!(
+                    "the strength {text:?} is outside oryx.als.strength-range, {} to {}",
+                    range.start(),
+                    range.end()
+                )))
+            }
+            (strength, _) => Ok(strength),
         }
     }
 

@@ -159,7 +159,7 @@ impl Trainer<KMeans> for Clusterer {
         let mut all: Vec<_> = found.filter_map(cluster).collect();
         all.sort_by_key(|cluster| cluster.id);
         Clusters { all, metric: space.metric().clone(), replacements: space.means().to_vec() }
-            .write(&self.app.schema, out)
+            .write(&self.app, out)
     }
 }
 

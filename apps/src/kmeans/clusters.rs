@@ -4,6 +4,7 @@ use engine::{AppError, Artifacts, Generation};
 use operators::kmeans::{MAX_MAGNITUDE, Metric, fill_missing};
 use serde::{Deserialize, Serialize};
 
+use super::KMeans;
 use crate::pmml::{self, Attribute, Fields, Writer, child, children, unsupported};
 use crate::table::Schema;
 
@@ -46,18 +47,18 @@ impl Clusters {
         (place, squared.sqrt())
     }
 
-    pub(super) fn write(&self, schema: &Schema, out: &mut Artifacts) -> Result<(), AppError> {
+    pub(super) fn write(&self, app: &KMeans, out: &mut Artifacts) -> Result<(), AppError> {
         if !self.all.iter().flat_map(|cluster| &cluster.center).all(|value| value.is_finite()) {
             return Err(AppError::new(
                 "the centres are not finite; scale the largest columns down",
             ));
         }
         out.json(FILE, self)?;
-        out.file("model.pmml", self.to_pmml(schema).as_bytes())
+        out.file("model.pmml", self.to_pmml(app).as_bytes())
     }
 
-    fn to_pmml(&self, schema: &Schema) -> String {
-        let mut writer = Writer::start();
+    fn to_pmml(&self, KMeans { schema, for_oryx, .. }: &KMeans) -> String {
+        let mut writer = Writer::start(*for_oryx);
         writer.dictionary(schema, &[]);
         let attributes: [Attribute; 3] = [
             ("functionName", &"clustering"),

@@ -7,7 +7,7 @@ mod speed;
 
 use engine::{
     App, AppError, AppInfo, Artifacts, BadRecord, Config, ConfigError, FirstInput, ForeignParts,
-    Hyperparameter, Inferred, InputError, Lines, Spool,
+    Hyperparameter, Inferred, InputError, Lines, OutlierCheck, Spool,
 };
 use operators::kmeans::Seeding;
 
@@ -18,11 +18,14 @@ use crate::table::{self, Row, Schema, Task};
 #[derive(Clone)]
 pub(crate) struct KMeans {
     schema: Schema,
+    /// Each with the place of its column.
+    outlier_checks: Vec<(usize, OutlierCheck)>,
     k: Hyperparameter,
     iterations: usize,
     seeding: Seeding,
     strategy: Strategy,
     standardizes: bool,
+    for_oryx: bool,
 }
 
 impl App for KMeans {
@@ -50,19 +53,30 @@ impl App for KMeans {
             ("k-means||", Seeding::Parallel { runs: positive("kmeans.runs")? }),
             ("random", Seeding::Random),
         ];
+        let k = Hyperparameter::integer(config, "kmeans.hyperparams.k", 2..=100_000)?;
+        let iterations = positive("kmeans.iterations")?;
+        let seeding = config.choice("kmeans.initialization-strategy", &seedings)?;
+        let strategy = config.choice("kmeans.evaluation-strategy", &Strategy::NAMES)?;
+        let standardizes = config.flag("kmeans.standardize")?;
+        // Last, so that the rest is checked also while the columns are unknown.
+        let schema = Schema::read(config, Task::Clustering)?;
+        let (outlier_checks, for_oryx) =
+            (schema.outlier_checks(&schema.active), config.oryx_mode());
         Ok(Self {
-            k: Hyperparameter::integer(config, "kmeans.hyperparams.k", 2..=100_000)?,
-            iterations: positive("kmeans.iterations")?,
-            seeding: config.choice("kmeans.initialization-strategy", &seedings)?,
-            strategy: config.choice("kmeans.evaluation-strategy", &Strategy::NAMES)?,
-            standardizes: config.flag("kmeans.standardize")?,
-            schema: Schema::read(config, Task::Clustering)?,
+            schema,
+            outlier_checks,
+            k,
+            iterations,
+            seeding,
+            strategy,
+            standardizes,
+            for_oryx,
         })
     }
 
     #[inline]
     fn parse<'a>(&self, message: &'a str) -> Result<Row<'a>, BadRecord> {
-        self.schema.parse(message)
+        self.schema.parse_record(message)
     }
 
     fn read(&self, lines: &mut Lines, spool: &mut Spool) -> Result<(), InputError> {
@@ -71,6 +85,15 @@ impl App for KMeans {
 
     fn infer(config: &Config, input: FirstInput) -> Result<Inferred, AppError> {
         table::infer(config, input, Task::Clustering)
+    }
+
+    fn outlier_checks(&self) -> Vec<OutlierCheck> {
+        self.outlier_checks.iter().map(|(_, check)| check.clone()).collect()
+    }
+
+    #[inline]
+    fn checked_value(&self, row: &Row, index: usize) -> f64 {
+        row.numbers[self.outlier_checks[index].0]
     }
 
     fn hyperparameters(&self) -> Vec<Hyperparameter> {
@@ -87,6 +110,6 @@ impl App for KMeans {
         _rest: ForeignParts,
         out: &mut Artifacts,
     ) -> Result<(), AppError> {
-        Clusters::from_pmml(model, &self.schema)?.write(&self.schema, out)
+        Clusters::from_pmml(model, &self.schema)?.write(self, out)
     }
 }

@@ -1,4 +1,4 @@
-//! Writes PMML 4.4, on one line.
+//! Writes PMML, on one line.
 
 use std::fmt::{Display, Write};
 
@@ -27,10 +27,13 @@ impl Write for Escaped<'_> {
 }
 
 impl Writer {
-    /// The document has no timestamp, so that the same model is the same bytes.
-    pub fn start() -> Self {
-        let start = r#"<?xml version="1.0" encoding="UTF-8"?><PMML xmlns="http://www.dmg.org/PMML-4_4" version="4.4">"#;
-        let mut writer = Self(start.to_owned());
+    /// The document has no timestamp, so that the same model is the same bytes. Its version is
+    /// 4.4, or `for_oryx` 4.3, the latest that Oryx 2.8 reads.
+    pub fn start(for_oryx: bool) -> Self {
+        let minor = if for_oryx { 3 } else { 4 };
+        let mut writer = Self(format!(
+            r#"<?xml version="1.0" encoding="UTF-8"?><PMML xmlns="http://www.dmg.org/PMML-4_{minor}" version="4.{minor}">"#
+        ));
         writer
             .element("Header", &[], |writer| writer.empty("Application", &[("name", &"Gemsbok")]));
         writer

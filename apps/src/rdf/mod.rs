@@ -9,7 +9,7 @@ mod speed;
 
 use engine::{
     App, AppError, AppInfo, Artifacts, BadRecord, Config, ConfigError, FirstInput, ForeignParts,
-    Hyperparameter, Inferred, InputError, Lines, Spool,
+    Hyperparameter, Inferred, InputError, Lines, OutlierCheck, Spool,
 };
 
 use crate::table::{self, Kind, Row, Schema, Task};
@@ -17,6 +17,8 @@ use crate::table::{self, Kind, Row, Schema, Task};
 #[derive(Clone)]
 pub(crate) struct Rdf {
     schema: Schema,
+    /// Each with the place of its column.
+    outlier_checks: Vec<(usize, OutlierCheck)>,
     classifies: bool,
     trees: usize,
     hyperparameters: Vec<Hyperparameter>,
@@ -48,6 +50,13 @@ impl App for Rdf {
 
     fn configure(config: &Config) -> Result<Self, ConfigError> {
         const IMPURITY: &str = "rdf.hyperparams.impurity";
+        let bins =
+            Hyperparameter::integer(config, "rdf.hyperparams.max-split-candidates", 2..=1 << 20)?;
+        let depth = Hyperparameter::integer(config, "rdf.hyperparams.max-depth", 1..=60)?;
+        let rule = "must be from 1 to 10000";
+        let trees = config.checked("rdf.num-trees", rule, |trees| (1..=10_000).contains(trees))?;
+        Hyperparameter::choice(config, IMPURITY, &["gini", "entropy", "variance"])?;
+        // After those, so that they are checked also while the columns are unknown.
         let schema = Schema::read(config, Task::Prediction)?;
         let classifies =
             schema.target.is_some_and(|target| schema.kinds[target] == Kind::Categorical);
@@ -58,17 +67,11 @@ impl App for Rdf {
             }
             false => Hyperparameter::fixed("impurity", "variance"),
         };
-        let bins =
-            Hyperparameter::integer(config, "rdf.hyperparams.max-split-candidates", 2..=1 << 20)?;
         Ok(Self {
-            trees: config.checked("rdf.num-trees", "must be from 1 to 10000", |trees| {
-                (1..=10_000).contains(trees)
-            })?,
-            hyperparameters: vec![
-                bins,
-                Hyperparameter::integer(config, "rdf.hyperparams.max-depth", 1..=60)?,
-                impurity,
-            ],
+            trees,
+            hyperparameters: vec![bins, depth, impurity],
+            // A tree splits by rank, so only the target's outliers do harm.
+            outlier_checks: schema.outlier_checks(schema.target.as_slice()),
             for_oryx: config.oryx_mode(),
             schema,
             classifies,
@@ -77,7 +80,7 @@ impl App for Rdf {
 
     #[inline]
     fn parse<'a>(&self, message: &'a str) -> Result<Row<'a>, BadRecord> {
-        self.schema.parse(message)
+        self.schema.parse_record(message)
     }
 
     fn read(&self, lines: &mut Lines, spool: &mut Spool) -> Result<(), InputError> {
@@ -86,6 +89,15 @@ impl App for Rdf {
 
     fn infer(config: &Config, input: FirstInput) -> Result<Inferred, AppError> {
         table::infer(config, input, Task::Prediction)
+    }
+
+    fn outlier_checks(&self) -> Vec<OutlierCheck> {
+        self.outlier_checks.iter().map(|(_, check)| check.clone()).collect()
+    }
+
+    #[inline]
+    fn checked_value(&self, row: &Row, index: usize) -> f64 {
+        row.numbers[self.outlier_checks[index].0]
     }
 
     fn hyperparameters(&self) -> Vec<Hyperparameter> {

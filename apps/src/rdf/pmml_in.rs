@@ -62,7 +62,20 @@ pub(super) fn read(text: &str, app: &Rdf) -> Result<Predictor, AppError> {
             "the model needs a tree with a weight, and at most {MAX_CLASSES} classes"
         )));
     }
-    Ok(Predictor::new(Arc::new(Forest { trees }), Arc::new(reader.categories)))
+    let mut predictor = Predictor::new(Arc::new(Forest { trees }), Arc::new(reader.categories));
+    let mut given = Vec::new();
+    for (place, field) in reader.fields.mining_fields(model)? {
+        let importance = pmml::number(field, "importance")?;
+        given.extend(
+            importance.filter(|_| place < predictor.importances.len()).map(|it| (place, it)),
+        );
+    }
+    // The writer's own measure stands, whatever it was.
+    if !given.is_empty() {
+        predictor.importances.fill(0.0);
+        given.into_iter().for_each(|(place, importance)| predictor.importances[place] = importance);
+    }
+    Ok(predictor)
 }
 
 struct Reader<'a> {

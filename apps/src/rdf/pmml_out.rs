@@ -10,7 +10,7 @@ use super::model::Predictor;
 use crate::pmml::{Attribute, Writer};
 
 pub(super) fn write(model: &Predictor, app: &Rdf, params: &Params) -> String {
-    let mut writer = Writer::start();
+    let mut writer = Writer::start(app.for_oryx);
     writer.dictionary(&app.schema, &model.categories);
     let function = if app.classifies { "classification" } else { "regression" };
     let mining_schema =

@@ -5,7 +5,7 @@ use engine::{AppError, Config, FirstInput, Inferred, InputError, Lines, Setting}
 use super::read::is_missing;
 use super::schema::{MAX_COLUMNS, configured_names, key, listed};
 use super::{Columns, Kind, Task};
-use crate::delimited::{DecimalMark, Reader, parse_number};
+use crate::delimited::{DecimalMark, Reader, is_name, parse_number};
 use crate::pmml;
 
 const SAMPLE_ROWS: usize = 10_000;
@@ -112,10 +112,14 @@ fn from_file(
         votes.sum::<i64>() >= 0
     };
     let mut header = reader.take_header(|row, below| {
-        let is_word =
-            |column: usize| !is_number(&row[column]) && !is_missing(&row[column], Kind::Numeric);
         let (numeric, text): (Vec<_>, Vec<_>) =
             (0..row.len()).partition(|&column| is_numeric(below, column));
+        let is_scale = is_scale(numeric.iter().filter_map(|&column| number_in(&row[column])));
+        let is_word = |column: usize| {
+            !is_number(&row[column])
+                && !is_missing(&row[column], Kind::Numeric)
+                && (is_scale || !is_value_with_unit(&row[column], below, column))
+        };
         let recurs =
             |column: &usize| below.iter().any(|other| other.get(*column) == Some(&row[*column]));
         let target = config.list(&key("target-feature")).unwrap_or_default();
@@ -166,6 +170,28 @@ fn from_file(
     Ok((names, kinds, None))
 }
 
+/// A field's number, without its unit.
+fn number_in(field: &str) -> Option<f64> {
+    parse_number(field.trim_matches(|c: char| !c.is_ascii_digit() && c != '-'))
+}
+
+/// Whether the numbers rise in even steps, as those of `1st,2nd,3rd` or `10%,50%,90%` do.
+fn is_scale(numbers: impl Iterator<Item = f64>) -> bool {
+    let steps = Vec::from_iter(Vec::from_iter(numbers).windows(2).map(|it| it[1] - it[0]));
+    steps.len() >= 2 && steps.iter().all(|step| (step - steps[0]).abs() < steps[0] * 1e-6)
+}
+
+/// Whether `field` is a number like those below it, but for a unit: `5.1cm` above 4.9 and 5.4 is a
+/// bad value, and `400nm` above them is a name.
+fn is_value_with_unit(field: &str, below: &[Vec<String>], column: usize) -> bool {
+    let others = || below.iter().filter_map(|row| parse_number(row.get(column)?));
+    let (least, most) =
+        (others().fold(f64::INFINITY, f64::min), others().fold(f64::NEG_INFINITY, f64::max));
+    let margin = (most - least) + most.abs() / 2.0;
+    !is_name(field)
+        && number_in(field).is_some_and(|it| (least - margin..=most + margin).contains(&it))
+}
+
 /// What all values of a column have beside a number, such as `km` or `$`.
 fn unit(rows: &[Vec<String>], column: usize) -> Option<&str> {
     let values = rows.iter().filter_map(|row| row.get(column));
@@ -173,8 +199,8 @@ fn unit(rows: &[Vec<String>], column: usize) -> Option<&str> {
         let is_digit = |c: char| c.is_ascii_digit() || ".,-+ ".contains(c);
         let unit = field.trim_matches(is_digit);
         // A word before a number is a name, such as `u12`.
-        let is_name = field.starts_with(char::is_alphabetic);
-        (unit.len() < field.len() && !is_name && !unit.contains(is_digit)).then_some(unit)
+        let is_label = field.starts_with(char::is_alphabetic);
+        (unit.len() < field.len() && !is_label && !unit.contains(is_digit)).then_some(unit)
     });
     let first = units.next()??;
     let is_unit = !first.is_empty() && !first.eq_ignore_ascii_case("e");

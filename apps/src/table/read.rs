@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{Kind, Schema};
 use crate::delimited::{
-    Reader, is_json_array, parse_number, plain_name, push_field, split_message, trim,
+    Reader, is_json_array, is_name, parse_number, plain_name, push_field, split_message, trim,
 };
 
 /// The most rows that one request may have scored. It holds up the speed layer's changes meanwhile.
@@ -33,7 +33,26 @@ pub(super) fn is_missing(field: &str, kind: Kind) -> bool {
 }
 
 impl Schema {
-    /// Parses a message of the input topic, or a row in a path.
+    /// Parses a row that is to be learnt from.
+    #[inline]
+    pub fn parse_record<'a>(&self, message: &'a str) -> Result<Row<'a>, BadRecord> {
+        let row = self.parse(message)?;
+        for (column, range) in &self.ranges {
+            let number = self.place(*column).map_or(f64::NAN, |place| row.numbers[place]);
+            if !number.is_nan() && !range.contains(&number) {
+                return Err(BadRecord::new(format_args!(
+                    "column {column} ({:?}): {number:?} is outside its range in \
+                     oryx.input-schema.ranges, {} to {}",
+                    self.names[*column],
+                    range.start(),
+                    range.end()
+                )));
+            }
+        }
+        Ok(row)
+    }
+
+    /// Parses a row, which may lie outside the stated ranges.
     #[inline]
     pub fn parse<'a>(&self, message: &'a str) -> Result<Row<'a>, BadRecord> {
         let mut row = Row { numbers: vec![f64::NAN; self.active.len()], labels: Vec::new() };
@@ -85,6 +104,12 @@ impl Schema {
     /// Turns a user's file into messages.
     pub fn read_file(&self, lines: &mut Lines, spool: &mut Spool) -> Result<(), InputError> {
         self.each_message(lines, false, |line, text, message| match message {
+            Ok(message)
+                if !self.ranges.is_empty()
+                    && let Err(cause) = self.parse_record(message) =>
+            {
+                spool.refuse(line, text, cause)
+            }
             Ok(message) => spool.accept(message),
             Err(cause) => spool.refuse(line, text, cause),
         })
@@ -118,7 +143,14 @@ impl Schema {
             return reader
                 .for_each_line(|line, text| visit(line, text, self.parse(text).map(|_| text)));
         }
-        let header = reader.take_header(|row, _| self.order(row, is_query).is_some());
+        let header = reader.take_header(|row, below| {
+            // Alone, other words than the columns' own are more likely a bad row.
+            let is_own = |field: &String| {
+                field.is_empty()
+                    || self.names.iter().any(|name| plain_name(name) == plain_name(field))
+            };
+            self.order(row, is_query).is_some() && (!below.is_empty() || row.iter().all(is_own))
+        });
         let width = header.as_ref().map_or(self.names.len(), Vec::len);
         let in_place = Vec::from_iter((0..self.names.len()).map(Some));
         let order = header.and_then(|header| self.order(&header, is_query)).unwrap_or(in_place);
@@ -157,8 +189,19 @@ impl Schema {
             let numeric: Vec<_> =
                 (0..row.len()).filter(|&at| self.kinds[at] == Kind::Numeric).collect();
             let has_words_for_numbers = numeric.len() > 2
-                && numeric.iter().all(|&at| is_word(&row[at]) && row[at].len() > 1);
-            if has_words_for_numbers || (0..row.len()).any(|at| is_same(at) && is_word(&row[at])) {
+                && numeric.iter().all(|&at| is_word(&row[at]) && row[at].len() > 1)
+                && foldhash::HashSet::from_iter(numeric.iter().map(|&at| &row[at])).len()
+                    == numeric.len();
+            let reads_as_name = |&at: &usize| {
+                is_same(at)
+                    || row[at].is_empty()
+                    || is_name(&row[at]) && is_word(&row[at])
+                    || self.names[at] == format!("{}_{at}", row[at])
+            };
+            if numeric.iter().all(reads_as_name)
+                && (has_words_for_numbers
+                    || (0..row.len()).any(|at| is_same(at) && is_word(&row[at])))
+            {
                 return Some((0..row.len()).map(Some).collect());
             }
         }

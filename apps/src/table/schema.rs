@@ -1,12 +1,16 @@
 //! The columns of a table, from the settings under `oryx.input-schema`.
 
-use engine::{Config, ConfigError};
+use std::ops::RangeInclusive;
+
+use engine::{Config, ConfigError, OutlierCheck};
 use serde_json::{Value, json};
 
 use super::Task;
 use crate::delimited::DecimalMark;
 
 pub(super) const MAX_COLUMNS: usize = 20_000;
+/// The largest of KDD Cup's byte counts is 135 times the next, and is no mistake.
+const OUTLIER_FACTOR: f64 = 1000.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -26,6 +30,8 @@ pub(crate) struct Schema {
     /// For each column, its place among those.
     pub(super) places: Vec<Option<usize>>,
     pub(super) decimal_mark: DecimalMark,
+    /// The columns whose valid values are stated.
+    pub(super) ranges: Vec<(usize, RangeInclusive<f64>)>,
 }
 
 pub(super) fn key(name: &str) -> String {
@@ -51,6 +57,21 @@ pub(super) fn listed(
     name: &str,
     names: &[String],
 ) -> Result<Option<Vec<usize>>, ConfigError> {
+    // One name may hold a comma.
+    let given = match config.setting(&key(name)) {
+        engine::Setting::Text(whole) if names.contains(whole) => Some(vec![whole.clone()]),
+        _ => config.list(&key(name)),
+    };
+    given.map(|given| columns(config, name, &given, names)).transpose()
+}
+
+/// The columns that `given` names, numbers or spans, for the setting `name`.
+fn columns(
+    config: &Config,
+    name: &str,
+    given: &[String],
+    names: &[String],
+) -> Result<Vec<usize>, ConfigError> {
     let by_name: foldhash::HashMap<&str, usize> =
         names.iter().map(String::as_str).zip(0..).collect();
     let find = |given: &str| {
@@ -79,25 +100,21 @@ pub(super) fn listed(
             },
         )
     };
-    // One name may hold a comma.
-    let given = match config.setting(&key(name)) {
-        engine::Setting::Text(whole) if by_name.contains_key(whole.as_str()) => {
-            Some(vec![whole.clone()])
-        }
-        _ => config.list(&key(name)),
-    };
-    let Some(given) = given else { return Ok(None) };
     let ranges = given.iter().map(|given| find(given)).collect::<Result<Vec<_>, _>>()?;
-    Ok(Some(ranges.into_iter().flatten().collect()))
+    Ok(ranges.into_iter().flatten().collect())
 }
 
 impl Schema {
     pub fn read(config: &Config, task: Task) -> Result<Self, ConfigError> {
-        let names = configured_names(config)?;
+        let (names, decimal_mark) = (configured_names(config)?, DecimalMark::read(config)?);
+        let mut stated = Vec::new();
+        for given in config.names(&key("ranges")) {
+            stated.extend(config.range(&key(&format!("ranges.{given}")))?.map(|it| (given, it)));
+        }
         if names.is_empty() {
             return Err(ConfigError::new(
                 "the columns are not known yet; give a FILE to infer them from, or set oryx.input-schema",
-            ));
+            ).until_inferred());
         }
         let (others, marked, kind) = match (
             listed(config, "numeric-features", &names)?,
@@ -107,10 +124,12 @@ impl Schema {
             (None, Some(categorical)) => (Kind::Numeric, categorical, Kind::Categorical),
             (None, None) if task == Task::Clustering => (Kind::Numeric, Vec::new(), Kind::Numeric),
             (None, None) => {
-                return Err(config.invalid(
-                    &key("categorical-features"),
-                    "or numeric-features must be set, if only to []",
-                ));
+                return Err(config
+                    .invalid(
+                        &key("categorical-features"),
+                        "or numeric-features must be set, if only to []",
+                    )
+                    .until_inferred());
             }
         };
         let mut kinds = vec![others; names.len()];
@@ -154,7 +173,31 @@ impl Schema {
         }
         let mut places = vec![None; names.len()];
         active.iter().enumerate().for_each(|(place, &column)| places[column] = Some(place));
-        Ok(Self { names, kinds, target, active, places, decimal_mark: DecimalMark::read(config)? })
+        let mut ranges = Vec::new();
+        for (given, range) in stated {
+            let setting = format!("ranges.{given}");
+            for column in columns(config, &setting, &[given], &names)? {
+                if kinds[column] != Kind::Numeric {
+                    return Err(
+                        config.invalid(&key(&setting), "is for a column that is not numeric")
+                    );
+                }
+                ranges.push((column, range.clone()));
+            }
+        }
+        Ok(Self { names, kinds, target, active, places, decimal_mark, ranges })
+    }
+
+    /// The check of each of the numeric `columns` that has no stated range, with its place.
+    pub fn outlier_checks(&self, columns: &[usize]) -> Vec<(usize, OutlierCheck)> {
+        let is_open = |column: usize| self.ranges.iter().all(|(stated, _)| *stated != column);
+        let checked = columns.iter().filter(|&&it| self.kinds[it] == Kind::Numeric && is_open(it));
+        let check = |&column: &usize| {
+            let check =
+                OutlierCheck::new(format!("column {:?}", self.names[column]), OUTLIER_FACTOR);
+            Some((self.place(column)?, check))
+        };
+        checked.filter_map(check).collect()
     }
 
     /// A column's place among the active ones.

@@ -34,27 +34,29 @@ pub struct Reply {
 }
 
 enum Content {
-    /// Objects, whose first two fields are a CSV row.
-    Entries(Vec<Value>),
+    /// The name of the entries' number, and the entries. They become objects only once the model's
+    /// lock is free.
+    Entries(&'static str, Vec<Entry>),
     List(Vec<Value>),
     Number(f64),
     Raw(String),
     Custom(Value, String),
 }
 
+/// An id, its number and any details.
+struct Entry(String, Value, Option<Box<crate::Note>>);
+
 impl Reply {
     /// Ids with scores.
     pub fn scored<S: Into<String>>(entries: impl IntoIterator<Item = (S, f64)>) -> Self {
-        let entries =
-            entries.into_iter().map(|(id, value)| json!({ "id": id.into(), "value": value }));
-        Self::of(Content::Entries(entries.collect()))
+        let entries = entries.into_iter().map(|(id, value)| Entry(id.into(), value.into(), None));
+        Self::of(Content::Entries("value", entries.collect()))
     }
 
     /// Ids with counts.
     pub fn counted<S: Into<String>>(entries: impl IntoIterator<Item = (S, u64)>) -> Self {
-        let entries =
-            entries.into_iter().map(|(id, count)| json!({ "id": id.into(), "count": count }));
-        Self::of(Content::Entries(entries.collect()))
+        let entries = entries.into_iter().map(|(id, count)| Entry(id.into(), count.into(), None));
+        Self::of(Content::Entries("count", entries.collect()))
     }
 
     /// Ids or other text. `None` becomes null.
@@ -85,9 +87,9 @@ impl Reply {
     /// Adds fields, found by id, to the JSON entries of a scored or counted list.
     #[must_use]
     pub fn with_details(mut self, mut details: impl FnMut(&str) -> crate::Note) -> Self {
-        if let Content::Entries(entries) = &mut self.content {
-            for entry in entries.iter_mut().filter_map(Value::as_object_mut) {
-                entry.extend(details(entry["id"].as_str().unwrap_or_default()));
+        if let Content::Entries(_, entries) = &mut self.content {
+            for Entry(id, _, known) in entries {
+                known.get_or_insert_default().extend(details(id));
             }
         }
         self
@@ -104,9 +106,26 @@ impl Reply {
         Self { content, headers: Vec::new() }
     }
 
+    /// How long a list it is.
+    pub(crate) fn rows(&self) -> usize {
+        match &self.content {
+            Content::Entries(_, entries) => entries.len(),
+            Content::List(values) | Content::Custom(Value::Array(values), _) => values.len(),
+            Content::Custom(Value::Object(fields), _) => fields.len(),
+            _ => 1,
+        }
+    }
+
     pub(crate) fn into_json(self) -> String {
         match self.content {
-            Content::Entries(values) | Content::List(values) => Value::Array(values).to_string(),
+            Content::Entries(name, entries) => {
+                let object = |Entry(id, number, details)| {
+                    let own = [("id".to_owned(), Value::String(id)), (name.to_owned(), number)];
+                    Value::from_iter(own.into_iter().chain(details.into_iter().flat_map(|it| *it)))
+                };
+                Value::from_iter(entries.into_iter().map(object)).to_string()
+            }
+            Content::List(values) => Value::Array(values).to_string(),
             Content::Number(number) => json!(number).to_string(),
             Content::Raw(text) => text,
             Content::Custom(json, _) => json.to_string(),
@@ -114,18 +133,10 @@ impl Reply {
     }
 
     pub(crate) fn into_text(self) -> String {
-        let row = |entry: &Value| {
-            let fields: Vec<_> = entry
-                .as_object()
-                .into_iter()
-                .flat_map(|entry| entry.values())
-                .take(2)
-                .map(csv_field)
-                .collect();
-            fields.join(",") + "\n"
-        };
+        let row =
+            |Entry(id, number, _)| format!("{},{}\n", csv_field(&id.into()), csv_field(&number));
         match self.content {
-            Content::Entries(entries) => entries.iter().map(row).collect(),
+            Content::Entries(_, entries) => entries.into_iter().map(row).collect(),
             Content::List(values) => values.iter().map(|value| csv_field(value) + "\n").collect(),
             Content::Number(number) => java_number(number) + "\n",
             Content::Raw(text) | Content::Custom(_, text) => text,

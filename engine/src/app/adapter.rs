@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use operators::team::{Pending, Team};
 
-use super::Feed;
 use super::plugin::{AnyModel, AnyNotes, AnySpeed, AnyTrainer, Effect, Fitted, Plugin};
+use super::{Feed, Limits, Screen};
 use crate::api::{Action, Endpoint};
 use crate::*;
 
@@ -52,8 +52,13 @@ impl<A: App> Plugin for Adapter<A> {
         &self.info
     }
 
-    fn check(&self, message: &str) -> Result<(), BadRecord> {
-        self.app.parse(message).map(drop)
+    fn check(&self, message: &str, screen: &mut Screen) -> Result<(), BadRecord> {
+        let record = self.app.parse(message)?;
+        screen.admit(|check| self.app.checked_value(&record, check))
+    }
+
+    fn outlier_checks(&self) -> Vec<OutlierCheck> {
+        self.app.outlier_checks()
     }
 
     fn read(&self, lines: &mut Lines, spool: &mut Spool) -> Result<(), InputError> {
@@ -106,8 +111,10 @@ impl<A: App> Plugin for Adapter<A> {
         team: &mut Team,
         build: &Build,
         feed: &mut dyn Feed,
+        screen: &mut Screen,
     ) -> Result<Box<dyn AnyTrainer>, AppError> {
-        let trainer = A::Trainer::load(&self.app, team, build, Events { app: &self.app, feed })?;
+        let trainer =
+            A::Trainer::load(&self.app, team, build, Events { app: &self.app, feed, screen })?;
         Ok(Box::new(With(self.app.clone(), trainer)))
     }
 
@@ -116,8 +123,10 @@ impl<A: App> Plugin for Adapter<A> {
         team: &mut Team,
         from: &Generation,
         erased: &[String],
+        limits: &Limits,
     ) -> Result<Box<dyn AnySpeed>, AppError> {
-        Ok(Box::new(With(self.app.clone(), A::Speed::open(&self.app, team, from, erased)?)))
+        let speed = A::Speed::open(&self.app, team, from, erased)?;
+        Ok(Box::new(With(self.app.clone(), (speed, Screen::new(self.outlier_checks(), limits)))))
     }
 
     fn model(&self, generation: &Generation) -> Result<Box<dyn AnyModel>, AppError> {
@@ -193,18 +202,19 @@ impl<A: App> AnyTrainer for With<A, A::Trainer> {
     }
 }
 
-impl<A: App> AnySpeed for With<A, A::Speed> {
+impl<A: App> AnySpeed for With<A, (A::Speed, Screen)> {
     fn learn(
         &mut self,
         team: &mut Team,
         feed: &mut dyn Feed,
         quality: &mut Quality,
     ) -> Result<(), AppError> {
-        self.1.learn(team, Events { app: &self.0, feed }, quality)
+        let With(app, (speed, screen)) = self;
+        speed.learn(team, Events { app, feed, screen }, quality)
     }
 
     fn emit(&mut self, team: &mut Team, frame: &mut Frame) {
-        self.1.emit(team, frame);
+        self.1.0.emit(team, frame);
     }
 }
 

@@ -74,6 +74,8 @@ pub struct Build {
     pub test_fraction: f64,
     /// The generation being served, if there is one. Only worker 0 has it.
     pub previous: Option<Generation>,
+    /// The fresh events were too few for the gate, so test rows are drawn from all.
+    pub(crate) holds_out_old: bool,
 }
 
 impl Build {
@@ -81,7 +83,7 @@ impl Build {
     pub fn holds_out<R>(&self, event: &Event<R>) -> bool {
         let draw =
             || xxhash_rust::xxh3::xxh3_64_with_seed(&event.sequence.to_le_bytes(), self.seed) >> 11;
-        event.fresh
+        (event.fresh || self.holds_out_old)
             && self.test_fraction > 0.0
             && (draw() as f64) < self.test_fraction * (1u64 << 53) as f64
     }

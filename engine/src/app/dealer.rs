@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::events::Visit;
+use super::events::{Place, Visit};
 use crate::BadRecord;
 use crate::topic::Block;
 
@@ -15,8 +15,8 @@ const SHOWN_CHARS: usize = 500;
 /// One worker's share of some records.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Hand {
-    /// Of each stretch: its first sequence number, its length, and whether it is fresh.
-    stretches: Vec<(u64, u64, bool)>,
+    /// Of each stretch: its first record's place, and its length.
+    stretches: Vec<(Place, u64)>,
     messages: Block,
 }
 
@@ -53,12 +53,20 @@ impl Dealer {
         let (mut byte, mut offset) = (0, block.offset);
         while offset < block.end() {
             let fresh = offset >= fresh_from;
-            let end = if fresh { block.end() } else { block.end().min(fresh_from) };
+            let first = (offset - block.offset) as usize;
+            let (arrived_ms, arrived_together) = block.arrival(first);
+            let end = block.offset + arrived_together as u64;
+            let end = if fresh { end } else { end.min(fresh_from) };
             let length = (STRIPE - self.sequence % STRIPE).min(end - offset);
             let worker = (self.sequence / STRIPE) as usize % self.hands.len();
             let hand = &mut self.hands[worker];
-            hand.stretches.push((self.sequence, length, fresh));
-            let first = (offset - block.offset) as usize;
+            // A Kafka producer sets the time of arrival, and may set a wrong one.
+            let latest_ms =
+                arrived_ms.into_iter().chain(block.archived_ms).min().unwrap_or(i64::MAX);
+            let arrived_ms = arrived_ms.map(|_| latest_ms);
+            let (sequence, partition) = (self.sequence, block.partition);
+            hand.stretches
+                .push((Place { sequence, fresh, arrived_ms, partition, latest_ms }, length));
             byte = hand.messages.push_values(block, first..first + length as usize, byte);
             self.sequence += length;
             offset += length;
@@ -75,9 +83,10 @@ impl Dealer {
 impl Hand {
     pub fn play(&self, visit: Visit, tally: &mut Tally) {
         let mut messages = self.messages.texts();
-        for &(first, length, fresh) in &self.stretches {
-            for (sequence, message) in (first..first + length).zip(&mut messages) {
-                match message.map(|text| (text, visit(sequence, fresh, text))) {
+        for &(first, length) in &self.stretches {
+            for (sequence, message) in (first.sequence..first.sequence + length).zip(&mut messages)
+            {
+                match message.map(|text| (text, visit(&Place { sequence, ..first }, text))) {
                     Ok((_, Ok(()))) => tally.records += 1,
                     Ok((text, Err(cause))) => tally.reject(text.as_bytes(), &cause),
                     Err(bytes) => tally.reject(bytes, &BadRecord::not_text()),

@@ -2,6 +2,7 @@
 
 use operators::team::Team;
 
+use super::Screen;
 use crate::{App, AppError, BadRecord};
 
 /// One record with its place in the input.
@@ -16,10 +17,37 @@ pub struct Event<R> {
     pub fresh: bool,
     /// What [`App::parse`] made of it.
     pub record: R,
+    /// When it reached the input topic, in milliseconds since 1970: the same for all records of an
+    /// upload, and the same in a replay. Imported history and that of Gemsbok 0.1 lack it.
+    pub arrived_ms: Option<i64>,
+    /// Within one partition of the input topic, `sequence` is the order of acknowledgement,
+    /// whatever the writers' clocks said.
+    pub partition: u32,
+    latest_ms: i64,
 }
 
-/// Takes a message with its sequence number and freshness, or says why it is bad.
-pub(crate) type Visit<'a> = &'a mut dyn FnMut(u64, bool, &str) -> Result<(), BadRecord>;
+impl<R> Event<R> {
+    /// The time that a record states, or its arrival if that is earlier. Use this, and never the
+    /// wall clock, to keep an event from being dated in the future.
+    #[inline]
+    pub fn capped(&self, time_ms: i64) -> i64 {
+        time_ms.min(self.latest_ms)
+    }
+}
+
+/// What is known of a message besides its text.
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Place {
+    pub sequence: u64,
+    pub fresh: bool,
+    pub arrived_ms: Option<i64>,
+    pub partition: u32,
+    /// It was there by this time.
+    pub latest_ms: i64,
+}
+
+/// Takes a message, or says why it is bad.
+pub(crate) type Visit<'a> = &'a mut dyn FnMut(&Place, &str) -> Result<(), BadRecord>;
 
 /// Hands one worker its share of the messages.
 pub(crate) trait Feed {
@@ -31,6 +59,7 @@ pub(crate) trait Feed {
 pub struct Events<'a, A> {
     pub(crate) app: &'a A,
     pub(crate) feed: &'a mut dyn Feed,
+    pub(crate) screen: &'a mut Screen,
 }
 
 impl<A: App> Events<'_, A> {
@@ -41,8 +70,11 @@ impl<A: App> Events<'_, A> {
         team: &mut Team,
         mut visit: impl FnMut(Event<A::Record<'_>>),
     ) -> Result<(), AppError> {
-        self.feed.deliver(team, &mut |sequence, fresh, message| {
-            visit(Event { sequence, fresh, record: self.app.parse(message)? });
+        self.feed.deliver(team, &mut |place, message| {
+            let &Place { sequence, fresh, arrived_ms, partition, latest_ms } = place;
+            let record = self.app.parse(message)?;
+            self.screen.admit(|check| self.app.checked_value(&record, check))?;
+            visit(Event { sequence, fresh, record, arrived_ms, partition, latest_ms });
             Ok(())
         })
     }

@@ -4,6 +4,7 @@ mod adapter;
 mod batch;
 mod dealer;
 mod events;
+mod outliers;
 mod plugin;
 mod serving;
 mod speed;
@@ -17,6 +18,8 @@ pub use batch::{Build, Progress, Rows, Trainer};
 pub(crate) use dealer::{Dealer, Hand, SetAside, Tally};
 pub use events::{Event, Events};
 pub(crate) use events::{Feed, Visit};
+pub use outliers::OutlierCheck;
+pub(crate) use outliers::{Finding, Limits, Screen};
 pub(crate) use plugin::{AnyModel, AnyNotes, AnySpeed, AnyTrainer, Effect, Plugin};
 pub use serving::{Model, Note, Notes, Summary, WriteRow};
 pub use speed::{Frame, Quality, Speed};
@@ -58,6 +61,16 @@ pub trait App: Sized + Send + Sync + 'static {
             }
         }
         Ok(())
+    }
+
+    /// The values of a record by which it may be set aside as an outlier.
+    fn outlier_checks(&self) -> Vec<OutlierCheck> {
+        Vec::new()
+    }
+
+    /// A record's value for the [check](Self::outlier_checks) at `index`; NaN if it has none.
+    fn checked_value(&self, _record: &Self::Record<'_>, _index: usize) -> f64 {
+        f64::NAN
     }
 
     /// Works out settings, such as a schema, from a state folder's first input. It runs before
@@ -143,6 +156,9 @@ pub struct AppInfo {
     pub oryx_classes: &'static [&'static str],
     /// HOCON laid over the defaults when one of those classes is named.
     pub oryx_defaults: &'static str,
+    /// The app's keys that a build does not read, as in `als.sample-rate`. A change to any other
+    /// calls for a new model.
+    pub serving_keys: &'static [&'static str],
     /// Whether a model can be built from no input at all.
     pub starts_empty: bool,
     /// A JavaScript module whose default export fills the app's panel of the console.
@@ -161,6 +177,7 @@ impl AppInfo {
             defaults: &[],
             oryx_classes: &[],
             oryx_defaults: "",
+            serving_keys: &[],
             starts_empty: false,
             console: "",
         }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use operators::team::{Pending, Team};
 
-use super::Feed;
+use super::{Feed, Limits, Screen};
 use crate::api::Endpoint;
 use crate::*;
 
@@ -22,9 +22,10 @@ pub(crate) enum Effect {
 /// A configured app. The methods are those of [`App`] and of its types.
 pub(crate) trait Plugin: Send + Sync {
     fn info(&self) -> &AppInfo;
-    fn check(&self, message: &str) -> Result<(), BadRecord>;
+    fn check(&self, message: &str, screen: &mut Screen) -> Result<(), BadRecord>;
     fn read(&self, lines: &mut Lines, spool: &mut Spool) -> Result<(), InputError>;
     fn read_notes(&self, lines: &mut Lines, spool: &mut Spool) -> Result<(), InputError>;
+    fn outlier_checks(&self) -> Vec<OutlierCheck>;
     fn hyperparameters(&self) -> Vec<Hyperparameter>;
     fn live_metric(&self) -> &'static str;
     fn subject<'a>(&self, message: &'a str) -> Option<Cow<'a, str>>;
@@ -46,12 +47,14 @@ pub(crate) trait Plugin: Send + Sync {
         team: &mut Team,
         build: &Build,
         feed: &mut dyn Feed,
+        screen: &mut Screen,
     ) -> Result<Box<dyn AnyTrainer>, AppError>;
     fn speed(
         &self,
         team: &mut Team,
         from: &Generation,
         erased: &[String],
+        limits: &Limits,
     ) -> Result<Box<dyn AnySpeed>, AppError>;
     fn model(&self, generation: &Generation) -> Result<Box<dyn AnyModel>, AppError>;
     fn notes(&self) -> Box<dyn AnyNotes>;

@@ -6,7 +6,7 @@ use operators::team::Team;
 use serde::{Deserialize, Serialize};
 
 use super::feed::{HistoryFeed, Rounds};
-use crate::app::{Plugin, Tally};
+use crate::app::{Finding, Limits, Plugin, Screen, Tally};
 use crate::cluster::agree;
 use crate::tuning::{Contest, Verdict};
 use crate::{AppError, Artifacts, Build, Generation, Progress, Rows};
@@ -19,8 +19,11 @@ pub(super) struct Order {
 
 /// What only worker 0 has.
 pub(super) struct Lead<'a> {
-    pub rounds: Rounds,
+    /// Starts reading history.
+    pub read: &'a dyn Fn() -> Rounds,
     pub previous: Option<Generation>,
+    /// The previous generation's, which mostly still hold.
+    pub limits: Limits,
     pub out: &'a mut Artifacts,
     /// Hears the name of each stage, and returns the meter for it.
     pub stage: &'a dyn Fn(String) -> Progress,
@@ -28,6 +31,7 @@ pub(super) struct Lead<'a> {
 
 pub(super) struct Built {
     pub tally: Tally,
+    pub outliers: Finding,
     pub verdict: Verdict,
     pub load: Duration,
     pub fit: Duration,
@@ -41,27 +45,46 @@ pub(super) fn build(
     Order { seed, clock_ms }: Order,
     lead: Option<Lead>,
 ) -> Result<Built, AppError> {
-    let (rounds, previous, mut out, stage) = match lead {
-        Some(lead) => (Some(lead.rounds), lead.previous, Some(lead.out), Some(lead.stage)),
+    let (read, previous, limits, mut out, stage) = match lead {
+        Some(lead) => {
+            (Some(lead.read), lead.previous, Some(lead.limits), Some(lead.out), Some(lead.stage))
+        }
         None => Default::default(),
     };
     let mut stage = |name: String| stage.map(|stage| stage(name)).unwrap_or_default();
-    let build = Build { seed, clock_ms, test_fraction: contest.test_fraction, previous };
+    let test_fraction = contest.test_fraction;
+    let mut build = Build { seed, clock_ms, test_fraction, previous, holds_out_old: false };
     let mut lap = {
         let mut last = Instant::now();
         move || std::mem::replace(&mut last, Instant::now()).elapsed()
     };
 
-    stage("loading".into());
-    let mut feed = HistoryFeed { rounds, tally: Tally::default() };
-    let trainer = plugin.trainer(team, &build, &mut feed);
-    let mut trainer = agree(team, trainer)?;
-    let load = lap();
-    crate::fail::point("loaded");
-
-    let verdict = contest.hold(team, &mut *trainer, &build, &mut stage)?;
+    let mut limits = team.scatter(limits.map(|limits| vec![limits; team.peers()]));
+    let (mut load, mut are_limits_found, mut admissions) = (Duration::ZERO, false, Vec::new());
+    // History is read again only if its outliers have changed, or if the gate needs older rows.
+    let (mut trainer, tally, outliers, verdict) = loop {
+        stage("loading".into());
+        let mut feed = HistoryFeed { rounds: read.map(|read| read()), tally: Tally::default() };
+        let mut screen = Screen::new(plugin.outlier_checks(), &limits);
+        let trainer = plugin.trainer(team, &build, &mut feed, &mut screen);
+        let (trainer, mut outliers) = (agree(team, trainer), screen.conclude(team));
+        limits = outliers.limits.clone();
+        admissions.append(&mut outliers.admissions);
+        outliers.warnings.extend(admissions.clone());
+        if !std::mem::replace(&mut are_limits_found, true) && !outliers.was_applied {
+            continue;
+        }
+        let mut trainer = trainer?;
+        load += lap();
+        crate::fail::point("loaded");
+        let verdict = contest.hold(team, &mut *trainer, &build, &mut stage)?;
+        if !verdict.needs_older_rows {
+            break (trainer, feed.tally, outliers, verdict);
+        }
+        build.holds_out_old = true;
+    };
     let Some(winner) = &verdict.winner else {
-        return Ok(Built { tally: feed.tally, verdict, load, fit: lap(), publish: Duration::ZERO });
+        return Ok(Built { tally, outliers, verdict, load, fit: lap(), publish: Duration::ZERO });
     };
     let pending = trainer.fit(team, winner, Rows::All, &stage("fitting".into()));
     let pending = agree(team, pending)?;
@@ -75,5 +98,5 @@ pub(super) fn build(
     let published =
         published.and(out.map_or(Ok(()), |out| out.finish().map(drop).map_err(AppError::new)));
     agree(team, published)?;
-    Ok(Built { tally: feed.tally, verdict, load, fit, publish: lap() })
+    Ok(Built { tally, outliers, verdict, load, fit, publish: lap() })
 }

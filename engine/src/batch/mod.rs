@@ -1,6 +1,8 @@
 //! The batch layer. Worker 0 decides when to build and keeps storage in order; all workers build.
 
 mod build;
+mod changes;
+mod copier;
 mod feed;
 mod leader;
 mod schedule;
@@ -24,7 +26,7 @@ pub(crate) fn run(
     build_since_ms: Option<i64>,
 ) -> Result<()> {
     membership.execute(config, app, Dataflow::Batch, |team, config, plugin| {
-        let settings = Settings::read(config, &**plugin)?;
+        let settings = Settings::read(config, plugin.hyperparameters())?;
         if team.is_leader() {
             Leader::start(team, config, dir, plugin, &settings, build_since_ms)?.run(team)?;
             team.scatter(Some(vec![None::<build::Order>; team.peers()]));

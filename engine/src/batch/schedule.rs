@@ -2,16 +2,18 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::app::Plugin;
-use crate::clock::HOUR_MS;
+use crate::clock::{HOUR_MS, now_ms};
+use crate::history::Start;
 use crate::status::BuildReport;
 use crate::topic::Position;
 use crate::tuning::Contest;
-use crate::{Config, ConfigError};
+use crate::{Config, ConfigError, Hyperparameter};
 
 /// The settings under `oryx.batch` and `oryx.ml`.
+#[derive(Clone)]
 pub(crate) struct Settings {
     pub(super) seed: u64,
+    pub(super) start: Start,
     pub(super) interval_ms: i64,
     pub(super) builds_on_growth: bool,
     pub(super) max_data_age_ms: Option<i64>,
@@ -21,7 +23,10 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    pub fn read(config: &Config, plugin: &dyn Plugin) -> Result<Self, ConfigError> {
+    pub fn read(
+        config: &Config,
+        hyperparameters: Vec<Hyperparameter>,
+    ) -> Result<Self, ConfigError> {
         let age = |key| {
             let rule = "must be -1, or a number of hours that is not negative";
             let hours: f64 =
@@ -34,6 +39,7 @@ impl Settings {
             })?;
         Ok(Self {
             seed: config.get::<i64>("seed")?.cast_unsigned(),
+            start: Start::read(config)?,
             interval_ms: i64::from(interval) * 1000,
             builds_on_growth: config.flag("batch.build-on-growth")?,
             max_data_age_ms: age("batch.storage.max-age-data-hours")?,
@@ -43,8 +49,13 @@ impl Settings {
                 "must be above 0",
                 |it| *it > 0,
             )?,
-            contest: Contest::read(config, plugin.hyperparameters())?,
+            contest: Contest::read(config, hyperparameters)?,
         })
+    }
+
+    /// Merging makes a segment younger, so it stays well within the age limit.
+    pub(super) fn merge_since_ms(&self) -> i64 {
+        now_ms() - self.max_data_age_ms.map_or(24 * HOUR_MS, |age| age / 4)
     }
 }
 

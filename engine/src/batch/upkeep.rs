@@ -113,12 +113,7 @@ impl<'a> Upkeep<'a> {
             self.archived = Instant::now();
         }
         until.advance_to(&archived);
-        History::archive(&self.deployment, &until, self.merge_since_ms())
-    }
-
-    /// Merging makes a segment younger, so it stays well within the age limit.
-    fn merge_since_ms(&self) -> i64 {
-        now_ms() - self.settings.max_data_age_ms.map_or(24 * HOUR_MS, |age| age / 4)
+        History::archive(&self.deployment, &until, self.settings.merge_since_ms())
     }
 
     /// Drops old generations, the updates that nobody needs, and old history.
@@ -175,7 +170,7 @@ impl<'a> Upkeep<'a> {
     }
 
     fn checkpoint(&self, settled: Option<u64>) -> Result<()> {
-        let last = control::checkpoints(&self.deployment).0.read()?;
+        let last = self.deployment.checkpoints.read()?;
         let notes: u64 = last.segments.iter().map(|segment| segment.records).sum();
         match settled.filter(|&offset| offset > last.offset + notes.max(CHECKPOINT_COMMANDS)) {
             Some(offset) => control::checkpoint(&self.deployment, offset),
@@ -186,7 +181,7 @@ impl<'a> Upkeep<'a> {
     /// Takes the erased subjects out of history, generations and topics. Each step may be repeated.
     pub fn purge(&self, plan: &Plan, erasures: &Erasures, for_oryx: bool) -> Result<()> {
         let Deployment { models, history, .. } = &*self.deployment;
-        History::archive(&self.deployment, &plan.position, self.merge_since_ms())?;
+        History::archive(&self.deployment, &plan.position, self.settings.merge_since_ms())?;
         history.purge(erasures)?;
         history.sweep(now_ms())?;
         crate::fail::point("history-purged");
@@ -226,10 +221,7 @@ impl<'a> Upkeep<'a> {
             Ok(mut opened) => {
                 let mut draft = models.draft(self.claim);
                 self.plugin.redact(&opened.generation, &erasures.subjects(), &mut draft.1)?;
-                opened
-                    .manifest
-                    .set_aside
-                    .retain(|it| erasures.horizon(it.message.as_bytes()).is_none());
+                opened.manifest.set_aside.retain(|it| erasures.of(it.message.as_bytes()).is_none());
                 Some(Entry { id: entry.id, ..models.seal(draft, opened.manifest, control)? })
             }
         };

@@ -64,14 +64,15 @@ fn copy(context: &Context, source: &Deployment, to: &Path) -> Result<bool> {
         copy_part(listing)?;
     }
     let copy = Deployment::new(&context.config, to)?;
-    let (index, notes) = (copy.history.index()?, crate::control::checkpoints(&copy).0.read()?);
+    let (index, notes) = (copy.history.index()?, copy.checkpoints.read()?);
     let releases = copy.models.update(|releases| {
         (releases.updates_from, releases.announced_at) = (0, None);
         Ok(())
     })?;
     let listed = (releases.sound().map(|entry| format!("model/generations/{}", entry.folder)))
-        .chain(notes.segments.iter().map(|segment| format!("model/notes/files/{}", segment.name)))
-        .chain(index.all_segments().map(|segment| format!("data/history/{}", segment.name)));
+        .chain(notes.all_segments().map(|segment| format!("model/notes/files/{}", segment.name)))
+        .chain(index.all_segments().map(|segment| format!("data/history/{}", segment.name)))
+        .chain(index.keys.iter().map(|file| format!("data/keys/{}", file.name)));
     for part in listed {
         if !copy_part(&part)? || !to.join(&part).exists() {
             return Ok(false);

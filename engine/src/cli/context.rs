@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::args::Options;
 use crate::app::{Plugin, Registered};
+use crate::cluster::Dataflow;
 use crate::config::{self, Origin, Sources};
 use crate::deployment::Deployment;
 use crate::error::{Error, Result};
@@ -100,10 +101,30 @@ impl<'a> Context<'a> {
     /// Configures the app, and checks every other setting too.
     pub fn plugin(&self) -> Result<Arc<dyn Plugin>> {
         let plugin = (self.app()?.configure)(&self.config)?;
-        crate::batch::Settings::read(&self.config, &*plugin)?;
+        crate::batch::Settings::read(&self.config, plugin.hyperparameters())?;
         crate::speed::Settings::read(&self.config)?;
         self.encoding()?;
         Ok(plugin)
+    }
+
+    /// Refuses whatever settings a start would, as far as that can be told without any input.
+    pub fn check(&self, options: &Options) -> Result<()> {
+        let config = &self.config;
+        crate::serving::Settings::read(config)?;
+        crate::speed::Settings::read(config)?;
+        super::supervisor::silence_timeout(config)?;
+        options.membership()?.team_config(config, Dataflow::Batch)?;
+        self.encoding()?;
+        self.deployment()?;
+        let is_named = config.optional::<String>("app")?.is_some();
+        let hyperparameters = match is_named.then(|| self.app()).transpose()? {
+            None => Vec::new(),
+            Some(app) => match (app.configure)(config) {
+                Err(error) if error.awaits_input => Vec::new(),
+                plugin => plugin?.hyperparameters(),
+            },
+        };
+        Ok(crate::batch::Settings::read(config, hyperparameters).map(drop)?)
     }
 
     pub fn deployment(&self) -> Result<Arc<Deployment>> {

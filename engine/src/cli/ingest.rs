@@ -12,7 +12,7 @@ use super::context::{self, Context};
 use crate::app::Plugin;
 use crate::deployment::Deployment;
 use crate::error::{Error, Result};
-use crate::history::Reader;
+use crate::history::{History, Reader, Start};
 use crate::topic::{Role, WriteMark};
 use crate::{FirstInput, InputError, Lines, Spool, upload};
 
@@ -91,10 +91,11 @@ pub(super) fn ingest(
         .as_deref()
         .map(|path| File::create(path).map_err(Error::file("write", path)))
         .transpose()?;
-    let mut ingested = Ingested::default();
+    let (mut ingested, now_ms) = (Ingested::default(), crate::clock::now_ms());
     let mut check =
         |source: &Source, read: &dyn Fn(&mut Lines, &mut Spool) -> Result<(), InputError>| {
             let mut spool = Spool::new(deployment.spool_folder()?);
+            spool.set_now(now_ms);
             if let Some(report) = &report {
                 spool.skip_bad_rows(Box::new(BufWriter::new(
                     report.try_clone().map_err(InputError::disk)?,
@@ -125,12 +126,17 @@ pub(super) fn ingest(
         items.map(|it| check(&it, &|lines, spool| plugin.read_notes(lines, spool))).transpose()?;
 
     context.remember()?;
+    // History must begin before whatever this command and its server store.
+    let start = Start::read(&context.config)?;
+    if !files.is_empty() || matches!(start, Start::End) {
+        History::begin(&deployment, &start)?;
+    }
     ingested.has_new_records = store_files(&deployment, &*plugin, files)?;
     if let Some((name, spool, mark)) = items {
         if context.memory.catalogues.contains(&mark.id) {
             tracing::info!("{name} was already ingested, so it is skipped");
         } else {
-            upload::append(deployment.topic(Role::Control)?, &*plugin, [(spool, None)])?;
+            upload::append(&deployment, Role::Control, &*plugin, [(spool, None)])?;
             context.memory.catalogues = vec![mark.id];
             context.remember()?;
         }
@@ -155,7 +161,7 @@ fn store_files(
             }
             records => {
                 stored.push(mark.id.clone());
-                upload::append(deployment.topic(Role::Input)?, plugin, [(spool, Some(mark))])?;
+                upload::append(deployment, Role::Input, plugin, [(spool, Some(mark))])?;
                 tracing::info!("{name}: stored {records} records");
             }
         }

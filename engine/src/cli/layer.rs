@@ -1,6 +1,8 @@
 //! One layer as a process: started by hand, or by a supervisor.
 
-use std::io::BufRead;
+use std::io::{BufRead, ErrorKind, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -14,8 +16,9 @@ use crate::error::{Error, Result};
 use crate::{Config, batch, process, serving, speed};
 
 const GRACE: Duration = Duration::from_millis(1500);
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 
-/// All that a layer needs. It goes through a pipe, so no secret is on a command line.
+/// All that a layer needs. It goes through a socket, so no secret is on a command line.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Launch {
     pub config: Config,
@@ -64,12 +67,26 @@ pub(super) fn run_supervised(apps: &[Registered], layer: Layer) -> Result<()> {
     let launch: Launch = serde_json::from_str(&line)
         .map_err(|_| Error::usage("only a supervisor may use this command"))?;
     process::stop_on_signal(GRACE, || 0)?;
-    // The pipe closes when the supervisor ends, however it does.
     std::thread::spawn(|| {
-        _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
+        _ = beat_until_dismissed();
         process::stop();
     });
     run(find_app(apps, &launch.config)?, &launch, layer, true)
+}
+
+/// Shows the supervisor that this process runs. The link closes when that ends, however it does.
+fn beat_until_dismissed() -> std::io::Result<()> {
+    let mut link = UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
+    link.set_read_timeout(Some(HEARTBEAT_INTERVAL))?;
+    link.set_write_timeout(Some(HEARTBEAT_INTERVAL))?;
+    loop {
+        _ = link.write(&[0]);
+        match link.read(&mut [0]) {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
+            ended => return ended.map(drop),
+        }
+    }
 }
 
 fn run(app: &Registered, launch: &Launch, layer: Layer, is_supervised: bool) -> Result<()> {

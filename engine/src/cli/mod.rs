@@ -115,7 +115,11 @@ impl Cli {
             Command::Predict(args) => predict::run(&context()?, options, &args),
             Command::Bench(args) => bench::run(&self.apps, options, &args),
             Command::Backup { to } => backup::run(&context()?, &to),
-            Command::Config => print(&context()?.describe(options.json)),
+            Command::Config => {
+                let context = context()?;
+                context.check(options)?;
+                print(&context.describe(options.json))
+            }
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut self.grammar(), "gemsbok", &mut script);

@@ -24,6 +24,9 @@ use crate::status::{self, Batch, BuildReport, Status};
 use crate::{Overlay, Setting, process};
 
 const TICK: Duration = Duration::from_millis(5);
+/// A server that has started is looked after less often.
+const STARTING: Duration = Duration::from_secs(3);
+const SERVING_TICK: Duration = Duration::from_millis(250);
 /// Reading a process's memory map costs it time, so it is not done at every tick.
 const MEMORY_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -64,6 +67,7 @@ impl Session {
         args: &AppArgs,
     ) -> Result<Self> {
         let (started, membership) = (Instant::now(), options.membership()?);
+        let program = std::env::current_exe().map_err(Error::io("find this program"))?;
         let is_follower = membership.process > 0;
         let is_sample = args.sample || args.files.is_empty() && !args.serve;
         let is_temporary = is_sample || is_follower || options.dir.is_none() && !args.serve;
@@ -81,6 +85,7 @@ impl Session {
             context.config.overlay(&private_server(), &Origin::CommandLine);
         }
         membership.team_config(&context.config, Dataflow::Batch)?;
+        super::supervisor::silence_timeout(&context.config)?;
         stop_on_signal(temporary_path, args.serve)?;
 
         let (mut lock, mut ingested, mut live_lines) = (None, Ingested::default(), Vec::new());
@@ -119,7 +124,7 @@ impl Session {
             stays_up: args.serve,
         };
         Ok(Self {
-            supervisor: Supervisor::new(launch, options.log_format),
+            supervisor: Supervisor::new(launch, options.log_format, program)?,
             ingest_time: started.elapsed(),
             live_lines: (info.add_route, live_lines),
             deployment,
@@ -139,7 +144,10 @@ impl Session {
         let (mut looked, mut shown_ms) = (Instant::now(), now_ms());
         while !process::is_stopping() && !self.supervisor.is_done() {
             self.supervisor.tend()?;
-            if !self.is_follower && looked.elapsed() > status::pulse(&self.deployment.store) {
+            let pulses = if self.bar.is_some() { 1 } else { 3 };
+            if !self.is_follower
+                && looked.elapsed() > pulses * status::pulse(&self.deployment.store)
+            {
                 looked = Instant::now();
                 if let Some(build) = self.watch_batch().filter(|build| build.finished_ms > shown_ms)
                 {
@@ -151,7 +159,11 @@ impl Session {
                     );
                 }
             }
-            std::thread::sleep(4 * TICK);
+            std::thread::sleep(if self.started.elapsed() < STARTING {
+                4 * TICK
+            } else {
+                SERVING_TICK
+            });
         }
         Ok(())
     }
@@ -230,7 +242,8 @@ fn confine_to_sample(context: &mut Context, needed: &[(&str, &str)]) {
         ("input-topic.broker", Some("embedded")),
         ("update-topic.broker", Some("embedded")),
     ]);
-    settings.extend([("batch.storage.data-dir", None), ("batch.storage.model-dir", None)]);
+    let unset = ["input-topic.start", "batch.storage.data-dir", "batch.storage.model-dir"];
+    settings.extend(unset.map(|key| (key, None)));
     context.config.overlay(&overlay(&settings), &Origin::Inferred);
 }
 

@@ -1,20 +1,34 @@
-//! Starts the layers as children, restarts one that dies, and takes them along when it goes.
+//! Starts the layers as children, restarts one that dies or falls silent, and takes them along when it goes.
 
-use std::io::Write;
-use std::process::{Child, Command, Stdio};
+use std::io::{Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
 use super::args::{Layer, LogFormat};
 use super::layer::Launch;
 use crate::error::{EXIT_FAILURE, EXIT_FENCED, EXIT_PEER_ABSENT, EXIT_USAGE, Error, Result};
+use crate::{Config, ConfigError};
 
 const STOP_PATIENCE: Duration = Duration::from_millis(2500);
 /// A layer that has lived this long was sound, and its earlier deaths are forgotten.
 const SOUND_AGE: Duration = Duration::from_secs(3);
 /// A command that is to end gives up on a layer after so many early deaths in a row.
 const MOST_DEATHS: u32 = 8;
+/// Of a longer pause between two looks, only this counts: the layers may have been paused too.
+const LONGEST_LOOK: Duration = Duration::from_millis(500);
+/// On Linux, the running program, even after its file was replaced or deleted.
+const RUNNING_PROGRAM: &str = "/proc/self/exe";
 
 pub(super) struct Supervisor {
+    /// The program's path at the start.
+    program: PathBuf,
+    silence_timeout: Duration,
+    looked: Instant,
     launch: Launch,
     log_format: LogFormat,
     /// Process 0 has ended the run. One layer's word is enough: the other's may be cut off.
@@ -24,18 +38,49 @@ pub(super) struct Supervisor {
 
 struct Ward {
     layer: Layer,
-    child: Option<Child>,
+    child: Option<Running>,
     /// When it started, or when it is to.
     start: Instant,
     deaths: u32,
 }
 
+struct Running {
+    process: Child,
+    /// Its standard input, over which its heartbeats come back.
+    link: UnixStream,
+    silence: Duration,
+}
+
+impl Running {
+    /// How long it has been silent, given that `elapsed` has passed since the last call.
+    fn listen(&mut self, elapsed: Duration) -> Duration {
+        let is_heard = self.link.read(&mut [0; 256]).is_ok_and(|bytes| bytes > 0);
+        self.silence = if is_heard { Duration::ZERO } else { self.silence + elapsed };
+        self.silence
+    }
+}
+
+/// How long a layer may be silent before it is killed.
+pub(super) fn silence_timeout(config: &Config) -> Result<Duration, ConfigError> {
+    let rule = "must be 3 or more";
+    let seconds: u32 = config.checked("supervisor.silence-timeout-sec", rule, |it| *it >= 3)?;
+    Ok(Duration::from_secs(seconds.into()))
+}
+
 impl Supervisor {
-    pub fn new(launch: Launch, log_format: LogFormat) -> Self {
+    pub fn new(launch: Launch, log_format: LogFormat, program: PathBuf) -> Result<Self> {
         let layers = [Layer::Batch, Layer::Speed, Layer::Serving];
         let layers = &layers[..if launch.membership.process == 0 { 3 } else { 2 }];
         let ward = |&layer| Ward { layer, child: None, start: Instant::now(), deaths: 0 };
-        Self { launch, log_format, is_dismissed: false, wards: layers.iter().map(ward).collect() }
+        Ok(Self {
+            silence_timeout: silence_timeout(&launch.config)?,
+            looked: Instant::now(),
+            is_dismissed: false,
+            wards: layers.iter().map(ward).collect(),
+            program,
+            launch,
+            log_format,
+        })
     }
 
     /// Starts what is due. An error is one that a restart cannot mend.
@@ -44,14 +89,33 @@ impl Supervisor {
         // Only process 0 ends a run, and its answers go on whatever becomes of its peers.
         let is_follower = membership.process > 0;
         let outlasts_peers = stays_up && !is_follower && !membership.hosts.is_empty();
+        let elapsed =
+            std::mem::replace(&mut self.looked, Instant::now()).elapsed().min(LONGEST_LOOK);
         for ward in &mut self.wards {
             let Some(child) = &mut ward.child else {
                 if ward.start <= Instant::now() {
-                    ward.child = Some(spawn(ward.layer, &self.launch, self.log_format)?);
+                    match spawn(&self.program, ward.layer, &self.launch, self.log_format) {
+                        Ok(child) => ward.child = Some(child),
+                        // Memory or processes may be short, which must not end the other layers.
+                        Err(error) if stays_up => {
+                            tracing::warn!("{error}; trying again");
+                            ward.start = Instant::now() + SOUND_AGE;
+                        }
+                        Err(error) => return Err(error),
+                    }
                 }
                 continue;
             };
-            let Some(status) = child.try_wait().map_err(Error::io("watch a layer"))? else {
+            let Some(status) = child.process.try_wait().map_err(Error::io("watch a layer"))? else {
+                // It may hold a lock that the others wait for.
+                if child.listen(elapsed) > self.silence_timeout {
+                    let seconds = std::mem::take(&mut child.silence).as_secs();
+                    tracing::warn!(
+                        "the {} layer has been silent for {seconds} s",
+                        ward.layer.name()
+                    );
+                    _ = child.process.kill();
+                }
                 continue;
             };
             ward.child = None;
@@ -86,7 +150,7 @@ impl Supervisor {
     /// The summed proportional set size of all processes, in which shared pages count once. It
     /// is 0 where the system does not tell.
     pub fn memory_bytes(&self) -> u64 {
-        let children = self.wards.iter().filter_map(|ward| ward.child.as_ref().map(Child::id));
+        let children = self.wards.iter().filter_map(|ward| Some(ward.child.as_ref()?.process.id()));
         let size = |pid| {
             let text = std::fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()?;
             text.lines()
@@ -100,30 +164,40 @@ impl Supervisor {
     }
 }
 
-fn spawn(layer: Layer, launch: &Launch, log_format: LogFormat) -> Result<Child> {
+fn spawn(program: &Path, layer: Layer, launch: &Launch, log_format: LogFormat) -> Result<Running> {
     let start = || {
         let format = if log_format == LogFormat::Json { "json" } else { "text" };
-        let mut command = Command::new(std::env::current_exe()?);
-        let mut child = command
+        let (mut link, other_end) = UnixStream::pair()?;
+        let process = Command::new(same_version(program))
+            .arg0(program)
             .args(["supervised", layer.name(), "--log-format", format])
-            .stdin(Stdio::piped())
+            .stdin(OwnedFd::from(other_end))
             .spawn()?;
-        // A child that is dead already is noticed like any other.
-        _ = writeln!(
-            child.stdin.as_mut().expect("it is piped"),
-            "{}",
-            serde_json::to_string(launch)?
-        );
-        Ok(child)
+        // A child that is dead or stuck already is noticed like any other.
+        link.set_write_timeout(Some(STOP_PATIENCE))?;
+        _ = writeln!(link, "{}", serde_json::to_string(launch)?);
+        link.set_nonblocking(true)?;
+        Ok(Running { process, link, silence: Duration::ZERO })
     };
     start().map_err(Error::io(format!("start the {} layer", layer.name())))
 }
 
+/// `program`, unless an upgrade has replaced it: the layers of one server must be of one version.
+fn same_version(program: &Path) -> &Path {
+    let identity = |path: &Path| path.metadata().map(|file| (file.dev(), file.ino())).ok();
+    let running = Path::new(RUNNING_PROGRAM);
+    if identity(running).is_some_and(|it| Some(it) != identity(program)) {
+        running
+    } else {
+        program
+    }
+}
+
 impl Drop for Supervisor {
     fn drop(&mut self) {
-        let mut children: Vec<_> =
-            self.wards.iter_mut().filter_map(|ward| ward.child.take()).collect();
-        children.iter_mut().for_each(|child| drop(child.stdin.take()));
+        // Dropping a link asks its layer to end.
+        let children = self.wards.iter_mut().filter_map(|ward| Some(ward.child.take()?.process));
+        let children = Vec::from_iter(children);
         let asked = Instant::now();
         for mut child in children {
             while matches!(child.try_wait(), Ok(None)) && asked.elapsed() < STOP_PATIENCE {

@@ -7,11 +7,11 @@ use std::time::Duration;
 use super::args::{InputArgs, TailArgs};
 use super::context::{self, Context};
 use super::print;
-
+use crate::app::Screen;
 use crate::deployment::Deployment;
 use crate::error::{Error, Result};
-use crate::history::Reader;
-use crate::topic::{Block, Position, Role};
+use crate::history::{Reader, Start};
+use crate::topic::{Block, Partitioner, Position, Role};
 use crate::{BadRecord, InputError, upload};
 
 pub(super) fn set_up(context: &Context) -> Result<()> {
@@ -82,7 +82,10 @@ pub(super) fn input(context: &Context, args: &InputArgs) -> Result<()> {
     let mut source = BufReader::new(upload::decoded(source, context.encoding()?));
     let (limit, partitions) =
         (topic.max_message_bytes().max(crate::MAX_LINE_BYTES), topic.partitions()?);
+    let is_spread = args.keyed && partitions > 1;
+    let partitioner = if is_spread { deployment.partitioner()? } else { Partitioner::Xxh3 };
     let fresh = || Vec::from_iter((0..partitions).map(|partition| Block::at(partition, 0)));
+    let started_ms = crate::clock::now_ms();
     let (mut blocks, mut line, mut count) = (fresh(), Vec::new(), 0);
     while (&mut source)
         .take(limit as u64 + 2)
@@ -104,7 +107,8 @@ pub(super) fn input(context: &Context, args: &InputArgs) -> Result<()> {
         let tab = text.iter().position(|&byte| byte == b'\t').filter(|_| args.keyed);
         let (key, message) = tab.map_or((&[][..], text), |tab| (&text[..tab], &text[tab + 1..]));
         // Lines without a key stay in order, in one partition.
-        let block = &mut blocks[(xxhash_rust::xxh3::xxh3_64(key) % u64::from(partitions)) as usize];
+        let block = &mut blocks[partitioner.partition(key, partitions) as usize];
+        block.set_arrival(Some(started_ms));
         block.push(key, message);
         if block.size() >= Block::TARGET_BYTES {
             topic.append(std::mem::replace(&mut blocks, fresh()))?;
@@ -118,11 +122,15 @@ pub(super) fn input(context: &Context, args: &InputArgs) -> Result<()> {
 
 pub(super) fn rejected(context: &Context) -> Result<()> {
     let (deployment, plugin) = (context.existing_deployment()?, context.plugin()?);
-    let list = |block: Block| {
+    let releases = deployment.models.releases()?;
+    let manifest = releases.active().and_then(|entry| deployment.models.manifest(entry).ok());
+    let mut screen =
+        Screen::new(plugin.outlier_checks(), &manifest.unwrap_or_default().outlier_limits);
+    let mut list = |block: Block| {
         let mut bad = Block::default();
         for message in block.values() {
             let text = str::from_utf8(message).map_err(|_| BadRecord::not_text());
-            if let Err(cause) = text.and_then(|text| plugin.check(text)) {
+            if let Err(cause) = text.and_then(|text| plugin.check(text, &mut screen)) {
                 bad.push(cause.to_string().replace(char::is_control, " ").as_bytes(), message);
             }
         }
@@ -138,6 +146,7 @@ pub(super) fn rejected(context: &Context) -> Result<()> {
 
 pub(super) fn import(context: &Context, data_dir: &str) -> Result<()> {
     let deployment = context.deployment()?;
+    deployment.history.check_import(&Start::read(&context.config)?)?;
     let folder = deployment.store.elsewhere(data_dir)?;
     let is_part = |name: &&String| {
         name.rsplit('/').next().is_some_and(|file| file.starts_with("part-"))

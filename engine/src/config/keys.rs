@@ -92,7 +92,7 @@ pub(super) fn check_known(
         if config.oryx_mode && distance > 2 {
             tracing::warn!("{message}");
         } else {
-            return Err(ConfigError(message));
+            return Err(ConfigError::new(message));
         }
     }
     if !ignored.is_empty() {

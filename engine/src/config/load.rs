@@ -44,7 +44,9 @@ pub(crate) fn load(sources: &Sources, apps: &[&AppInfo]) -> Result<Config, Confi
     }
     for (key, value) in &sources.defines {
         if defaults.settings.contains_key(key) {
-            return Err(ConfigError(format!("-D {key} lacks its prefix; write -D oryx.{key}=...")));
+            return Err(ConfigError::new(format!(
+                "-D {key} lacks its prefix; write -D oryx.{key}=..."
+            )));
         }
         layers.push(Layer::parse(&define(key, value), Origin::CommandLine)?);
     }
@@ -69,7 +71,8 @@ pub(crate) fn load(sources: &Sources, apps: &[&AppInfo]) -> Result<Config, Confi
         );
     }
     check_known(&config, &defaults.settings, &defaults.empty_sections)?;
-    check_no_cut_url(&config)?;
+    check_no_cut_url(&config, &resolve(&layers)?)?;
+    super::units::resolve(&mut config, |key| defaults.settings.contains_key(key));
     Ok(config)
 }
 
@@ -89,14 +92,14 @@ impl Layer {
         let text = if is_braced { text.to_owned() } else { format!("{{{text}\n}}") };
         match hocon::parse_string_with_options(&text, options) {
             Ok(tree) => Ok(Self { origin, tree }),
-            Err(error) => Err(ConfigError(format!("{origin}: {error}"))),
+            Err(error) => Err(ConfigError::new(format!("{origin}: {error}"))),
         }
     }
 }
 
 fn read(path: &Path) -> Result<String, ConfigError> {
     let failed = |cause: String| {
-        ConfigError(format!("cannot read the settings in {}: {cause}", path.display()))
+        ConfigError::new(format!("cannot read the settings in {}: {cause}", path.display()))
     };
     if path.metadata().is_ok_and(|file| file.len() > MAX_FILE_BYTES) {
         return Err(failed(format!("the limit is {MAX_FILE_BYTES} bytes")));
@@ -128,7 +131,7 @@ fn resolve(layers: &[Layer]) -> Result<hocon::Config, ConfigError> {
         layers.iter().fold(hocon::empty(None), |below, layer| layer.tree.with_fallback(&below));
     merged
         .resolve(ResolveOptions::defaults())
-        .map_err(|error| ConfigError(format!("in the settings: {error}")))
+        .map_err(|error| ConfigError::new(format!("in the settings: {error}")))
 }
 
 fn flatten(layers: &[Layer]) -> Result<Config, ConfigError> {
@@ -208,19 +211,33 @@ fn app_by_class<'a>(
 }
 
 /// In HOCON `//` starts a comment, so an unquoted `s3://bucket` is read as `s3:`.
-fn check_no_cut_url(config: &Config) -> Result<(), ConfigError> {
-    let is_scheme = |text: &str| {
-        ["file:", "s3:", "s3a:", "gs:", "az:", "hdfs:", "http:", "https:"].contains(&text)
+fn check_no_cut_url(config: &Config, tree: &hocon::Config) -> Result<(), ConfigError> {
+    const SCHEMES: &str = "file s3 s3a gs az abfs abfss hdfs http https plaintext ssl sasl_ssl";
+    const RULE: &str = "is a URL cut off at //, which starts a comment; put it in quotes";
+    let is_cut = |setting: &Setting| {
+        let Setting::Text(text) = setting else { return false };
+        let is_scheme = |word| SCHEMES.split(' ').any(|it| it.eq_ignore_ascii_case(word));
+        text.strip_suffix(':').is_some_and(is_scheme)
     };
-    match config
-        .entries
-        .iter()
-        .find(|(_, (setting, _))| matches!(setting, Setting::Text(text) if is_scheme(text)))
-    {
-        Some((key, _)) => {
-            Err(config
-                .invalid(key, "is a URL cut off at //, which starts a comment; put it in quotes"))
-        }
+    if let Some((key, _)) = config.entries.iter().find(|(_, (setting, _))| is_cut(setting)) {
+        return Err(config.invalid(key, RULE));
+    }
+    // A file may also keep a URL under a key of its own, and build others from that.
+    let mut all = Flat::default();
+    for name in tree.keys() {
+        tree.get(&format!("{name:?}")).into_iter().for_each(|value| all.add(name.into(), value));
+    }
+    let is_used = |cut: &Setting| {
+        let starts = |(setting, _): &(Setting, Origin)| match (setting, cut) {
+            (Setting::Text(text), Setting::Text(cut)) => {
+                text.strip_prefix(cut).is_some_and(|rest| !rest.starts_with("//"))
+            }
+            _ => false,
+        };
+        config.entries.values().filter(|(_, origin)| matches!(origin, Origin::File(_))).any(starts)
+    };
+    match all.settings.iter().find(|(_, setting)| is_cut(setting) && is_used(setting)) {
+        Some((key, setting)) => Err(ConfigError::new(format!("{key} = {setting} {RULE}"))),
         None => Ok(()),
     }
 }

@@ -2,9 +2,11 @@
 
 mod keys;
 mod load;
+mod units;
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::str::FromStr;
 
@@ -69,13 +71,23 @@ impl Display for Origin {
 
 /// A setting that cannot be used. The message names the key and what would be right.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct ConfigError(String);
+#[error("{message}")]
+pub struct ConfigError {
+    message: String,
+    pub(crate) awaits_input: bool,
+}
 
 impl ConfigError {
     /// A fault that concerns several keys. For one key, use [`Config::invalid`].
     pub fn new(cause_and_remedy: impl Display) -> Self {
-        Self(cause_and_remedy.to_string())
+        Self { message: cause_and_remedy.to_string(), awaits_input: false }
+    }
+
+    /// Marks a fault that [`App::infer`](crate::App::infer) mends from the first input, and that
+    /// `gemsbok config` therefore lets pass.
+    #[must_use]
+    pub fn until_inferred(self) -> Self {
+        Self { awaits_input: true, ..self }
     }
 }
 
@@ -169,6 +181,26 @@ impl Config {
         values.collect()
     }
 
+    /// Two numbers, of which the first is not the greater; `None` if it is `null`. A `null` in the
+    /// list leaves that end open.
+    pub fn range(&self, key: &str) -> Result<Option<RangeInclusive<f64>>, ConfigError> {
+        let end =
+            |text: &String, open| if text.is_empty() { Some(open) } else { text.parse().ok() };
+        let range = |ends: Vec<String>| {
+            let [low, high] = &ends[..] else { return None };
+            Some(end(low, f64::NEG_INFINITY)?..=end(high, f64::INFINITY)?)
+                .filter(|it| !it.is_empty())
+        };
+        let refuse = || self.invalid(key, "must be the least and the greatest value, as in [1, 5]");
+        self.list(key).map(|ends| range(ends).ok_or_else(refuse)).transpose()
+    }
+
+    /// The names in a free-form section, whatever their values are.
+    pub fn names(&self, key: &str) -> Vec<String> {
+        let prefix = format!("{key}.");
+        self.entries.keys().filter_map(|key| key.strip_prefix(&prefix)).map(String::from).collect()
+    }
+
     /// Whether the value is the user's rather than a default.
     pub fn is_given(&self, key: &str) -> bool {
         self.entries
@@ -184,7 +216,7 @@ impl Config {
     /// The error for a value that breaks `rule`, as in "must be above 0".
     pub fn invalid(&self, key: &str, rule: impl Display) -> ConfigError {
         let origin = self.entries.get(key).map_or(&Origin::Default, |(_, origin)| origin);
-        ConfigError(format!("oryx.{key} = {} ({origin}) {rule}", self.shown(key)))
+        ConfigError::new(format!("oryx.{key} = {} ({origin}) {rule}", self.shown(key)))
     }
 
     /// The value as it may be logged.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::segment::{Segment, Writer};
+use super::segment::{SMALL_SEGMENT_BYTES, Segment, Writer};
 use super::{History, Import, Index, Reader, sequence_file};
 use crate::clock::now_ms;
 use crate::control::Erasures;
@@ -12,23 +12,7 @@ use crate::fail;
 use crate::storage::{Store, created_ms};
 use crate::topic::{Block, Position, Role};
 
-/// A smaller segment is merged with the next records of its partition.
-const SMALL_SEGMENT_BYTES: u64 = 1 << 20;
-
 impl History {
-    /// Sets where reading starts, unless history has begun.
-    pub fn begin(&self, start: impl FnOnce() -> Result<Position>) -> Result<()> {
-        if !self.index()?.begun {
-            let start = start()?;
-            self.change(|index| {
-                if !std::mem::replace(&mut index.begun, true) {
-                    index.end = start.clone();
-                }
-            })?;
-        }
-        Ok(())
-    }
-
     /// Moves the input before `until` from the topic to segments. Small segments that were opened
     /// after `merge_since_ms` take it in.
     pub fn archive(
@@ -36,10 +20,12 @@ impl History {
         until: &Position,
         merge_since_ms: i64,
     ) -> Result<()> {
-        let history = &deployment.history;
+        let (history, topic) = (&deployment.history, deployment.topic(Role::Input)?);
+        let _writing = history.writing.lock();
         let before = history.index()?;
         let mut after = before.clone();
-        if !before.end.covers(until) {
+        if !before.end.covers(until) || before.ledger.has_keys() {
+            topic.verify()?;
             let mut reader = Reader::open(deployment, before.end.clone(), Some(until.clone()))?;
             let mut next = reader.next_until_end()?;
             while let Some(partition) = next.as_ref().map(|block| block.partition) {
@@ -62,16 +48,19 @@ impl History {
                     .segments
                     .extend(writer.finish()?.into_iter().map(|it| Segment { opened_ms, ..it }));
             }
-            let Index { end, ledger, lost, .. } = reader.index().clone();
+            topic.verify()?;
+            let (Index { end, lost, lineage, .. }, ledger) = reader.finish();
+            let (ledger, keys) = ledger.store(&history.keys)?;
             fail::point("archive-written");
-            history.replace(&before, Index { end, ledger, lost, ..after })?;
+            history.replace(&before, Index { end, ledger, keys, lost, lineage, ..after })?;
             fail::point("archive-listed");
         }
-        Ok(deployment.topic(Role::Input)?.trim(until)?)
+        Ok(topic.trim(until)?)
     }
 
     /// Rewrites the segments that hold records of the erased subjects.
     pub fn purge(&self, erasures: &Erasures) -> Result<()> {
+        let _writing = self.writing.lock();
         let before = self.index()?;
         let purged = |segments: &[Segment], is_imported: bool| {
             let mut kept = Vec::new();
@@ -104,6 +93,7 @@ impl History {
 
     /// Deletes the segments that were closed before `before_ms` and that `spared` does not need.
     pub fn expire(&self, before_ms: i64, spared: &Position) -> Result<()> {
+        let _writing = self.writing.lock();
         let before = self.index()?;
         let mut after = before.clone();
         after.segments.retain(|it| it.closed_ms >= before_ms || it.end > spared.get(it.partition));
@@ -118,11 +108,17 @@ impl History {
 
     /// Deletes the files that a crash left unlisted, if they were begun before `before_ms`.
     pub fn sweep(&self, before_ms: i64) -> Result<()> {
-        let (names, index) = (self.segments.list()?, self.index()?);
-        let listed: foldhash::HashSet<_> = index.all_segments().map(|it| &it.name).collect();
-        for name in names.iter().filter(|name| !listed.contains(name)) {
-            if created_ms(name).is_some_and(|created| created < before_ms) {
-                self.segments.delete(name)?;
+        let _writing = self.writing.lock();
+        let folders = [&self.segments, &self.keys.folder];
+        let (names, index) = ([folders[0].list()?, folders[1].list()?], self.index()?);
+        let listed =
+            index.all_segments().map(|it| &it.name).chain(index.keys.iter().map(|it| &it.name));
+        let listed: foldhash::HashSet<_> = listed.collect();
+        for (folder, names) in folders.into_iter().zip(names) {
+            for name in names.iter().filter(|name| !listed.contains(name)) {
+                if created_ms(name).is_some_and(|created| created < before_ms) {
+                    folder.delete(name)?;
+                }
             }
         }
         Ok(())
@@ -148,35 +144,38 @@ impl History {
         let count = block.end();
         writer.push(block)?;
         let import = Import { source: hasher.finalize().to_string(), segments: writer.finish()? };
-        let mut is_new = true;
-        self.change(|index| {
-            is_new = index.imports.iter().all(|known| known.source != import.source);
-            index.imports.extend(is_new.then(|| import.clone()));
+        let mut is_new = false;
+        let index = self.index.update(|index| {
+            let known = index.imports.iter().find(|known| known.source == import.source);
+            is_new = known.is_none_or(|known| {
+                !known.segments.is_empty() && known.segments == import.segments
+            });
+            index.imports.extend(known.is_none().then(|| import.clone()));
+            Ok::<_, Error>(())
         })?;
-        for repeat in import.segments.iter().filter(|_| !is_new) {
+        for repeat in import.segments.iter().filter(|&own| index.all_segments().all(|it| it != own))
+        {
             self.segments.delete(&repeat.name)?;
         }
         Ok(is_new.then_some(count))
     }
 
-    fn change(&self, mut change: impl FnMut(&mut Index)) -> Result<Index> {
-        self.index.update(|index| {
-            change(index);
-            Ok(())
-        })
-    }
-
     /// Lists `after` in place of `before`, and deletes the files that this drops.
     fn replace(&self, before: &Index, after: Index) -> Result<()> {
         self.index.update(|index| {
-            if index.end != before.end || index.segments != before.segments {
-                return Err(Error::Refused("another batch layer changed history meanwhile".into()));
+            if (&index.end, &index.segments, &index.keys, &index.lineage)
+                != (&before.end, &before.segments, &before.keys, &before.lineage)
+            {
+                return Err(Error::Overtaken);
             }
             let later_imports = index.imports.split_off(before.imports.len());
             *index = after.clone();
             index.imports.extend(later_imports);
             Ok(())
         })?;
+        for merged in before.keys.iter().filter(|file| !after.keys.contains(file)) {
+            self.keys.folder.delete(&merged.name)?;
+        }
         let kept: foldhash::HashSet<_> = after.all_segments().map(|it| &it.name).collect();
         let mut dropped = before.all_segments().filter(|it| !kept.contains(&it.name));
         Ok(dropped.try_for_each(|segment| self.segments.delete(&segment.name))?)

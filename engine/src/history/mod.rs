@@ -1,24 +1,35 @@
 //! All input ever accepted: Parquet segments, and after them what is still in the input topic.
 
 mod archive;
+mod keys;
 mod ledger;
 mod reader;
 pub(crate) mod segment;
 mod sequence_file;
+mod start;
 
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use self::keys::{KeyFile, KeyFiles};
+use self::ledger::Lanes;
 pub(crate) use self::ledger::Ledger;
 pub(crate) use self::reader::Reader;
 use self::segment::Segment;
+pub(crate) use self::start::Start;
 use crate::error::Result;
-use crate::storage::{Register, Store};
-use crate::topic::Position;
+use crate::storage::{Register, StorageError, Store};
+use crate::topic::{Lineage, Partitioner, Position};
 
 #[derive(Clone)]
 pub(crate) struct History {
     pub segments: Store,
+    keys: KeyFiles,
     index: Register<Index>,
+    /// Held while this process rewrites history.
+    writing: Arc<Mutex<()>>,
 }
 
 /// What history holds. A segment counts from the moment that it is listed here.
@@ -33,11 +44,20 @@ pub(crate) struct Index {
     /// Another system's history, which precedes all positions.
     pub imports: Vec<Import>,
     /// The writes seen before `end`.
-    pub ledger: Ledger,
+    pub ledger: Lanes,
+    #[serde(default)]
+    pub keys: Vec<KeyFile>,
     /// Records that were deleted for their age.
     pub expired: u64,
     /// Records that the broker dropped before they were read.
     pub lost: u64,
+    #[serde(default)]
+    pub lineage: Lineage,
+    /// How the input's keys are placed. Earlier releases do not say.
+    pub partitioner: Option<Partitioner>,
+    /// Whether history began at the topic's beginning only because nothing said otherwise.
+    #[serde(default)]
+    pub began_by_default: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -49,11 +69,46 @@ pub(crate) struct Import {
 
 impl History {
     pub fn new(folder: Store) -> Self {
-        Self { segments: folder.folder("history"), index: Register::new(folder.folder("index")) }
+        Self {
+            segments: folder.folder("history"),
+            keys: KeyFiles::new(folder.folder("keys")),
+            index: Register::new(folder.folder("index")),
+            writing: Arc::default(),
+        }
     }
 
     pub fn index(&self) -> Result<Index> {
         Ok(self.index.read()?)
+    }
+
+    pub fn update(&self, change: impl FnMut(&mut Index) -> Result<()>) -> Result<()> {
+        self.index.update(change).map(drop)
+    }
+
+    /// Whether the store lets only one writer create an object.
+    pub fn is_exclusive(&self) -> Result<bool> {
+        Ok(self.index.is_exclusive()?)
+    }
+
+    /// The index, and the ledger that it lists.
+    fn open(&self) -> Result<(Index, Ledger)> {
+        let (mut index, mut files) = (self.index()?, Vec::new());
+        for file in &index.keys {
+            match self.keys.open(file) {
+                Ok(table) => files.push((file.clone(), table)),
+                // It has been merged since the index was read.
+                Err(StorageError::Missing { .. }) if !self.index()?.keys.contains(file) => {
+                    return self.open();
+                }
+                Err(fault @ (StorageError::Missing { .. } | StorageError::Damaged { .. })) => {
+                    tracing::warn!("a retry of an earlier write may count again, since {fault}");
+                }
+                Err(other) => return Err(other.into()),
+            }
+        }
+        self.keys.keep_only(&index.keys);
+        let ledger = Ledger::new(std::mem::take(&mut index.ledger), files);
+        Ok((index, ledger))
     }
 }
 

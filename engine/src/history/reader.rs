@@ -7,7 +7,7 @@ use super::{Index, Ledger};
 use crate::deployment::Deployment;
 use crate::error::{Error, Result};
 use crate::storage::StorageError;
-use crate::topic::{Block, Cursor, Position, Role, TopicError};
+use crate::topic::{Block, Cursor, Position, Role, TopicError, distance, epoch_of};
 
 /// How long a reader with an end waits for records that it knows to exist.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -24,8 +24,9 @@ pub(crate) struct Reader {
     position: Position,
     /// With an end, partitions are read one after another, so the order is always the same.
     until: Option<Position>,
-    /// Its `end`, `ledger` and `lost` move on as the topic is scanned.
+    /// Its `end`, `lost` and `lineage` move on as the topic is scanned, and so does the ledger.
     index: Index,
+    ledger: Ledger,
     /// The open segment, with its partition and end.
     segment: Option<(Blocks, u32, u64)>,
     /// The open cursor, and the one partition that it is for, if any.
@@ -38,8 +39,8 @@ impl Reader {
         from: Position,
         until: Option<Position>,
     ) -> Result<Self> {
-        let (deployment, index) = (deployment.clone(), deployment.history.index()?);
-        Ok(Self { deployment, position: from, until, index, segment: None, cursor: None })
+        let (deployment, (index, ledger)) = (deployment.clone(), deployment.history.open()?);
+        Ok(Self { deployment, position: from, until, index, ledger, segment: None, cursor: None })
     }
 
     pub fn position(&self) -> &Position {
@@ -50,12 +51,17 @@ impl Reader {
         &self.index
     }
 
+    /// The index and the ledger as they stand after what was read.
+    pub(super) fn finish(self) -> (Index, Ledger) {
+        (self.index, self.ledger)
+    }
+
     /// The writes in all of the input so far.
     pub fn ledger_now(deployment: &Arc<Deployment>) -> Result<Ledger> {
         let end = deployment.topic(Role::Input)?.bounds()?.end;
         let mut reader = Self::open(deployment, deployment.history.index()?.end, Some(end))?;
         while reader.next_until_end()?.is_some() {}
-        Ok(reader.index.ledger)
+        Ok(reader.ledger)
     }
 
     /// The next records of a reader that has an end; `None` there.
@@ -159,24 +165,28 @@ impl Reader {
             return Ok(Some(Block::at(partition, 0)));
         }
         if block.offset > self.index.end.get(partition) {
+            let dropped_before = cursor.dropped_before(partition);
             // The block is read again after a failure here.
-            let is_archived = self.explain_gap(&block).inspect_err(|_| self.cursor = None)?;
+            let is_archived =
+                self.explain_gap(&block, dropped_before).inspect_err(|_| self.cursor = None)?;
             if is_archived {
                 return Ok(Some(Block::at(partition, 0)));
             }
         }
         let block = block.clipped(0..self.limit(partition));
         self.index.end.advance(partition, block.end());
-
-        Ok(Some(self.index.ledger.admit(block, self.index.lost > 0 || !self.index.begun)))
+        if !self.deployment.address(Role::Input).is_embedded() {
+            self.index.lineage.note(&block);
+        }
+        Ok(Some(self.ledger.admit(block, self.index.lost > 0 || !self.index.begun)))
     }
 
     /// Whether the records before `block` have moved to history. Otherwise it counts those lost.
-    fn explain_gap(&mut self, block: &Block) -> Result<bool, Error> {
+    fn explain_gap(&mut self, block: &Block, dropped_before: u64) -> Result<bool, Error> {
         let (partition, due) = (block.partition, self.index.end.get(block.partition));
-        let first_kept = self.deployment.topic(Role::Input)?.bounds()?.start.get(partition);
-        let lost = first_kept.min(block.offset).min(self.limit(partition)).saturating_sub(due);
-        if lost > 0 && self.deployment.history.index()?.end.get(partition) > due {
+        let lost = distance(due, dropped_before.min(block.offset).min(self.limit(partition)));
+        let is_rewound = epoch_of(block.offset) > epoch_of(due);
+        if (lost > 0 || is_rewound) && self.deployment.history.index()?.end.get(partition) > due {
             return self.reload().map(|()| true);
         }
         if lost > 0 && self.index.begun {
@@ -190,7 +200,7 @@ impl Reader {
     }
 
     fn reload(&mut self) -> Result<()> {
-        (self.index, self.cursor) = (self.deployment.history.index()?, None);
+        ((self.index, self.ledger), self.cursor) = (self.deployment.history.open()?, None);
         Ok(())
     }
 }

@@ -4,7 +4,6 @@ use std::fs::File;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use object_store::PutMode;
 use parquet::basic::{Compression, Encoding};
 use parquet::column::reader::get_typed_column_reader;
 use parquet::data_type::{ByteArray, ByteArrayType, DataType, Int32Type, Int64Type};
@@ -21,7 +20,13 @@ use crate::topic::Block;
 const SCHEMA: &str = "message record {
     required int32 partition; required int64 offset;
     required binary key; required binary message; required binary headers (JSON);
+    required int64 arrived_ms; required int64 archived_ms;
 }";
+/// The files of earlier releases lack these two. An arrival that is not known is 0.
+const ARRIVED_COLUMN: usize = 5;
+const ARCHIVED_COLUMN: usize = 6;
+/// A smaller segment is merged with the next records of its partition.
+pub(crate) const SMALL_SEGMENT_BYTES: u64 = 1 << 20;
 /// The records of a segment are in memory while it is written.
 const SEGMENT_BYTES: usize = 32 << 20;
 
@@ -71,10 +76,11 @@ impl<'a> Writer<'a> {
         self.bytes = 0;
         let Some(last) = blocks.last() else { return Ok(()) };
         let name = format!("{}.parquet", unique_name());
-        let bytes = encode(&blocks).map_err(|error| self.store.failed(&name, error))?;
+        let now = now_ms();
+        let bytes = encode(&blocks, now).map_err(|error| self.store.failed(&name, error))?;
         let file = FileEntry::of(&[&bytes]);
-        self.store.put(&name, bytes, PutMode::Overwrite)?;
-        let (partition, end, now) = (last.partition, last.end(), now_ms());
+        self.store.put_new(&name, bytes)?;
+        let (partition, end) = (last.partition, last.end());
         let records = blocks.iter().map(|block| block.len() as u64).sum();
         self.written.push(Segment {
             name,
@@ -89,14 +95,17 @@ impl<'a> Writer<'a> {
     }
 }
 
-fn encode(blocks: &[Block]) -> ParquetResult<Vec<u8>> {
-    let properties = WriterProperties::builder()
+fn encode(blocks: &[Block], now_ms: i64) -> ParquetResult<Vec<u8>> {
+    let mut properties = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
         // Statistics would repeat users' text in the footer.
         .set_statistics_enabled(EnabledStatistics::None)
-        .set_column_dictionary_enabled("message".into(), false)
-        .set_column_dictionary_enabled("offset".into(), false)
-        .set_column_encoding("offset".into(), Encoding::DELTA_BINARY_PACKED);
+        .set_column_dictionary_enabled("message".into(), false);
+    for rising in ["offset", "arrived_ms", "archived_ms"] {
+        properties = properties
+            .set_column_dictionary_enabled(rising.into(), false)
+            .set_column_encoding(rising.into(), Encoding::DELTA_BINARY_PACKED);
+    }
     let schema = Arc::new(parquet::schema::parser::parse_message_type(SCHEMA)?);
     let mut file = SerializedFileWriter::new(Vec::new(), schema, Arc::new(properties.build()))?;
 
@@ -115,6 +124,10 @@ fn encode(blocks: &[Block]) -> ParquetResult<Vec<u8>> {
             std::iter::repeat_n(ByteArray::from(text.into_bytes()), block.len())
         });
         write::<ByteArrayType>(&mut group, headers)?;
+        let arrivals = blocks.iter().flat_map(Block::arrivals);
+        write::<Int64Type>(&mut group, arrivals.map(|time_ms| time_ms.unwrap_or(0)))?;
+        // A merge keeps it, or an event from the future would get younger each time.
+        write::<Int64Type>(&mut group, rows().map(|(it, _)| it.archived_ms.unwrap_or(now_ms)))?;
         group.close()?;
     }
     file.into_inner()
@@ -155,12 +168,16 @@ impl Segment {
     ) -> Result<impl Iterator<Item = Result<Block, StorageError>> + Send + use<>, StorageError>
     {
         let (store, name, partition) = (store.clone(), self.name.clone(), self.partition);
-        let file = self.file.open(&store, &name)?;
+        let (file, closed_ms) = (self.file.open(&store, &name)?, self.closed_ms);
+        let dated = move |mut block: Block| {
+            block.archived_ms.get_or_insert(closed_ms);
+            Ok(block)
+        };
         let damaged = move |error: ParquetError| store.damaged(&name, error);
         let file = SerializedFileReader::<File>::new(file).map_err(&damaged)?;
         Ok((0..file.num_row_groups()).flat_map(move |group| {
             match file.get_row_group(group).and_then(|group| decode(&*group, partition)) {
-                Ok(blocks) => blocks.into_iter().map(Ok).collect(),
+                Ok(blocks) => blocks.into_iter().map(dated).collect(),
                 Err(error) => vec![Err(damaged(error))],
             }
         }))
@@ -171,20 +188,29 @@ fn decode(group: &dyn RowGroupReader, partition: u32) -> ParquetResult<Vec<Block
     let text = |column| read::<ByteArrayType>(group, column);
     let (offsets, keys, messages, headers) =
         (read::<Int64Type>(group, 1)?, text(2)?, text(3)?, text(4)?);
+    let times = |column| match column < group.num_columns() {
+        true => read::<Int64Type>(group, column).map(Vec::into_iter),
+        false => Ok(Default::default()),
+    };
+    let (mut arrivals, mut archivals) = (times(ARRIVED_COLUMN)?, times(ARCHIVED_COLUMN)?);
     let mut blocks: Vec<Block> = Vec::new();
     let mut last_headers = &[][..];
     for (((offset, key), message), headers) in
         offsets.into_iter().zip(&keys).zip(&messages).zip(&headers)
     {
+        let archived_ms = archivals.next();
+        let is_alike =
+            |last: &Block| headers.data() == last_headers && last.archived_ms == archived_ms;
         let block = match blocks.last_mut() {
-            Some(last) if last.end() == offset as u64 && headers.data() == last_headers => last,
+            Some(last) if last.end() == offset as u64 && is_alike(last) => last,
             _ => {
                 let block = blocks.push_mut(Block::at(partition, offset as u64));
-                last_headers = headers.data();
+                (last_headers, block.archived_ms) = (headers.data(), archived_ms);
                 block.headers = serde_json::from_slice(last_headers).unwrap_or_default();
                 block
             }
         };
+        block.set_arrival(arrivals.next().filter(|&time_ms| time_ms != 0));
         block.push(key.data(), message.data());
     }
     Ok(blocks)
@@ -212,15 +238,17 @@ mod tests {
             let mut block = Block::at(2, offset + random.below(2) as u64).with_header("n", number);
             for _ in 0..=random.below(5) {
                 let value: Vec<u8> = (0..random.below(9)).map(|_| random.bits() as u8).collect();
+                block.set_arrival([None, Some(7), Some(8)][random.below(3)]);
                 block.push(&b"key"[..random.below(4)], &value);
             }
-            offset = block.end();
+            (offset, block.archived_ms) = (block.end(), [None, Some(9)][random.below(2)]);
             block
         };
-        let blocks: Vec<Block> = (0..200).map(block).collect();
+        let mut blocks: Vec<Block> = (0..200).map(block).collect();
         let mut writer = Writer::new(&store);
         blocks.iter().for_each(|block| writer.push(block.clone()).unwrap());
         let segment = writer.finish().unwrap().remove(0);
+        blocks.iter_mut().for_each(|block| _ = block.archived_ms.get_or_insert(segment.closed_ms));
         assert_eq!(segment.read(&store).unwrap().map(Result::unwrap).collect::<Vec<_>>(), blocks);
 
         let path = folder.path().join(&segment.name);

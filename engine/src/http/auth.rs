@@ -1,4 +1,4 @@
-//! Who may ask: Digest authentication (RFC 7616, MD5) and bearer tokens.
+//! Who may ask: Digest authentication (RFC 7616, SHA-256 or MD5) and bearer tokens.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -14,7 +14,8 @@ const NONCE_LIFETIME_S: i64 = 60;
 pub(super) struct Guard {
     user: Option<(String, String)>,
     token: Option<String>,
-    /// Signs nonces, so that none has to be remembered until it is used.
+    algorithms: Vec<String>,
+    /// Signs nonces, so that any replica knows one, and none is remembered until it is used.
     key: [u8; 32],
     /// By the second of their nonce, the responses that were accepted. None is accepted twice.
     used: Mutex<BTreeMap<i64, HashSet<String>>>,
@@ -22,12 +23,11 @@ pub(super) struct Guard {
 
 impl Guard {
     pub fn new(settings: &Settings) -> Self {
-        let mut key = [0; 32];
-        getrandom::fill(&mut key).expect("the system has a source of randomness");
         Self {
             user: settings.user.clone(),
             token: settings.token.clone(),
-            key,
+            algorithms: settings.digest_algorithms.clone(),
+            key: settings.nonce_key,
             used: Mutex::default(),
         }
     }
@@ -64,11 +64,12 @@ impl Guard {
         }
         let nonce = self.nonce(now_ms() / 1000, getrandom::u64().unwrap_or_default());
         let stale = if issued.is_some() { ", stale=true" } else { "" };
-        let digest =
-            format!(r#"Digest realm="{REALM}", qop="auth", algorithm=MD5, nonce="{nonce}"{stale}"#);
+        let digests = self.algorithms.iter().map(|algorithm| {
+            format!(r#"Digest realm="{REALM}", qop="auth", algorithm={algorithm}, nonce="{nonce}"{stale}"#)
+        });
         let bearer = self.token.iter().map(|_| format!(r#"Bearer realm="{REALM}""#));
         // Python's `requests` reads all challenges as one, so Digest stands alone where it is set.
-        Err(if self.user.is_some() { vec![digest] } else { bearer.collect() })
+        Err(if self.user.is_some() { digests.collect() } else { bearer.collect() })
     }
 
     fn nonce(&self, second: i64, salt: u64) -> String {
@@ -86,8 +87,11 @@ impl Guard {
         let (name, password) = self.user.as_ref()?;
         let [user, nonce, uri, count, client_nonce, response] =
             ["username", "nonce", "uri", "nc", "cnonce", "response"].map(|key| given.get(key));
-        let (nonce, secret) = (nonce?, md5(&[name, REALM, password]));
-        let due = md5(&[&secret, nonce, count?, client_nonce?, "auth", &md5(&[method, target])]);
+        let chosen = given.get("algorithm").map_or("MD5", String::as_str);
+        let chosen = self.algorithms.iter().find(|it| it.eq_ignore_ascii_case(chosen))?;
+        let hash = if chosen == "MD5" { md5 } else { sha256 };
+        let (nonce, secret) = (nonce?, hash(&[name, REALM, password]));
+        let due = hash(&[&secret, nonce, count?, client_nonce?, "auth", &hash(&[method, target])]);
         if !(same(&due, response?) && user? == name && uri? == target) {
             return None;
         }
@@ -104,7 +108,15 @@ fn same(a: &str, b: &str) -> bool {
 }
 
 fn md5(parts: &[&str]) -> String {
-    Md5::digest(parts.join(":")).iter().map(|byte| format!("{byte:02x}")).collect()
+    hex(&Md5::digest(parts.join(":")))
+}
+
+fn sha256(parts: &[&str]) -> String {
+    hex(ring::digest::digest(&ring::digest::SHA256, parts.join(":").as_bytes()).as_ref())
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// Reads `name=value, name="quoted \" value"`.
@@ -132,6 +144,7 @@ mod tests {
         Guard {
             user: Some(("ana".into(), "pw".into())),
             token: Some("t".into()),
+            algorithms: vec!["MD5".into()],
             key: [1; 32],
             used: Mutex::default(),
         }

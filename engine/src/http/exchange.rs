@@ -16,6 +16,8 @@ use super::router::{self, Miss};
 use super::{Service, Settings, body, console};
 use crate::{ApiError, Request};
 
+const PROBES: [&str; 2] = ["/health", "/ready"];
+
 /// What all connections share.
 pub(super) struct Site {
     pub settings: Settings,
@@ -54,6 +56,9 @@ impl Site {
         let context = &self.settings.context_path;
         if let Err(challenges) = self.guard.check(method, target, header(headers, "authorization"))
         {
+            if let Some(response) = self.probe(head, matched).await {
+                return Ok(response);
+            }
             // A browser cannot send a token unasked, so the console, which holds no data, asks for it.
             let path =
                 head.uri.path().strip_prefix(context).filter(|_| self.settings.user.is_none());
@@ -108,6 +113,21 @@ impl Site {
             request.set_body(parts, self.settings.max_unpacked_bytes);
         }
         respond::answer(self.service.clone().handle(endpoint, request).await?, headers)
+    }
+
+    /// Answers a probe that has no credentials, if that is allowed, with its status alone.
+    async fn probe(&self, head: &Parts, matched: &mut Option<usize>) -> Option<Response> {
+        let path = head.uri.path().strip_prefix(&self.settings.context_path)?;
+        if !(self.settings.has_open_probes && PROBES.contains(&path)) {
+            return None;
+        }
+        let (endpoint, _) =
+            router::find(self.service.endpoints(), head.method.as_str(), path).ok()?;
+        *matched = Some(endpoint);
+        let outcome =
+            self.service.clone().handle(endpoint, Request::new(Vec::new(), "").ok()?).await;
+        let response = outcome.and_then(|answer| respond::answer(answer, &head.headers));
+        Some(response.unwrap_or_else(|it| respond::refusal(ApiError::new(it.status, "not ready"))))
     }
 
     /// Keeps other sites' pages from acting through a user's browser, also by pointing a name of

@@ -46,6 +46,10 @@ pub(crate) trait Service: Send + Sync + 'static {
 pub(crate) enum Answer {
     /// 200, in the form that the client accepts.
     Reply(Reply),
+    /// As `Reply`, with something to hold on to until its text is made.
+    Heavy(Reply, Box<dyn Send>),
+    /// The answer to a write that stored so many records.
+    Stored(Box<Answer>, u64),
     /// 200, always of this content type.
     Document(&'static str, String),
     /// This status, with no body.

@@ -67,9 +67,10 @@ fn operation(endpoint: &Endpoint) -> Value {
             responses["200"] = json!({ "description": "The answer", "content": content });
         }
         None => {
-            responses["204"] =
-                json!({ "description": "Stored for good and, with `wait`, reflected" });
-            responses["202"] = json!({ "description": "Stored for good, but not yet reflected", "content": { "text/plain": text } });
+            let count = json!({ "description": "How many records were stored", "schema": { "type": "integer" } });
+            let headers = json!({ super::respond::RECORDS_HEADER: count });
+            responses["204"] = json!({ "description": "Stored for good and, with `wait`, reflected", "headers": headers });
+            responses["202"] = json!({ "description": "Stored for good, but not yet reflected", "headers": headers, "content": { "text/plain": text } });
         }
     }
     let parameters: Vec<_> = in_path.chain(in_query).chain(is_write.then_some(key)).collect();

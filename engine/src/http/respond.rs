@@ -22,6 +22,10 @@ const FORMS: [(&str, &str); 3] = [
     ("text/csv", "text/csv; charset=utf-8"),
     ("application/json", "application/json"),
 ];
+/// Tells how many records a write stored.
+pub(super) const RECORDS_HEADER: &str = "x-gemsbok-records";
+/// Making the text of more rows than this would hold up the other connections of its thread.
+const MANY_ROWS: usize = 500;
 /// A shorter body fits in one packet as it is.
 const WORTH_COMPRESSING: usize = 1024;
 
@@ -31,6 +35,12 @@ pub(super) fn answer(answer: Answer, request: &HeaderMap) -> Result<Response, Ap
             return Ok(response(status, (status != 204).then_some(TEXT), Bytes::new()));
         }
         Answer::Accepted(text) => return Ok(response(202, Some(TEXT), (text + "\n").into())),
+        Answer::Heavy(reply, _turn) => return self::answer(Answer::Reply(reply), request),
+        Answer::Stored(answer, records) => {
+            let mut response = self::answer(*answer, request)?;
+            set(&mut response, RECORDS_HEADER, &records.to_string());
+            return Ok(response);
+        }
         Answer::Document(content_type, text) => (content_type, text, Vec::new()),
         Answer::Reply(mut reply) => {
             let accept =
@@ -40,7 +50,10 @@ pub(super) fn answer(answer: Answer, request: &HeaderMap) -> Result<Response, Ap
                 ApiError::new(406, "accept text/plain, text/csv or application/json")
             })?;
             let extra = std::mem::take(&mut reply.headers);
-            (FORMS[form].1, if form == 2 { reply.into_json() } else { reply.into_text() }, extra)
+            let is_long = reply.rows() > MANY_ROWS;
+            let render = || if form == 2 { reply.into_json() } else { reply.into_text() };
+            let text = if is_long { tokio::task::block_in_place(render) } else { render() };
+            (FORMS[form].1, text, extra)
         }
     };
     let codings = ["gzip", "deflate"];

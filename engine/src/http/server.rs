@@ -22,6 +22,8 @@ use super::{Service, Settings};
 use crate::error::{Error, Result};
 
 const MAX_HEAD_BYTES: usize = 64 << 10;
+/// How often a server that nobody calls looks whether it is to stop.
+const STOP_CHECK: Duration = Duration::from_millis(400);
 const TOO_MANY: &[u8] =
     b"HTTP/1.1 503 Service Unavailable\r\nRetry-After: 1\r\nConnection: close\r\n\r\n\
     there are more connections than oryx.serving.api.max-connections";
@@ -78,7 +80,8 @@ impl Server {
             Arc::new(Site { settings: self.settings, service, guard, is_loopback, spool_folder });
         while !crate::process::is_stopping() {
             let pause = Duration::from_millis(20);
-            match (timeout(pause, listener.accept()).await, places.clone().try_acquire_owned()) {
+            match (timeout(STOP_CHECK, listener.accept()).await, places.clone().try_acquire_owned())
+            {
                 (Ok(Ok((stream, _))), Ok(place)) => {
                     let serving = serve(site.clone(), stream, open.watcher());
                     tokio::spawn(async move { drop((serving.await, place)) });

@@ -9,6 +9,7 @@ use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
+use crate::storage::{Register, StorageError, Store};
 use crate::{Config, ConfigError};
 
 const JKS_MAGIC: [u8; 4] = [0xfe, 0xed, 0xfe, 0xed];
@@ -24,6 +25,11 @@ pub(crate) struct Settings {
     /// The user's name and password.
     pub(super) user: Option<(String, String)>,
     pub(super) token: Option<String>,
+    /// In the order in which they are offered.
+    pub(super) digest_algorithms: Vec<String>,
+    pub(super) nonce_key: [u8; 32],
+    /// Whether `/health` and `/ready` need no credentials.
+    pub(super) has_open_probes: bool,
     /// Empty, or with a slash only in front.
     pub(super) context_path: String,
     pub(super) allowed_hosts: Vec<String>,
@@ -72,7 +78,17 @@ impl Settings {
         if token.as_deref() == Some("") {
             return Err(config.invalid(&key("bearer-token"), "must not be empty"));
         }
+        let digest_algorithms = config.list(&key("digest-algorithms")).unwrap_or_default();
+        let is_known = |name: &String| name == "MD5" || name == "SHA-256";
+        if digest_algorithms.is_empty() || !digest_algorithms.iter().all(is_known) {
+            return Err(config.invalid(&key("digest-algorithms"), "must list MD5, SHA-256 or both"));
+        }
+        let mut nonce_key = [0; 32];
+        getrandom::fill(&mut nonce_key).expect("the system has a source of randomness");
         Ok(Self {
+            digest_algorithms,
+            nonce_key,
+            has_open_probes: config.flag(&key("open-probes"))?,
             read_only: config.flag(&key("read-only"))?,
             host: config.get(&key("host"))?,
             port: config.get(&key(if tls.is_some() { "secure-port" } else { "port" }))?,
@@ -88,6 +104,30 @@ impl Settings {
             tls,
             token,
         })
+    }
+
+    /// Takes the key that the first replica left in `store`. One made from the password would let
+    /// anybody guess that offline, from a nonce.
+    pub fn share_nonces(&mut self, store: &Store) {
+        #[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
+        struct Shared {
+            key: Option<[u8; 32]>,
+        }
+        if self.user.is_none() {
+            return;
+        }
+        let register = Register::<Shared>::new(store.folder("nonces"));
+        let offer = |shared: &mut Shared| {
+            shared.key.get_or_insert(self.nonce_key);
+            Ok::<_, StorageError>(())
+        };
+        match register
+            .read()
+            .and_then(|it| if it.key.is_some() { Ok(it) } else { register.update(offer) })
+        {
+            Ok(shared) => self.nonce_key = shared.key.unwrap_or(self.nonce_key),
+            Err(error) => tracing::warn!("Digest nonces are valid on this replica only: {error}"),
+        }
     }
 }
 

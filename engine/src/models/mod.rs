@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::announce::{announce, model_file, release, roll_back};
 pub(crate) use self::foreign::{export, import, read_model};
 pub(crate) use self::releases::{Entry, Releases};
-use crate::app::SetAside;
+use crate::app::{Limits, SetAside};
 use crate::clock::now_ms;
 use crate::error::Result;
 use crate::process::patiently;
@@ -52,6 +52,8 @@ pub(crate) struct Manifest {
     pub candidates: Vec<Candidate>,
     pub warnings: Vec<String>,
     pub set_aside: Vec<SetAside>,
+    #[serde(default)]
+    pub outlier_limits: Limits,
     pub files: Files,
 }
 

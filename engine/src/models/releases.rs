@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Coverage, Models};
 use crate::error::{Error, Result};
 use crate::storage::StorageError;
+use crate::topic::Lineage;
 use crate::{Params, Scores};
 
 /// The authority on generations. A folder counts from the moment that it is listed here.
@@ -26,6 +27,9 @@ pub(crate) struct Releases {
     pub claim: u64,
     /// All erasures before this offset of the control topic have been purged.
     pub purged: u64,
+    /// Of the update topic.
+    #[serde(default)]
+    pub lineage: Lineage,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -48,6 +52,11 @@ impl Releases {
             Error::Refused(format!("there is no generation {id}; `models list` shows those kept"))
         };
         self.entries.iter().find(|entry| entry.id == id).ok_or_else(unknown)
+    }
+
+    /// The offset that the update topic is known to have reached.
+    pub fn updates_reached(&self) -> u64 {
+        self.updates_from.max(self.announced_at.map_or(0, |at| at + 1))
     }
 
     pub fn active(&self) -> Option<&Entry> {

@@ -3,6 +3,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{Receiver, Sender, channel};
+use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
@@ -13,8 +14,12 @@ use crate::{ApiError, Request};
 /// A body up to this size is checked in less time than a thread takes to wake.
 pub(super) const SMALL_BODY_BYTES: u64 = 2 << 10;
 const MOST_WRITES: usize = 256;
+/// An append that took this long to fail also answers for the writes that waited behind it.
+const SLOW_FAILURE: Duration = Duration::from_secs(1);
 
-type Job = (usize, Request, oneshot::Sender<Result<Position, ApiError>>);
+/// A position at or after a write's end, and the number of its records.
+type Stored = Result<(Position, u64), ApiError>;
+type Job = (usize, Request, oneshot::Sender<Stored>);
 
 /// The queue's entrance.
 pub(super) struct Intake(Sender<Job>);
@@ -28,8 +33,8 @@ impl Intake {
         (Self(sender), Backlog(receiver))
     }
 
-    /// Returns a position at or after the write's end, once that is durable.
-    pub async fn store(&self, route: usize, request: Request) -> Result<Position, ApiError> {
+    /// Returns once the write is durable.
+    pub async fn store(&self, route: usize, request: Request) -> Stored {
         let (reply, outcome) = oneshot::channel();
         _ = self.0.send((route, request, reply));
         outcome.await.unwrap_or_else(|_| Err(handler_failed()))
@@ -46,15 +51,20 @@ impl Backlog {
                 let check = AssertUnwindSafe(|| serving.check(route, Role::Input, &request));
                 match catch_unwind(check).unwrap_or_else(|_| Err(handler_failed())) {
                     Ok(write) => {
+                        replies.push((reply, write.0.accepted()));
                         writes.push(write);
-                        replies.push(reply);
                     }
                     Err(refusal) => _ = reply.send(Err(refusal)),
                 }
             }
             if !writes.is_empty() {
-                let end = serving.append(Role::Input, writes);
-                replies.into_iter().for_each(|reply| _ = reply.send(end.clone()));
+                let (started, end) = (Instant::now(), serving.append(Role::Input, writes));
+                if end.is_err() && started.elapsed() > SLOW_FAILURE {
+                    replies.extend(self.0.try_iter().map(|(.., reply)| (reply, 0)));
+                }
+                for (reply, records) in replies {
+                    _ = reply.send(end.clone().map(|end| (end, records)));
+                }
             }
         }
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::latency::{Latency, Percentiles};
+use crate::latency::{Buckets, Latency, Percentiles};
 use crate::topic::Position;
 
 /// Writes beyond this many unreflected ones go untimed.
@@ -70,8 +70,9 @@ impl Timer {
         spans.open.record(elapsed);
     }
 
-    pub fn all(&self) -> Percentiles {
-        self.0.lock().all.percentiles()
+    pub fn all(&self) -> (Percentiles, Buckets) {
+        let spans = self.0.lock();
+        (spans.all.percentiles(), spans.all.buckets())
     }
 
     pub fn recent(&self) -> Percentiles {

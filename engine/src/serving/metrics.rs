@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use super::service::Serving;
 use crate::http::Service;
+use crate::latency::BUCKET_BOUNDS;
 
 type Samples = Vec<(String, f64)>;
 
@@ -33,6 +34,28 @@ pub(super) fn text(serving: &Serving) -> String {
         "Records that the broker dropped unread.",
         one(report.lost_records),
     );
+    family(
+        "problems",
+        "gauge",
+        "Entries under `problems` in /admin/status.",
+        one(report.problems.len() as u64),
+    );
+    family(
+        "heavy_queries_total",
+        "counter",
+        "Queries that had to take their turn.",
+        one(serving.throttle.heavy.load(std::sync::atomic::Ordering::Relaxed)),
+    );
+    let rewinds = report
+        .rewinds
+        .iter()
+        .map(|(topic, count)| (format!(r#"{{topic="{topic}"}}"#), *count as f64));
+    family(
+        "topic_rewinds_total",
+        "counter",
+        "Times that a topic went back or was replaced.",
+        rewinds.collect(),
+    );
 
     let by_layer = |value: fn(&super::overview::LayerReport) -> u64| {
         report
@@ -46,6 +69,12 @@ pub(super) fn text(serving: &Serving) -> String {
         "gauge",
         "Whether the layer has reported lately.",
         by_layer(|it| it.healthy.into()),
+    );
+    family(
+        "layer_errors",
+        "gauge",
+        "Lasting errors, such as of a fetch or of storage, that the layer is waiting out.",
+        by_layer(|it| it.errors as u64),
     );
     family("lag_records", "gauge", "Input that the layer has not taken in.", by_layer(|it| it.lag));
     family(
@@ -114,6 +143,23 @@ pub(super) fn text(serving: &Serving) -> String {
         "summary",
         "Requests, events, steps and stages since each layer's start.",
         latencies.collect(),
+    );
+    let durations = report.buckets.iter().flat_map(|(of, counts)| {
+        let times = report.latency.get(of).copied().unwrap_or_default();
+        let count = times.count as f64;
+        let bounds =
+            BUCKET_BOUNDS.iter().zip(counts).map(|(le, &within)| (le.to_string(), within as f64));
+        let buckets = bounds.chain([("+Inf".to_owned(), count)]);
+        let totals = [("_sum", times.mean_ms * count / 1e3), ("_count", count)];
+        buckets
+            .map(move |(le, within)| (format!(r#"_bucket{{of="{of}",le="{le}"}}"#), within))
+            .chain(totals.map(|(name, value)| (format!(r#"{name}{{of="{of}"}}"#), value)))
+    });
+    family(
+        "duration_seconds",
+        "histogram",
+        "Requests, events, steps and stages, for rates over any span.",
+        durations.collect(),
     );
     text
 }

@@ -2,10 +2,12 @@
 
 mod admin;
 mod desk;
+mod heavy;
 mod intake;
 mod meters;
 mod metrics;
 mod overview;
+mod problems;
 mod service;
 mod tracker;
 
@@ -58,7 +60,8 @@ pub(crate) fn run(
     // Models are mapped files, and with huge pages each handler thread would hold on to megabytes.
     #[cfg(target_os = "linux")]
     let _ = rustix::thread::disable_transparent_huge_pages(true);
-    let (settings, deployment) = (Settings::read(config)?, Deployment::new(config, dir)?);
+    let (mut settings, deployment) = (Settings::read(config)?, Deployment::new(config, dir)?);
+    settings.http.share_nonces(&deployment.store);
     let server = http::Server::bind(settings.http.clone())?;
     let spool_folder = deployment.spool_folder().unwrap_or_else(|_| std::env::temp_dir());
     let (intake, backlog) = Intake::new();
@@ -95,8 +98,7 @@ fn follow(serving: &Arc<Serving>, has_speed: bool) -> Result<()> {
         loop {
             noting.desk.reach_command(commands.offset);
             patiently(|| {
-                commands
-                    .poll(Duration::from_millis(200), &mut |commands| noting.desk.obey(commands))
+                commands.poll(Duration::from_secs(1), &mut |commands| noting.desk.obey(commands))
             })?;
         }
     });

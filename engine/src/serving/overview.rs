@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -10,20 +11,25 @@ use super::service::Serving;
 use crate::ApiError;
 use crate::clock::{now_ms, shown};
 use crate::error::Result;
-use crate::latency::Percentiles;
+use crate::latency::{Buckets, Percentiles};
 use crate::models::Releases;
 use crate::status::{self, Batch, Broadcast, BuildReport, Speed, Status};
-use crate::topic::{Position, Role};
+use crate::topic::{Position, Rewind, Role};
 
 /// Renewed at the pulse of the statuses, so that no request has to wait for storage.
 #[derive(Clone, Default)]
 pub(super) struct Overview {
     pub input_end: Position,
     /// Why the input topic could not be reached, if it could not.
-    input_error: Option<String>,
+    pub input_error: Option<String>,
+    /// Why the last write failed, and when.
+    pub write_error: Option<(String, Instant)>,
+    pub storage_error: Option<String>,
     pub batch: Arc<Status<Batch>>,
-    speed: Arc<Status<Speed>>,
-    releases: Arc<Releases>,
+    pub speed: Arc<Status<Speed>>,
+    pub releases: Arc<Releases>,
+    /// By topic.
+    pub rewinds: BTreeMap<&'static str, Vec<Rewind>>,
 }
 
 #[derive(Serialize)]
@@ -42,8 +48,12 @@ pub(super) struct Report {
     pub quality: Vec<QualityReport>,
     pub latency: BTreeMap<String, Percentiles>,
     recent_latency: BTreeMap<&'static str, Percentiles>,
+    #[serde(skip)]
+    pub buckets: BTreeMap<String, Buckets>,
+    /// How often each topic has gone back or been replaced.
+    pub rewinds: BTreeMap<&'static str, usize>,
     /// What needs an operator's eye.
-    problems: Vec<String>,
+    pub problems: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -53,6 +63,8 @@ pub(super) struct LayerReport {
     /// Records of the input that the layer has not taken in.
     pub lag: u64,
     pub broadcast: Broadcast,
+    /// How many errors it is waiting out.
+    pub errors: usize,
 }
 
 #[derive(Serialize)]
@@ -68,17 +80,30 @@ impl Serving {
         loop {
             self.read_statuses();
             self.read_input_end();
-            std::thread::sleep(status::pulse(&self.deployment.store));
+            // On a disk, a report reads all anew, so a server that has caught up need not hurry.
+            let store = &self.deployment.store;
+            let is_at_rest = self.lag() == Some(0) && store.local_path().is_some();
+            std::thread::sleep(status::pulse(store) * if is_at_rest { 3 } else { 1 });
         }
     }
 
     pub fn read_statuses(&self) {
         let store = &self.deployment.store;
-        let (batch, speed, releases) =
-            (Status::read(store), Status::read(store), self.deployment.models.releases());
-        let mut overview = self.overview.lock();
-        (overview.batch, overview.speed) = (Arc::new(batch), Arc::new(speed));
-        releases.into_iter().for_each(|releases| overview.releases = Arc::new(releases));
+        let read = || -> Result<_> {
+            let (batch, speed) = (Status::try_read(store)?, Status::try_read(store)?);
+            Ok((batch.into(), speed.into(), self.deployment.models.releases()?.into()))
+        };
+        let (read, overview) = (read(), &mut *self.overview.lock());
+        let stored = read.map(|it| (overview.batch, overview.speed, overview.releases) = it);
+        overview.storage_error = stored.err().map(|error| error.to_string());
+    }
+
+    fn read_rewinds(&self) {
+        for role in Role::ALL {
+            if let Ok(state) = self.deployment.stored(role).read() {
+                self.overview.lock().rewinds.insert(role.name(), state.lineage.rewinds);
+            }
+        }
     }
 
     fn read_input_end(&self) {
@@ -134,14 +159,19 @@ impl Serving {
     }
 
     pub fn report(&self) -> Report {
-        self.read_statuses();
-        // A broker that is away would hold the report up.
+        // A store or a broker that is away would hold the report up.
+        for read in [Self::read_statuses, Self::read_rewinds] {
+            if self.overview.lock().storage_error.is_none() {
+                read(self);
+            }
+        }
         if self.deployment.address(Role::Input).is_embedded() {
             self.read_input_end();
         }
         let view = self.desk.view.borrow().clone();
-        let Overview { mut input_end, input_error, batch, speed, releases } =
-            self.overview.lock().clone();
+        let overview = self.overview.lock().clone();
+        let problems = self.problems(&overview);
+        let Overview { mut input_end, batch, speed, releases, rewinds, .. } = overview;
         let store = &self.deployment.store;
         let (position, tally) = view
             .served
@@ -149,11 +179,12 @@ impl Serving {
             .map(|it| (it.position.clone(), it.tally.clone()))
             .unwrap_or_default();
         input_end.advance_to(&position);
-        let layer = |pid, healthy, at: &Position, broadcast| LayerReport {
+        let layer = |pid, healthy, at: &Position, broadcast, errors: &[String]| LayerReport {
             pid,
             healthy,
             lag: at.distance_to(&input_end),
             broadcast,
+            errors: errors.len(),
         };
         let built = releases
             .entries
@@ -161,19 +192,40 @@ impl Serving {
             .map(|entry| entry.coverage.position.clone())
             .unwrap_or_default();
         let layers = [
-            ("batch", layer(batch.pid, batch.is_healthy(store), &built, batch.broadcast)),
+            (
+                "batch",
+                layer(batch.pid, batch.is_healthy(store), &built, batch.broadcast, &batch.faults),
+            ),
             (
                 "speed",
-                layer(speed.pid, speed.is_healthy(store), &speed.layer.position, speed.broadcast),
+                layer(
+                    speed.pid,
+                    speed.is_healthy(store),
+                    &speed.layer.position,
+                    speed.broadcast,
+                    &speed.faults,
+                ),
             ),
-            ("serving", layer(std::process::id(), true, &position, Broadcast::default())),
+            (
+                "serving",
+                layer(
+                    std::process::id(),
+                    true,
+                    &position,
+                    Broadcast::default(),
+                    &crate::faults::current(),
+                ),
+            ),
         ];
         let own = [("request", &self.meters.requests), ("event to answer", &self.meters.events)];
-        let latency = own.iter().map(|(name, timer)| (name.to_string(), timer.all()));
-        let damage = releases
-            .entries
-            .iter()
-            .filter_map(|it| Some(format!("generation {}: {}", it.id, it.damaged.as_ref()?)));
+        let (mut latency, mut buckets) = (speed.latency.clone(), speed.buckets.clone());
+        latency.extend(batch.latency.clone());
+        buckets.extend(batch.buckets.clone());
+        for (name, timer) in own {
+            let (percentiles, counts) = timer.all();
+            latency.insert(name.to_owned(), percentiles);
+            buckets.insert(name.to_owned(), counts);
+        }
         Report {
             app: self.plugin.info().name,
             ready: view.is_current && view.served.is_some(),
@@ -187,13 +239,11 @@ impl Serving {
             last_build: batch.layer.last_build.as_ref().map(describe_build),
             next_build: batch.layer.next_build_ms.map(|ms| shown(ms.max(now_ms()))),
             quality: self.quality(&speed.layer),
-            latency: latency.chain(speed.latency.clone()).chain(batch.latency.clone()).collect(),
+            latency,
+            buckets,
             recent_latency: own.map(|(name, timer)| (name, timer.recent())).into(),
-            problems: input_error
-                .into_iter()
-                .chain(batch.layer.upkeep_error.clone())
-                .chain(damage)
-                .collect(),
+            rewinds: rewinds.iter().map(|(topic, all)| (*topic, all.len())).collect(),
+            problems,
         }
     }
 
@@ -219,6 +269,7 @@ pub(super) fn describe_build(build: &BuildReport) -> Value {
         "generation": build.generation,
         "error": build.error,
         "kept_back": build.kept_back,
+        "warnings": build.warnings,
         "finished": shown(build.finished_ms),
         "seconds": (build.finished_ms - build.started_ms) as f64 / 1e3,
         "candidates": build.candidates,

@@ -7,6 +7,7 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
 use super::desk::{Desk, View};
+use super::heavy::{Kind, Throttle};
 use super::intake::{Intake, SMALL_BODY_BYTES};
 use super::meters::Meters;
 use super::overview::Overview;
@@ -30,6 +31,7 @@ pub(super) struct Serving {
     pub meters: Meters,
     pub overview: Mutex<Overview>,
     intake: Intake,
+    pub throttle: Throttle,
     /// The app's, and after them the engine's.
     endpoints: Vec<Endpoint>,
     effects: Vec<Effect>,
@@ -64,6 +66,7 @@ impl Serving {
             desk: Desk::new(&*plugin),
             plugin,
             intake,
+            throttle: Throttle::new(endpoints.len()),
             meters: Meters::default(),
             overview: Mutex::default(),
             endpoints,
@@ -129,51 +132,74 @@ impl Serving {
         if crate::fail::sabotaged("append") {
             return Ok(Position::default());
         }
-        let topic = self.deployment.topic(role).map_err(Error::from)?;
-        Ok(upload::append(topic, &*self.plugin, writes)?)
+        let end = upload::append(&self.deployment, role, &*self.plugin, writes);
+        self.overview.lock().write_error =
+            end.as_ref().err().map(|it| (it.to_string(), Instant::now()));
+        Ok(end?)
     }
 
+    /// Returns a position at or after the write's end, and the number of its records.
     async fn store(
         self: &Arc<Self>,
         route: usize,
         role: Role,
         request: Request,
-    ) -> Result<Position, ApiError> {
+    ) -> Result<(Position, u64), ApiError> {
+        let turn = self.throttle.admit_write(request.body_bytes).await;
         if role == Role::Input && request.body_bytes <= SMALL_BODY_BYTES {
             return self.intake.store(route, request).await;
         }
         self.blocking(move |serving| {
-            serving.append(role, vec![serving.check(route, role, &request)?])
+            let (_turn, write) = (turn, serving.check(route, role, &request)?);
+            let records = write.0.accepted();
+            Ok((serving.append(role, vec![write])?, records))
         })
         .await
     }
 
     async fn write(self: Arc<Self>, route: usize, request: Request) -> Result<Answer, ApiError> {
         let (arrived, waits) = (Instant::now(), request.flag("wait"));
-        let end = self.store(route, Role::Input, request).await?;
+        let (end, records) = self.store(route, Role::Input, request).await?;
         self.overview.lock().input_end.advance_to(&end);
         self.meters.await_reflection(end.clone(), arrived);
         // The frame may have overtaken this thread.
         let served = self.desk.view.borrow().served.as_ref().map(|served| served.position.clone());
         served.inspect(|served| self.meters.reflect(served));
-        if !waits || end == Position::default() {
-            return Ok(Answer::Empty(204));
-        }
-        Ok(self
-            .wait_until(|view| {
-                view.served.as_ref().is_some_and(|served| served.position.covers(&end))
-            })
-            .await)
+        let is_reflected =
+            |view: &View| view.served.as_ref().is_some_and(|served| served.position.covers(&end));
+        let answer = match waits && end != Position::default() {
+            true => self.wait_until(is_reflected).await,
+            false => Answer::Empty(204),
+        };
+        Ok(Answer::Stored(answer.into(), records))
     }
 
     async fn note(self: Arc<Self>, route: usize, request: Request) -> Result<Answer, ApiError> {
         let waits = request.flag("wait");
-        let end = self.store(route, Role::Control, request).await?;
-        Ok(if waits {
-            self.wait_until(|view| view.control >= end.get(0)).await
-        } else {
-            Answer::Empty(204)
-        })
+        let (end, records) = self.store(route, Role::Control, request).await?;
+        let answer = match waits {
+            true => self.wait_until(|view| view.control >= end.get(0)).await,
+            false => Answer::Empty(204),
+        };
+        Ok(Answer::Stored(answer.into(), records))
+    }
+
+    async fn query(self: Arc<Self>, route: usize, request: Request) -> Result<Answer, ApiError> {
+        let kind = Kind::of(route, &request);
+        let turn = self.throttle.admit_query(kind).await;
+        // The turn goes with the work, which a client that hangs up does not end.
+        let query = move |serving: &Self| {
+            let reply = serving.consult(|model, notes| {
+                let started = Instant::now();
+                let reply = serving.plugin.query(route, model, notes, &request);
+                reply.inspect(|it| serving.throttle.learn(kind, it.rows(), started.elapsed()))
+            })?;
+            Ok(match turn {
+                Some(turn) => Answer::Heavy(reply, Box::new(turn)),
+                None => Answer::Reply(reply),
+            })
+        };
+        self.blocking(query).await
     }
 
     /// An erasure always waits: whoever asked for it must be able to rely on the reply.
@@ -185,7 +211,8 @@ impl Serving {
                 .and_then(|it| it.bounds())
                 .map_err(Error::from)?
                 .end;
-            let erasure = Erasure { subject: request.segments()[0].clone(), before };
+            let (subject, requested_ms) = (request.segments()[0].clone(), Some(now_ms()));
+            let erasure = Erasure { subject, before, requested_ms };
             Ok(serving.command(ERASE, &serde_json::json!(erasure).to_string())?)
         };
         let end = self.blocking(store).await?;
@@ -235,14 +262,7 @@ impl Service for Serving {
         request: Request,
     ) -> BoxFuture<'static, Result<Answer, ApiError>> {
         match self.effects.get(endpoint) {
-            Some(Effect::Query) => Box::pin(async move {
-                let query = move |serving: &Self| {
-                    serving.consult(|model, notes| {
-                        serving.plugin.query(endpoint, model, notes, &request)
-                    })
-                };
-                self.blocking(query).await.map(Answer::Reply)
-            }),
+            Some(Effect::Query) => Box::pin(self.query(endpoint, request)),
             Some(Effect::Write) => Box::pin(self.write(endpoint, request)),
             Some(Effect::Note) => Box::pin(self.note(endpoint, request)),
             Some(Effect::Erase) => Box::pin(self.erase(request)),

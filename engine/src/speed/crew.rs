@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use operators::team::Team;
 use serde::{Deserialize, Serialize};
 
-use crate::app::{AnySpeed, Feed, Hand, Plugin, Tally, Visit};
+use crate::app::{AnySpeed, Feed, Hand, Limits, Plugin, Tally, Visit};
 use crate::cluster::agree;
 use crate::error::Result;
 use crate::topic::Block;
@@ -17,6 +17,7 @@ pub(super) enum Order {
     /// Starts the next run, from a generation that follows by broadcast.
     Open {
         erased: Vec<String>,
+        limits: Limits,
     },
     /// The next run learns, and says nothing yet.
     Replay(Hand),
@@ -103,10 +104,10 @@ impl<'a> Crew<'a> {
         let (mut frame, mut feed) = (Frame::default(), HandFeed::default());
         self.quality.sample_rate = 0.0;
         match order {
-            Order::Open { erased } => {
+            Order::Open { erased, limits } => {
                 self.next = None;
                 let generation = self.team.share(generation).value().map_err(AppError::new)?;
-                let opened = self.plugin.speed(self.team, &generation, &erased);
+                let opened = self.plugin.speed(self.team, &generation, &erased, &limits);
                 self.next = Some(agree(self.team, opened)?);
             }
             Order::Replay(hand) => {

@@ -19,8 +19,11 @@ use crate::status::{QualityBucket, Reporter, Speed, Status};
 use crate::topic::{Block, Position, Role};
 use crate::updates::{self, Base, Commit, FrameId};
 
-/// How long the loop waits for events before it looks at anything else.
-const TICK: Duration = Duration::from_millis(10);
+/// How long the loop waits for events before it looks at anything else: when something has
+/// happened lately, and otherwise.
+const BUSY_TICK: Duration = Duration::from_millis(10);
+const TICK: Duration = Duration::from_millis(250);
+const LATELY: Duration = Duration::from_secs(3);
 /// What the next run gains on the live one in each turn, and what each turn's events wait for it.
 const HEADWAY: Duration = Duration::from_millis(4);
 /// A run is replaced when its frames are this many times its first, and at least so many bytes.
@@ -47,12 +50,12 @@ pub(super) struct Leader<'a, 'b> {
     foreign_from: Position,
     live: Option<Live>,
     next: Option<Next>,
+    /// When it last had an event or a notice.
+    last_active: Instant,
 }
 
 struct Next {
     run: Run,
-    /// The end of the input when it opened.
-    input_end: Position,
     /// The offset of its first message, once it has sent one, and the bytes since.
     start: Option<u64>,
     bytes: usize,
@@ -101,6 +104,7 @@ impl<'a, 'b> Leader<'a, 'b> {
             last_base: None,
             live: None,
             next: None,
+            last_active: Instant::now(),
         })
     }
 
@@ -111,7 +115,8 @@ impl<'a, 'b> Leader<'a, 'b> {
                 self.open()?;
             }
             let started = Instant::now();
-            self.step(if self.next.is_some() { Duration::ZERO } else { TICK })?;
+            let tick = if self.last_active.elapsed() < LATELY { BUSY_TICK } else { TICK };
+            self.step(if self.next.is_some() { Duration::ZERO } else { tick })?;
             // The next run gets more time than the live one took, so it always catches up.
             self.bring_up(started.elapsed() + HEADWAY)?;
         }
@@ -120,6 +125,7 @@ impl<'a, 'b> Leader<'a, 'b> {
 
     fn take_notices(&mut self) -> Result<()> {
         while let Ok(notice) = self.notices.try_recv() {
+            self.last_active = Instant::now();
             let source = match notice {
                 Notice::Activated(source) => *source,
                 Notice::Adopted(base, generation) => {
@@ -131,7 +137,7 @@ impl<'a, 'b> Leader<'a, 'b> {
                     let (position, records, rejected) =
                         (self.foreign_from.clone(), tally.records, tally.rejected);
                     let coverage = Coverage { position, records, rejected, ..Coverage::default() };
-                    Source { base, generation, coverage, erased: 0 }
+                    Source { base, generation, coverage, erased: 0, limits: Default::default() }
                 }
                 Notice::Adopting => {
                     self.live
@@ -143,6 +149,11 @@ impl<'a, 'b> Leader<'a, 'b> {
                     let resumed = self.source.iter_mut().filter(|source| source.base == base);
                     resumed.for_each(|source| source.coverage.position = from.clone());
                     self.last_base = Some(base);
+                    continue;
+                }
+                Notice::Reclaimed(claim) => {
+                    self.frame = FrameId(claim, 0, 0);
+                    self.start_over();
                     continue;
                 }
                 Notice::CaughtUp => {
@@ -163,6 +174,11 @@ impl<'a, 'b> Leader<'a, 'b> {
         Ok(())
     }
 
+    /// Drops both runs, after a topic that they rest on has gone back.
+    fn start_over(&mut self) {
+        (self.live, self.next, self.wants_run) = (None, None, self.source.is_some());
+    }
+
     fn open(&mut self) -> Result<()> {
         let source = self.source.as_ref().expect("a run is wanted only with a model");
         self.erasures =
@@ -176,22 +192,24 @@ impl<'a, 'b> Leader<'a, 'b> {
             self.frame,
             self.commands.offset,
         )?;
-        let input_end = patiently(|| self.deployment.topic(Role::Input)?.bounds())?.end;
-        (self.next, self.wants_run) = (Some(Next { run, input_end, start: None, bytes: 0 }), false);
+        (self.next, self.wants_run) = (Some(Next { run, start: None, bytes: 0 }), false);
         Ok(())
     }
 
     /// Works on the next run for `time`: first its replay, then its first frame. With that, it takes
     /// the live one's place.
     fn bring_up(&mut self, time: Duration) -> Result<()> {
-        let Some(Next { run, input_end, start, bytes }) = &mut self.next else { return Ok(()) };
-        let (started, target) =
-            (Instant::now(), self.live.as_ref().map_or(&*input_end, |live| live.run.position()));
-        while !run.position().covers(target) {
+        let Some(Next { run, start, bytes }) = &mut self.next else { return Ok(()) };
+        let (started, live) = (Instant::now(), self.live.as_ref().map(|live| live.run.position()));
+        while !run.position().covers(live.unwrap_or(&run.input_end)) {
             if started.elapsed() > time {
                 return Ok(());
             }
             run.replay(self.crew)?;
+        }
+        if run.is_rewound() {
+            self.start_over();
+            return Ok(());
         }
         let (base, time) =
             (run.commit.base, self.live.is_some().then(|| time.saturating_sub(started.elapsed())));
@@ -226,7 +244,12 @@ impl<'a, 'b> Leader<'a, 'b> {
             live.checked = Instant::now();
         }
         let Some(hands) = live.run.await_events(wait)? else { return Ok(()) };
+        if live.run.is_rewound() {
+            self.start_over();
+            return Ok(());
+        }
         let (started, sample_rate) = (Instant::now(), self.settings.sample_rate);
+        self.last_active = started;
         let orders = hands.into_iter().map(|hand| Order::Step { hand, sample_rate }).collect();
         let outcome = self.crew.order_each(orders, None)?;
         let scores = outcome.scores;

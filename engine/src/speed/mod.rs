@@ -67,7 +67,8 @@ pub(crate) fn replay(
     let mut erasures = Erasures::new(plugin);
     Commands::new(deployment, false)
         .catch_up(&mut |commands| note_erasures(&mut erasures, commands))?;
-    let end = deployment.topic(Role::Input)?.bounds()?.end;
+    // A run would wait for a broker that is away.
+    deployment.topic(Role::Input)?.bounds()?;
     let frames = operators::team::execute(TeamConfig::threads(workers), |team| {
         let mut crew = Crew::new(team, plugin);
         if !crew.team.is_leader() {
@@ -82,7 +83,7 @@ pub(crate) fn replay(
                 Default::default(),
                 0,
             )?;
-            while !run.position().covers(&end) {
+            while !run.position().covers(&run.input_end) {
                 run.replay(&mut crew)?;
             }
             run.first_frame(&mut crew, false, None).map(|(_, blocks)| blocks)

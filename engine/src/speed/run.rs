@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use super::crew::{Crew, Order, Outcome};
 use crate::Generation;
-use crate::app::{Dealer, Hand, Tally};
+use crate::app::{Dealer, Hand, Limits, Tally};
 use crate::control::Erasures;
 use crate::deployment::Deployment;
 use crate::error::Result;
 use crate::history::Reader;
 use crate::models::{Coverage, Opened};
 use crate::process::patiently;
-use crate::topic::{Block, Position};
+use crate::topic::{Block, Position, Role};
 use crate::updates::{Base, Commit, FrameId};
 
 /// A step takes in what is waiting, up to about this many bytes.
@@ -28,12 +28,19 @@ pub(super) struct Source {
     pub coverage: Coverage,
     /// It lacks the subjects that were erased before this offset of the control topic.
     pub erased: u64,
+    pub limits: Limits,
 }
 
 impl Source {
-    pub fn of(activation: u64, Opened { entry, generation, .. }: Opened) -> Self {
+    pub fn of(activation: u64, Opened { entry, generation, manifest }: Opened) -> Self {
         let base = Base::Generation { id: entry.id, activation };
-        Self { base, generation, coverage: entry.coverage, erased: entry.control }
+        Self {
+            base,
+            generation,
+            coverage: entry.coverage,
+            erased: entry.control,
+            limits: manifest.outlier_limits,
+        }
     }
 }
 
@@ -41,6 +48,8 @@ pub(super) struct Run {
     reader: Reader,
     dealer: Dealer,
     erasures: Erasures,
+    /// The end of the input when it opened.
+    pub input_end: Position,
     /// The next frame's commit, as far as it is known.
     pub commit: Commit,
 }
@@ -56,11 +65,15 @@ impl Run {
         erased: u64,
     ) -> Result<Self> {
         let Coverage { mut position, records, rejected, .. } = source.coverage.clone();
+        let input_end = patiently(|| deployment.topic(Role::Input)?.bounds())?.end;
         if crate::fail::sabotaged("replay") {
-            position = deployment.topic(crate::topic::Role::Input)?.bounds()?.end;
+            position = input_end.clone();
         }
         let reader = patiently(|| Reader::open(deployment, position.clone(), None))?;
-        let order = Order::Open { erased: erasures.within(source.erased..).subjects() };
+        let order = Order::Open {
+            erased: erasures.within(source.erased..).subjects(),
+            limits: source.limits.clone(),
+        };
         crew.order_all(order, Some(source.generation.clone()))?;
         let tally = Tally { records, rejected, set_aside: Vec::new() };
         let (from, erased) = (position.clone(), erased.max(source.erased));
@@ -70,12 +83,18 @@ impl Run {
             reader,
             dealer: Dealer::new(crew.team.peers()),
             erasures: erasures.clone(),
+            input_end,
             commit,
         })
     }
 
     pub fn position(&self) -> &Position {
         self.reader.position()
+    }
+
+    /// Whether the input has gone back since it opened, so that it may have learnt what is gone.
+    pub fn is_rewound(&self) -> bool {
+        self.position().is_in_later_epoch(&self.input_end)
     }
 
     pub fn replay(&mut self, crew: &mut Crew) -> Result<()> {

@@ -8,7 +8,7 @@ use crate::Generation;
 use crate::app::Plugin;
 use crate::deployment::Deployment;
 use crate::error::{Error, Result};
-use crate::topic::Position;
+use crate::topic::{Position, epoch_of};
 use crate::updates::{self, Base, Update};
 
 /// What the thread that follows the update topic has found.
@@ -20,13 +20,15 @@ pub(super) enum Notice {
     Resumable(Base, Position),
     /// All that preceded this layer's claim has been reported.
     CaughtUp,
+    /// The topic has gone back, so this layer has claimed it again.
+    Reclaimed(u64),
 }
 
 /// Follows the update topic. Generations are checked and mapped here, off the path of events.
 pub(super) fn watch(
     deployment: &Deployment,
     plugin: &Arc<dyn Plugin>,
-    claim: u64,
+    mut claim: u64,
     notices: &Sender<Notice>,
 ) -> Result<()> {
     let notify = |notice| _ = notices.send(notice);
@@ -40,6 +42,15 @@ pub(super) fn watch(
     };
     look()?;
     updates::follow(deployment, plugin, true, &mut |update| {
+        let seen = match &update {
+            Update::SpeedClaimed(offset) | Update::Reached(offset) => *offset,
+            Update::Frame(commit, _) => commit.frame.0,
+            _ => 0,
+        };
+        if epoch_of(seen) > epoch_of(claim) {
+            claim = updates::claim(deployment, "speed")?;
+            notify(Notice::Reclaimed(claim));
+        }
         match update {
             Update::SpeedClaimed(other) if other > claim => return Err(Error::Fenced("speed")),
             Update::Frame(commit, _) if commit.frame.0 > claim => {

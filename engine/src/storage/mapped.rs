@@ -1,4 +1,4 @@
-//! Maps a generation's files into memory.
+//! Maps stored files into memory.
 #![allow(unsafe_code)]
 
 use std::fs::File;
@@ -6,8 +6,8 @@ use std::io;
 
 use memmap2::Mmap;
 
-pub(super) fn map(file: &File) -> io::Result<Mmap> {
-    // SAFETY: a mapping is sound while nobody changes the file. A generation's files are written
-    // once, before it is listed, and only ever unlinked afterwards, which leaves a mapping intact.
+pub(crate) fn map(file: &File) -> io::Result<Mmap> {
+    // SAFETY: a mapping is sound while nobody changes the file. Stored files are written once,
+    // before they are listed, and only ever unlinked afterwards, which leaves a mapping intact.
     unsafe { Mmap::map(file) }
 }

@@ -9,13 +9,17 @@ mod store;
 pub use artifacts::Artifacts;
 pub use generation::{Array, Element, Generation};
 pub(crate) use generation::{FileEntry, Files};
+pub(crate) use mapped::map;
 pub(crate) use register::Register;
 pub(crate) use store::Store;
 
 /// A name that nothing else has, and that sorts by its time of creation.
 pub(crate) fn unique_name() -> String {
-    let random = getrandom::u32().expect("the system has a source of randomness");
-    format!("{}-{random:08x}", crate::clock::now_ms())
+    format!("{}-{:08x}", crate::clock::now_ms(), random_id())
+}
+
+fn random_id() -> u32 {
+    getrandom::u32().expect("the system has a source of randomness")
 }
 
 /// When a [`unique_name`] was made.

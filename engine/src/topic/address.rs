@@ -56,7 +56,7 @@ impl Address {
     pub fn set_up(&self) -> Result<String, TopicError> {
         let place = match self {
             Self::Embedded { file, .. } => format!("{}: embedded", file.display()),
-            Self::Kafka(settings) => settings.create_if_missing()?,
+            Self::Kafka(settings) => kafka::create_if_missing(settings)?,
         };
         let topic = self.open()?;
         let kept = topic.bounds()?;

@@ -17,7 +17,16 @@ pub(crate) struct Block {
     /// Empty until a record has a key. An empty key is Kafka's null key.
     keys: Column,
     values: Column,
+    /// Stored apart, because the blocks of earlier releases lack it.
+    #[serde(skip)]
+    pub(super) arrivals: Arrivals,
+    /// When history took the records in, if it has.
+    #[serde(skip)]
+    pub archived_ms: Option<i64>,
 }
+
+/// When records arrived: a record's index, and the time of those from it on.
+pub(super) type Arrivals = Vec<(u32, Option<i64>)>;
 
 /// Ties records to the write that brought them, so that a repeated write counts once.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -82,6 +91,46 @@ impl Block {
         self.values.push(value);
     }
 
+    /// Sets the time of arrival of the records that are pushed next.
+    #[inline]
+    pub fn set_arrival(&mut self, time_ms: Option<i64>) {
+        if self.arrivals.last().and_then(|last| last.1) != time_ms {
+            self.arrivals.push((self.len() as u32, time_ms));
+        }
+    }
+
+    /// Gives all records one time of arrival.
+    pub fn arrived_at(mut self, time_ms: Option<i64>) -> Self {
+        self.arrivals = Vec::from_iter(time_ms.map(|_| (0, time_ms)));
+        self
+    }
+
+    /// When the record at `index` arrived, and the index after those that arrived with it.
+    pub fn arrival(&self, index: usize) -> (Option<i64>, usize) {
+        let later = self.arrivals.partition_point(|&(first, _)| first as usize <= index);
+        let end = self.arrivals.get(later).map_or(self.len(), |next| next.0 as usize);
+        (later.checked_sub(1).and_then(|own| self.arrivals[own].1), end)
+    }
+
+    /// Each record's time of arrival, where that is known.
+    pub fn arrivals(&self) -> impl Iterator<Item = Option<i64>> {
+        let mut run = (None, 0);
+        (0..self.len()).map(move |index| {
+            if index >= run.1 {
+                run = self.arrival(index);
+            }
+            run.0
+        })
+    }
+
+    /// Adds the records of `other`.
+    pub fn extend(&mut self, other: &Self) {
+        for ((key, value), arrival) in other.records().zip(other.arrivals()) {
+            self.set_arrival(arrival);
+            self.push(key, value);
+        }
+    }
+
     /// Adds the values of `other`'s `records`, the first of which starts at byte `start` of its
     /// values. Returns where the next one starts.
     pub fn push_values(&mut self, other: &Self, records: Range<usize>, start: usize) -> usize {
@@ -98,6 +147,7 @@ impl Block {
             column.lengths.clear();
             column.bytes.clear();
         }
+        self.arrivals.clear();
     }
 
     #[inline]
@@ -124,6 +174,11 @@ impl Block {
         self.values.iter()
     }
 
+    pub fn last_value(&self) -> Option<&[u8]> {
+        let Column { lengths, bytes } = &self.values;
+        bytes.get(bytes.len().checked_sub(*lengths.last()? as usize)?..)
+    }
+
     /// Each value as text, or as bytes if it is none. One check of all costs less than one of each.
     pub fn texts(&self) -> impl Iterator<Item = Result<&str, &[u8]>> {
         let (all, mut end) = (str::from_utf8(&self.values.bytes).unwrap_or_default(), 0);
@@ -144,7 +199,8 @@ impl Block {
             index: mark.index.saturating_add(offset - self.offset),
             ..mark
         });
-        Self { write, headers: self.headers.clone(), ..Self::at(self.partition, offset) }
+        let (headers, archived_ms) = (self.headers.clone(), self.archived_ms);
+        Self { write, headers, archived_ms, ..Self::at(self.partition, offset) }
     }
 
     /// Whether the records of `next` could be added to this block.
@@ -173,12 +229,16 @@ impl Block {
     /// The records whose offset and value pass `keep`, in as many blocks as the gaps make.
     pub fn filtered(&self, mut keep: impl FnMut(u64, &[u8]) -> bool) -> Vec<Self> {
         let mut blocks: Vec<Self> = Vec::new();
-        for (offset, (key, value)) in (self.offset..).zip(self.records()) {
+        for ((offset, (key, value)), arrival) in
+            (self.offset..).zip(self.records()).zip(self.arrivals())
+        {
             if keep(offset, value) {
-                match blocks.last_mut() {
-                    Some(last) if last.end() == offset => last.push(key, value),
-                    _ => blocks.push_mut(self.continued_at(offset)).push(key, value),
-                }
+                let block = match blocks.last_mut() {
+                    Some(last) if last.end() == offset => last,
+                    _ => blocks.push_mut(self.continued_at(offset)),
+                };
+                block.set_arrival(arrival);
+                block.push(key, value);
             }
         }
         blocks

@@ -4,6 +4,8 @@ mod address;
 mod block;
 mod embedded;
 mod kafka;
+mod lineage;
+mod partitioner;
 mod position;
 #[cfg(test)]
 mod tests;
@@ -12,7 +14,12 @@ use std::time::Duration;
 
 pub(crate) use address::Address;
 pub(crate) use block::{Block, WriteMark};
-pub(crate) use position::Position;
+pub(crate) use lineage::{Fingerprint, Lineage, Rewind};
+pub(crate) use partitioner::Partitioner;
+pub(crate) use position::{Position, distance, epoch_of, epoch_start};
+
+/// How long an append to the embedded log waits for its turn.
+pub(crate) const WRITE_PATIENCE: Duration = Duration::from_secs(5);
 
 /// A log of records in one or more partitions. Any number of processes may share it.
 pub(crate) trait Topic: Send + Sync {
@@ -53,7 +60,30 @@ pub(crate) trait Topic: Send + Sync {
     /// The most bytes in one record's value.
     fn max_message_bytes(&self) -> usize;
 
-    /// What a Kafka consumer group has committed, if anything.
+    /// A block that starts with the first record at or after `offset`, read anew.
+    fn peek(&self, _partition: u32, offset: u64) -> Result<Option<Block>, TopicError> {
+        self.cursor(&Position::single(offset))?.poll(Duration::ZERO)
+    }
+
+    /// Checks now that the log still holds what was read from it.
+    fn verify(&self) -> Result<(), TopicError> {
+        Ok(())
+    }
+
+    /// Forgets what the clients knew of a log that has gone back.
+    fn reconnect(&self) {}
+
+    /// Has an embedded log that ends before `offset` go on from there, and returns where it ended.
+    fn skip_to(&self, _offset: u64) -> Result<Option<u64>, TopicError> {
+        Ok(None)
+    }
+
+    /// Where the records that arrived from this time on start, on Kafka.
+    fn position_at(&self, _time_ms: i64) -> Result<Position, TopicError> {
+        Ok(self.bounds()?.start)
+    }
+
+    /// What a Kafka consumer group has committed, if it has for every partition that holds records.
     fn group_position(&self, _group: &str) -> Result<Option<Position>, TopicError> {
         Ok(None)
     }
@@ -65,6 +95,14 @@ pub(crate) trait Cursor: Send {
     /// gets to the end that [`Topic::bounds`] reports, if need be with an empty block. It starts
     /// past the offset that was due only where records were dropped or never held data.
     fn poll(&mut self, wait: Duration) -> Result<Option<Block>, TopicError>;
+
+    /// The offset before which a gap means records that were dropped. A later one never held data.
+    fn dropped_before(&self, partition: u32) -> u64;
+
+    /// The latest error that the cursor went on from, if there was one since the last call.
+    fn take_error(&mut self) -> Option<TopicError> {
+        None
+    }
 }
 
 /// The first kept record of each partition, and the place after the last.
@@ -101,4 +139,17 @@ pub(crate) enum TopicError {
     /// It may work later: a broker is down or a disk is full.
     #[error("topic {topic} is unavailable: {cause}")]
     Unavailable { topic: String, cause: String },
+}
+
+impl TopicError {
+    /// The same fault, of a topic that is known to exist and so is expected back.
+    pub fn passing(self) -> Self {
+        match self {
+            Self::Missing { topic } => {
+                let cause = "the broker does not know it; if it was deleted, create it with `gemsbok setup`";
+                Self::Unavailable { topic, cause: cause.into() }
+            }
+            other => other,
+        }
+    }
 }

@@ -2,6 +2,24 @@
 
 use serde::{Deserialize, Serialize};
 
+/// An offset's high bits are its epoch: how often the partition had gone back before the record
+/// was written. So offsets keep rising when a broker's own start again.
+const EPOCH_SHIFT: u32 = 48;
+
+pub(crate) fn epoch_of(offset: u64) -> u64 {
+    offset >> EPOCH_SHIFT
+}
+
+/// The first offset of an epoch.
+pub(crate) fn epoch_start(epoch: u64) -> u64 {
+    epoch << EPOCH_SHIFT
+}
+
+/// How many records lie between two offsets. Of several epochs it counts only the last.
+pub(crate) fn distance(from: u64, to: u64) -> u64 {
+    to.saturating_sub(from.max(epoch_start(epoch_of(to))))
+}
+
 /// For each partition, the offset of the next record. Partitions that are not listed are at 0.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Position(Vec<u64>);
@@ -18,11 +36,15 @@ impl Position {
 
     /// Moves one partition forward to `offset`, and never back.
     pub fn advance(&mut self, partition: u32, offset: u64) {
+        self.set(partition, self.get(partition).max(offset));
+    }
+
+    pub fn set(&mut self, partition: u32, offset: u64) {
         let partition = partition as usize;
         if self.0.len() <= partition {
             self.0.resize(partition + 1, 0);
         }
-        self.0[partition] = self.0[partition].max(offset);
+        self.0[partition] = offset;
     }
 
     pub fn advance_to(&mut self, other: &Self) {
@@ -40,12 +62,17 @@ impl Position {
 
     /// How many offsets lie between here and `end`.
     pub fn distance_to(&self, end: &Self) -> u64 {
-        end.iter().map(|(partition, offset)| offset.saturating_sub(self.get(partition))).sum()
+        end.iter().map(|(partition, offset)| distance(self.get(partition), offset)).sum()
     }
 
     /// Whether everything before `other` is also before this.
     pub fn covers(&self, other: &Self) -> bool {
-        self.distance_to(other) == 0
+        other.iter().all(|(partition, offset)| self.get(partition) >= offset)
+    }
+
+    /// Whether the log went back between `earlier` and here.
+    pub fn is_in_later_epoch(&self, earlier: &Self) -> bool {
+        self.iter().any(|(partition, offset)| epoch_of(offset) > epoch_of(earlier.get(partition)))
     }
 }
 

@@ -11,6 +11,7 @@ use crate::{AppError, Build, Config, ConfigError, Progress, Rows};
 const MAX_CANDIDATES: usize = 65_536;
 
 /// The settings under `oryx.ml.eval`.
+#[derive(Clone)]
 pub(crate) struct Contest {
     pub test_fraction: f64,
     space: Vec<Hyperparameter>,
@@ -28,6 +29,8 @@ pub(crate) struct Verdict {
     pub winner: Option<Params>,
     pub kept_back: Option<String>,
     pub warning: Option<String>,
+    /// The gate could not judge on the fresh rows, and may on older ones.
+    pub needs_older_rows: bool,
 }
 
 impl Contest {
@@ -92,55 +95,111 @@ impl Contest {
         }
         let score = |at: usize| candidates[at].scores.as_ref().map(|scores| scores.score);
         let best = (1..total).fold(0, |best, at| if score(at) > score(best) { at } else { best });
-        let (score, served) = (score(best), self.score_served(team, trainer, build)?);
-        let kept_back = score.and_then(|score| self.objection(score, served));
-        let decision = team.is_leader().then(|| vec![(best, kept_back.is_none()); team.peers()]);
-        let (best, passes) = team.scatter(decision);
+        let (score, served) = (score(best), self.score_served(team, trainer, build));
+        let objection = self.objection(score, served, build);
+        let needs_older_rows =
+            matches!(objection, Some(Objection::Unchecked(_))) && is_scored && !build.holds_out_old;
+        let decision = (best, objection.is_none(), needs_older_rows);
+        let (best, passes, needs_older_rows) =
+            team.scatter(team.is_leader().then(|| vec![decision; team.peers()]));
         candidates[best].chosen = true;
         let warning = match score {
+            Some(_) if build.holds_out_old => {
+                Some("too little new data was held out for a score, so older rows were scored too")
+            }
             Some(_) => None,
             None if is_scored => {
                 Some("too little new data was held out for a score, so the model is unscored")
             }
-            None if self.threshold.or(self.gate_margin).is_some() => {
-                Some("oryx.ml.eval.test-fraction is 0, so no threshold or gate applies")
-            }
+            None if self.has_gate() => Some("nothing is held out, so no threshold or gate applies"),
             None => None,
         };
-        let winner = passes.then(|| candidates[best].params.clone());
-        Ok(Verdict { candidates, winner, kept_back, warning: warning.map(String::from) })
+        Ok(Verdict {
+            winner: passes.then(|| candidates[best].params.clone()),
+            kept_back: objection.map(|objection| objection.explain(build)),
+            warning: warning.map(String::from),
+            candidates,
+            needs_older_rows,
+        })
     }
 
+    fn has_gate(&self) -> bool {
+        self.threshold.or(self.gate_margin).is_some()
+    }
+
+    /// `None` if it is not to be compared with, and an error if it cannot be.
     fn score_served(
         &self,
         team: &mut Team,
         trainer: &mut dyn AnyTrainer,
         build: &Build,
-    ) -> Result<Option<f64>, AppError> {
+    ) -> Option<Result<f64, AppError>> {
         let is_gated =
             self.gate_margin.is_some() && self.test_fraction > 0.0 && build.previous.is_some();
-        if !team.scatter(team.is_leader().then(|| vec![is_gated; team.peers()])) {
-            return Ok(None);
-        }
-        let served = team.share(build.previous.clone()).value().map_err(AppError::new)?;
-        let scores = trainer.score_served(team, &served);
-        Ok(agree(team, scores)?.map(|scores| scores.score))
+        team.scatter(team.is_leader().then(|| vec![is_gated; team.peers()])).then(|| {
+            let served = team.share(build.previous.clone()).value().map_err(AppError::new)?;
+            let scores = trainer.score_served(team, &served);
+            let score = agree(team, scores)?.map(|scores| scores.score);
+            let cause = "it got no finite score from the app's `score_served`";
+            score.filter(|it| it.is_finite()).ok_or_else(|| AppError::new(cause))
+        })
     }
 
-    fn objection(&self, score: f64, served: Option<f64>) -> Option<String> {
+    fn objection(
+        &self,
+        score: Option<f64>,
+        served: Option<Result<f64, AppError>>,
+        build: &Build,
+    ) -> Option<Objection> {
         if crate::fail::sabotaged("threshold") {
             return None;
         }
+        let Some(score) = score else {
+            let cause = match self.test_fraction > 0.0 {
+                true => "it got no finite score; too few rows may be held out",
+                false => "oryx.ml.eval.test-fraction is 0, so it has no score",
+            };
+            // A first model replaces nothing, and an app with nothing to vary is never scored.
+            let is_guarded = self.has_gate() && build.previous.is_some() && !self.space.is_empty();
+            return is_guarded.then(|| Objection::Unchecked(cause.into()));
+        };
         if let Some(threshold) = self.threshold.filter(|&threshold| score < threshold) {
-            return Some(format!(
+            return Some(Objection::Worse(format!(
                 "its score {score:.4} is below oryx.ml.eval.threshold, {threshold}"
-            ));
+            )));
         }
-        let (served, margin) =
-            served.zip(self.gate_margin).filter(|(served, margin)| score < served - margin)?;
-        Some(format!(
-            "its score {score:.4} is below the served generation's {served:.4} by more than \
-             oryx.ml.eval.gate-margin, {margin}"
-        ))
+        match served.zip(self.gate_margin)? {
+            (Err(cause), _) => Some(Objection::Unchecked(format!(
+                "the served generation cannot be compared with it: {cause}"
+            ))),
+            (Ok(served), margin) => (score < served - margin).then(|| {
+                Objection::Worse(format!(
+                    "its score {score:.4} is below the served generation's {served:.4} by more \
+                     than oryx.ml.eval.gate-margin, {margin}"
+                ))
+            }),
+        }
+    }
+}
+
+/// Why a model may not be published.
+enum Objection {
+    Worse(String),
+    Unchecked(String),
+}
+
+impl Objection {
+    fn explain(self, build: &Build) -> String {
+        match self {
+            Self::Worse(cause) if build.holds_out_old => format!(
+                "{cause}; with too little new input, the test rows were ones that the served \
+                 generation has learnt"
+            ),
+            Self::Worse(cause) => cause,
+            Self::Unchecked(cause) => format!(
+                "{cause}; an unchecked model replaces no other while oryx.ml.eval.threshold or \
+                 gate-margin is set"
+            ),
+        }
     }
 }

@@ -2,12 +2,11 @@
 
 use std::iter::{from_fn, once};
 
-use xxhash_rust::xxh3::xxh3_64;
-
 use super::Spool;
 use crate::app::Plugin;
+use crate::deployment::Deployment;
 use crate::error::Result;
-use crate::topic::{Block, Position, Topic, WriteMark};
+use crate::topic::{Block, Partitioner, Position, Role, WriteMark};
 
 /// The bytes in one commit.
 const CHUNK_BYTES: usize = 8 * Block::TARGET_BYTES;
@@ -25,23 +24,28 @@ pub(crate) type Write = (Spool, Option<WriteMark>);
 /// Appends the writes' messages in order, and returns the position after them. A crash or an error
 /// can leave a prefix; with a mark, doing the same write again completes it.
 pub(crate) fn append(
-    topic: &dyn Topic,
+    deployment: &Deployment,
+    role: Role,
     plugin: &dyn Plugin,
     writes: impl IntoIterator<Item = Write>,
 ) -> Result<Position> {
+    let topic = deployment.topic(role)?;
     let partitions = topic.partitions()?;
+    let partitioner = (partitions > 1).then(|| deployment.partitioner()).transpose()?;
     let mut blocks = Vec::new();
     for (spool, mark) in writes {
-        let mut counts = vec![0; partitions as usize];
+        let (mut counts, arrived_ms) = (vec![0; partitions as usize], spool.now_ms());
         let mut place = move |mut block: Block| {
             let count = &mut counts[block.partition as usize];
             block.write = mark.clone().map(|mark| WriteMark { index: *count, ..mark });
             *count += block.len() as u64;
-            block
+            block.arrived_at(Some(arrived_ms))
         };
         blocks.push(spool.into_blocks()?.map(move |block| {
             block.map(|block| {
-                Vec::from_iter(spread(block, plugin, partitions).into_iter().map(&mut place))
+                Vec::from_iter(
+                    spread(block, plugin, partitioner, partitions).into_iter().map(&mut place),
+                )
             })
         }));
     }
@@ -78,21 +82,24 @@ fn join(chunk: &mut Vec<Block>, block: Block) {
     let last = chunk.iter_mut().rfind(|last| last.partition == block.partition);
     let has_room = |last: &&mut Block| last.size() + block.size() <= Block::TARGET_BYTES;
     match last.filter(|last| last.write.is_none() && block.write.is_none()).filter(has_room) {
-        Some(last) => block.records().for_each(|(key, value)| last.push(key, value)),
+        Some(last) => last.extend(&block),
         None => chunk.push(block),
     }
 }
 
 /// One subject's messages go to one partition, and a retry sends each where it went before.
-fn spread(block: Block, plugin: &dyn Plugin, partitions: u32) -> Vec<Block> {
-    if partitions == 1 {
-        return vec![block];
-    }
+fn spread(
+    block: Block,
+    plugin: &dyn Plugin,
+    partitioner: Option<Partitioner>,
+    partitions: u32,
+) -> Vec<Block> {
+    let Some(partitioner) = partitioner else { return vec![block] };
     let mut blocks: Vec<_> = (0..partitions).map(|partition| Block::at(partition, 0)).collect();
     for message in block.values() {
         let subject = str::from_utf8(message).ok().and_then(|message| plugin.subject(message));
         let key = subject.as_deref().map(str::as_bytes);
-        let partition = xxh3_64(key.unwrap_or(message)) % u64::from(partitions);
+        let partition = partitioner.partition(key.unwrap_or(message), partitions);
         blocks[partition as usize].push(key.unwrap_or_default(), message);
     }
     blocks

@@ -40,6 +40,11 @@ impl Spool {
         }
     }
 
+    /// For files that count as one upload.
+    pub(crate) fn set_now(&mut self, now_ms: i64) {
+        self.now_ms = now_ms;
+    }
+
     /// Makes bad rows go to `report`, each as line number, cause and text between tabs.
     pub(crate) fn skip_bad_rows(&mut self, report: Box<dyn Write>) {
         self.skipped = Some(Skipped { count: 0, report });

@@ -59,11 +59,20 @@ impl Solver {
     ///
     /// It costs `pairs * features² / 2 + features³ / 6` multiplications.
     pub fn solve<'a>(&self, pairs: impl IntoIterator<Item = (&'a [f32], f32)>) -> Vec<f32> {
+        self.solve_sample(pairs.into_iter().map(|(other, strength)| (other, strength, 1.0)))
+    }
+
+    /// As [`solve`](Self::solve), from a sample in which each pair stands for a number of them:
+    /// (vector, strength, count).
+    pub fn solve_sample<'a>(
+        &self,
+        sample: impl IntoIterator<Item = (&'a [f32], f32, f32)>,
+    ) -> Vec<f32> {
         let mut right = vec![0.0; self.features];
-        let pairs = fetched(pairs, |pair| pair.0).inspect(|&(other, strength)| {
-            add_scaled(&mut right, f64::from(self.objective.term(strength).target), other);
+        let pairs = fetched(sample, |pair| pair.0).inspect(|&(other, strength, count)| {
+            add_scaled(&mut right, f64::from(self.objective.term(strength).target * count), other);
         });
-        let matrix = self.curvature(pairs.map(|(other, strength)| (other, strength, 1.0)));
+        let matrix = self.curvature(pairs);
         narrow(matrix.solve(right))
     }
 

@@ -62,7 +62,10 @@ impl<'a> Search<'a> {
     }
 
     pub fn finish(self) -> Vec<Hit> {
-        self.best.into_sorted_vec().into_iter().map(|ranked| ranked.hit).collect()
+        // For a long list this is several times as fast as emptying the heap.
+        let mut best = self.best.into_vec();
+        best.sort_unstable();
+        best.into_iter().map(|ranked| ranked.hit).collect()
     }
 
     fn is_bounded(&self) -> bool {

@@ -74,9 +74,25 @@ fn column(name: &str) -> Column {
     }
 }
 
-fn is_header(row: &[String], _below: &[Vec<String>]) -> bool {
+fn is_header(row: &[String], below: &[Vec<String>]) -> bool {
     let named = row.iter().filter(|name| name.len() <= 24 && column(name) != Column::Other).count();
-    named >= 2 && row.iter().all(|name| parse_number(name).is_none())
+    // `squid,Long Name` ends as names do, so it takes more: a usual name, the word "id", or ids
+    // below that are unlike it.
+    let has_digit = |text: &String| text.contains(|c: char| c.is_ascii_digit());
+    let is_unlike_ids = !below.is_empty()
+        && !row.first().is_some_and(has_digit)
+        && below.iter().all(|other| other.first().is_some_and(has_digit));
+    let says_id =
+        |name: &String| ["Id", "ID", " id", "_id", "-id"].iter().any(|it| name.ends_with(it));
+    let is_usual = |name: &String| {
+        let name = plain_name(name);
+        let stems = ["item", "product", "movie", "sku"];
+        let rest = stems.iter().find_map(|stem| name.strip_prefix(stem)).unwrap_or(&name);
+        !name.is_empty() && ["", "id", "title", "name", "tags"].contains(&rest)
+    };
+    named >= 2
+        && (is_unlike_ids || row.iter().any(|name| is_usual(name) || says_id(name)))
+        && row.iter().all(|name| parse_number(name).is_none())
 }
 
 /// The first column that is named like an id is the item's, or else the first of all.

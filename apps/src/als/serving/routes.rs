@@ -157,8 +157,8 @@ fn rescored(route: Route<Als>) -> Route<Als> {
 
 fn add_preference(app: &Als, request: &Request, spool: &mut Spool) -> Result<(), ApiError> {
     let strength = match request.text()?.lines().next().unwrap_or_default().trim() {
-        "" => Strength::Default,
-        given => Strength::Given(app.settings.strength(given)?),
+        "" => app.settings.valid_strength("1").map(|_| Strength::Default)?,
+        given => Strength::Given(app.settings.valid_strength(given)?),
     };
     send(request, strength, spool)
 }

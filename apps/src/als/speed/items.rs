@@ -9,7 +9,7 @@ use operators::als::{self, Solver};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{GONE, Method, Model, POPULAR, milestone};
+use super::{GONE, Method, Model, POPULAR, milestone, sample};
 use crate::als::oryx::{Side, Update};
 
 /// At most so many of an item's old pairs, and of its changed ones, give the curvature of its step.
@@ -158,7 +158,7 @@ fn adjust(model: &Model, solver: &Solver, row: u32, log: &[Logged]) -> Vec<f32> 
         .filter_map(|it| Some((&*it.witness, felt(it.after)?)))
         .collect();
     let stored = checkpoint.items.pairs.row(row);
-    let kept = sample(stored.columns.len())
+    let kept = sample(stored.columns.len(), SAMPLE)
         .filter(|&(at, _)| !changed.contains(&stored.columns[at].into()));
     let kept = kept.filter_map(|(at, count)| {
         Some((
@@ -167,14 +167,8 @@ fn adjust(model: &Model, solver: &Solver, row: u32, log: &[Logged]) -> Vec<f32> 
             count,
         ))
     });
-    let curvature =
-        kept.chain(sample(latest.len()).map(|(at, count)| (latest[at].0, latest[at].1, count)));
+    let curvature = kept
+        .chain(sample(latest.len(), SAMPLE).map(|(at, count)| (latest[at].0, latest[at].1, count)));
     let zeros = vec![0.0; recipe.features];
     solver.adjust(checkpoint.items.vector(row).unwrap_or(&zeros), changes, curvature)
-}
-
-/// Evenly spread places among `length`, each with the number that it stands for.
-fn sample(length: usize) -> impl Iterator<Item = (usize, f32)> {
-    let taken = length.min(SAMPLE);
-    (0..taken).map(move |nth| (nth * length / taken, length as f32 / taken as f32))
 }

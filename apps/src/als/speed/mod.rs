@@ -4,10 +4,11 @@
 //!
 //! 1. A user's *witness* is solved against the generation's items, and is frozen into each new pair.
 //! 2. An item moves by the witnesses of its changed pairs.
-//! 3. A user is solved exactly over the whole history: against the generation's vector of each
-//!    item, or where it has none, the one from step 2.
+//! 3. A user is solved over the whole history, exactly unless that is very long: against the
+//!    generation's vector of each item, or where it has none, the one from step 2.
 
 mod items;
+mod pair;
 mod users;
 
 use engine::{AppError, Events, Frame, Generation, Quality, Speed};
@@ -20,6 +21,7 @@ use self::items::{Change, Movers};
 use self::users::Users;
 use super::Als;
 use super::checkpoint::{Checkpoint, Side};
+use super::deletes::Arrival;
 use crate::ids::stable_hash;
 
 /// The keys of the messages that Oryx lacks: a user's items that are added and removed, an id that
@@ -34,7 +36,9 @@ struct Event {
     user: String,
     item: String,
     strength: Option<f32>,
+    /// No later than its arrival.
     time_ms: i64,
+    arrival: Arrival,
 }
 
 /// How one side's vectors are found.
@@ -94,13 +98,15 @@ impl Speed<Als> for LiveFactors {
     ) -> Result<(), AppError> {
         let mut dealt = Vec::new();
         events.for_each(team, |event| {
-            let super::Preference { user, item, strength, time_ms } = event.record;
+            let (time_ms, arrival) = (event.capped(event.record.time_ms), Arrival::of(&event));
+            let super::Preference { user, item, strength, .. } = event.record;
             dealt.push(Event {
                 sequence: event.sequence,
                 user: user.into(),
                 item: item.into(),
                 strength,
                 time_ms,
+                arrival,
             });
         })?;
         let mut own = to_owners(team, dealt, |event| &event.user);
@@ -154,4 +160,10 @@ fn to_owners<T: Wire>(team: &mut Team, values: Vec<T>, id: impl Fn(&T) -> &str) 
 fn milestone(count: usize) -> usize {
     let dropped = (usize::BITS - count.leading_zeros()).saturating_sub(3);
     count >> dropped << dropped
+}
+
+/// At most `most` evenly spread places among `length`, each with the number that it stands for.
+fn sample(length: usize, most: usize) -> impl Iterator<Item = (usize, f32)> {
+    let taken = length.min(most);
+    (0..taken).map(move |nth| (nth * length / taken, length as f32 / taken as f32))
 }

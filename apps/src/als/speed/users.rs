@@ -10,9 +10,15 @@ use operators::topn::{Metric, Query};
 use serde_json::json;
 
 use super::items::Change;
-use super::{Event, GONE, KNOWN, Method, Model, milestone};
-use crate::als::oryx::{Side, Update};
+use super::pair::Pair;
+use super::{Event, GONE, KNOWN, Method, Model, milestone, sample};
+use crate::als::oryx::{Side, Update, per_message};
 use crate::ids::stable_hash;
+
+/// A user with more pairs than this is solved from a sample, so that a robot holds nobody up.
+const MOST_PAIRS: usize = 4096;
+/// The sample holds so many of the latest pairs in full.
+const LATEST_PAIRS: usize = 1024;
 
 pub(super) struct Users {
     method: Method,
@@ -37,15 +43,6 @@ struct User {
     vector: Option<Arc<[f32]>>,
 }
 
-struct Pair {
-    item: u32,
-    /// `None` once it is deleted.
-    strength: Option<f32>,
-    time_ms: i64,
-    /// The user's vector as the item knows it.
-    witness: Option<Arc<[f32]>>,
-}
-
 impl User {
     fn new(model: &Model, row: u32) -> Self {
         let users = &model.checkpoint.users;
@@ -67,15 +64,12 @@ impl User {
         *self.places.entry(item).or_insert_with(|| {
             let (users, times) = (&model.checkpoint.users, &model.checkpoint.times);
             let (row, start) = (users.pairs.row(self.row), users.pairs.span(self.row).start);
-            self.changed.push(match row.columns.binary_search(&item) {
-                Ok(at) => Pair {
-                    item,
-                    strength: Some(row.strengths[at]),
-                    time_ms: times[start + at],
-                    witness: users.vector(self.row).map(Arc::from),
-                },
-                Err(_) => Pair { item, strength: None, time_ms: i64::MIN, witness: None },
-            });
+            let at = row.columns.binary_search(&item).ok();
+            // The generations of earlier releases may hold times in the future.
+            let built_ms = model.checkpoint.recipe.weighing.clock_ms;
+            let stored = at.map(|at| (row.strengths[at], times[start + at].min(built_ms)));
+            let pair = Pair::new(item, stored, model.checkpoint.deleted_ms(self.row, item));
+            self.changed.push_mut(pair).witness = stored.and(users.vector(self.row)).map(Arc::from);
             self.changed.len() - 1
         })
     }
@@ -92,6 +86,22 @@ impl User {
         kept.chain(self.changed.iter().filter_map(|pair| Some((pair.item, pair.strength?))))
     }
 
+    /// The history, or a sample of a long one: items, strengths, and how many pairs each stands for.
+    fn sample<'a>(&'a self, model: &'a Model) -> impl Iterator<Item = (u32, f32, f32)> + 'a {
+        let stored = model.checkpoint.users.pairs.row(self.row);
+        let is_long = stored.columns.len() + self.changed.len() > MOST_PAIRS;
+        let most = if is_long { (MOST_PAIRS - LATEST_PAIRS) / 2 } else { MOST_PAIRS };
+        let kept = sample(stored.columns.len(), most)
+            .map(move |(at, count)| (stored.columns[at], stored.strengths[at], count))
+            .filter(|(item, ..)| !self.places.contains_key(item));
+        let earlier = self.changed.len().saturating_sub(LATEST_PAIRS);
+        let changed =
+            sample(earlier, most).chain((earlier..self.changed.len()).map(|at| (at, 1.0)));
+        kept.chain(changed.filter_map(|(at, count)| {
+            Some((self.changed[at].item, self.changed[at].strength?, count))
+        }))
+    }
+
     fn solve(&self, model: &Model, solver: &Solver, with_new_items: bool) -> Arc<[f32]> {
         let vector = |item| {
             model
@@ -101,8 +111,8 @@ impl User {
                 .or_else(|| model.search.vector(item).filter(|_| with_new_items))
         };
         solver
-            .solve(self.pairs(model).filter_map(|(item, strength)| {
-                Some((vector(item)?, model.checkpoint.recipe.felt(strength)))
+            .solve_sample(self.sample(model).filter_map(|(item, strength, count)| {
+                Some((vector(item)?, model.checkpoint.recipe.felt(strength), count))
             }))
             .into()
     }
@@ -144,20 +154,15 @@ impl Users {
             self.holders.entry(item).or_default().push(row);
         }
         let place = user.place(model, item);
-        let Pair { strength: before, time_ms, .. } = user.changed[place];
-        // A late event still adds to a sum, but neither replaces nor deletes what came after it.
-        if event.time_ms < time_ms
-            && !(recipe.weighing.implicit && before.is_some() && event.strength.is_some())
-        {
-            return None;
-        }
+        let before = user.changed[place].strength;
         let is_liked = event.strength.is_some_and(|strength| strength > 0.0);
         if is_liked && before.is_none() {
             quality.score(|| user.would_hit(model, item));
         }
-        let mut after = recipe.weighing.add(before, event.strength, event.time_ms);
-        (user.changed[place].strength, user.changed[place].time_ms) =
-            (after, time_ms.max(event.time_ms));
+        if !user.changed[place].apply(&event, &recipe.weighing) {
+            return None;
+        }
+        let mut after = user.changed[place].strength;
         user.history += 1;
         let witness = match &self.method {
             Method::Exact(solver) => {
@@ -184,10 +189,7 @@ impl Users {
         };
         user.unsent.insert(item);
         self.touched.insert(row);
-        // An event dated in the future would otherwise stay the most popular until then.
-        let recency = is_liked.then(|| {
-            recipe.weighing.recency(event.time_ms.min(jiff::Timestamp::now().as_millisecond()))
-        });
+        let recency = is_liked.then(|| recipe.weighing.recency(event.time_ms));
         Some(Change {
             sequence: event.sequence,
             item: event.item,
@@ -205,10 +207,8 @@ impl Users {
         let mut user = User::new(model, row);
         for (item, strength) in model.checkpoint.users.pairs.row(row).pairs() {
             let place = user.place(model, item);
-            let Pair { witness, .. } = std::mem::replace(
-                &mut user.changed[place],
-                Pair { item, strength: None, time_ms: i64::MIN, witness: None },
-            );
+            let Pair { witness, .. } =
+                std::mem::replace(&mut user.changed[place], Pair::new(item, None, None));
             user.unsent.insert(item);
             let item = model.checkpoint.items.ids.name(item).to_owned();
             changes.push(Change {
@@ -256,7 +256,7 @@ impl Users {
                 None => frame.message(GONE, &json!([Side::X, id]).to_string()),
             }
             for (items, is_known) in [(added, true), (removed, false)] {
-                items.chunks(400).for_each(|items| {
+                per_message(&items).for_each(|items| {
                     frame.message(KNOWN, &json!([id, items, is_known]).to_string())
                 });
             }

@@ -10,9 +10,11 @@ use crate::batch::schedule::Plan;
 use crate::clock::now_ms;
 use crate::control::Erasures;
 use crate::error::{Error, Result};
+use crate::history::History;
 use crate::models::{self, Coverage, Manifest};
 use crate::process::patiently;
 use crate::status::{BuildReport, Building};
+use crate::topic::Role;
 use crate::{Progress, fail};
 
 /// A build that took its process down this often counts as failed.
@@ -55,7 +57,10 @@ impl Leader<'_> {
         }
         report.finished_ms = now_ms();
         self.last.note(&report);
-        self.reporter.with(|status| (status.building, status.last_build) = (None, Some(report)));
+        self.reporter.with(|status| {
+            status.outdated.take_if(|_| report.generation.is_some());
+            (status.building, status.last_build) = (None, Some(report));
+        });
         self.reporter.write();
         fail::point("build-reported");
         self.surveyed = None;
@@ -74,23 +79,40 @@ impl Leader<'_> {
         deployment.store.put_json(PLAN, plan, PutMode::Overwrite)?;
         fail::point("planned");
         let (served, expired) = (models.open_active()?, deployment.history.index()?.expired);
+        // A broker may lose what a generation was built from.
+        if !deployment.address(Role::Input).is_embedded() {
+            History::archive(deployment, &plan.position, self.settings.merge_since_ms())?;
+        }
+        let limits = served.as_ref().map(|(_, it)| it.manifest.outlier_limits.clone());
         let (fresh_from, previous) =
             served.map(|(_, it)| (it.entry.coverage.position, it.generation)).unzip();
-        let rounds = read_ahead(deployment, plan, fresh_from, erasures.clone(), team.peers());
+        let workers = team.peers();
+        let read = &|| read_ahead(deployment, plan, fresh_from.clone(), erasures.clone(), workers);
         let mut draft = models.draft(self.upkeep.claim);
-        let lead = Lead { rounds, previous, out: &mut draft.1, stage: &|name| self.stage(name) };
+        let lead = Lead {
+            read,
+            previous,
+            limits: limits.unwrap_or_default(),
+            out: &mut draft.1,
+            stage: &|name| self.stage(name),
+        };
         let order = Order { seed: plan.seed, clock_ms: plan.clock_ms };
         team.scatter(Some(vec![Some(order); team.peers()]));
         let built = build(team, &**self.plugin, &self.settings.contest, order, Some(lead));
         report.profile = team.profile().as_ref().map(crate::cluster::profile_table);
-        let Built { tally, verdict, load, fit, publish } = built?;
+        let Built { tally, outliers, verdict, load, fit, publish } = built?;
         for (stage, time) in [("load", load), ("fit", fit), ("publish", publish)] {
             self.reporter.time(stage, time);
         }
         (report.load_s, report.fit_s) = (load.as_secs_f64(), fit.as_secs_f64());
         (report.candidates, report.kept_back) = (verdict.candidates.clone(), verdict.kept_back);
         let Some(params) = verdict.winner else { return Ok(()) };
-        verdict.warning.into_iter().for_each(|warning| draft.1.warn(warning));
+        outliers
+            .warnings
+            .into_iter()
+            .chain(verdict.warning)
+            .for_each(|warning| draft.1.warn(warning));
+        report.warnings = draft.1.warnings.clone();
         let coverage = Coverage {
             created_ms: plan.clock_ms,
             position: plan.position.clone(),
@@ -109,6 +131,7 @@ impl Leader<'_> {
             settings: self.config.shaping(self.plugin.info().name).into_overlay(),
             candidates: verdict.candidates,
             set_aside: tally.set_aside,
+            outlier_limits: outliers.limits,
             coverage,
             params,
             ..Manifest::default()

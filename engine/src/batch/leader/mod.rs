@@ -10,20 +10,24 @@ use operators::team::Team;
 
 use super::schedule::{LastBuild, News, Plan, Settings};
 use super::upkeep::Upkeep;
+use super::{changes, copier};
 use crate::app::Plugin;
 use crate::clock::now_ms;
 use crate::control::{Command, Commands, Erasures};
 use crate::deployment::Deployment;
 use crate::error::{Error, Result};
+use crate::history::History;
 use crate::models::{self, Coverage, Releases};
 use crate::process::{is_stopping, patiently};
 use crate::status::{Batch, Reporter, Status};
-use crate::topic::Role;
+use crate::topic::{Position, Role};
 use crate::{Config, fail, updates};
 
 const PLAN: &str = "plan.json";
-/// How often the input's end is looked at, in the embedded log and on Kafka.
-const TICKS: [Duration; 2] = [Duration::from_millis(25), Duration::from_millis(250)];
+/// How often the input's end is looked at: in an embedded log that has moved lately, and otherwise.
+const BUSY_TICK: Duration = Duration::from_millis(25);
+const TICK: Duration = Duration::from_millis(250);
+const LATELY: Duration = Duration::from_secs(2);
 
 pub(super) struct Leader<'a> {
     config: &'a Config,
@@ -42,6 +46,8 @@ pub(super) struct Leader<'a> {
     releases: Releases,
     imports: usize,
     surveyed: Option<Instant>,
+    /// Where the input ends, and since when.
+    input_end: (Position, Instant),
 }
 
 impl<'a> Leader<'a> {
@@ -64,19 +70,23 @@ impl<'a> Leader<'a> {
             Ok(())
         };
         let releases = patiently(|| deployment.models.update(take_over))?;
-        let group = config.optional::<String>("id")?.map(|id| format!("OryxGroup-BatchLayer-{id}"));
-        let start = || {
-            let input = deployment.topic(Role::Input)?;
-            let committed = group.as_ref().map(|group| input.group_position(group)).transpose()?;
-            Ok(committed.flatten().unwrap_or(input.bounds()?.start))
-        };
-        patiently(|| deployment.history.begin(start))?;
+        patiently(|| History::begin(&deployment, &settings.start))?;
+        let overwrites = (!patiently(|| deployment.history.is_exclusive())?).then(|| {
+            "the store ignores conditional writes, so two writers can undo each other's changes; \
+             use one that supports If-None-Match"
+                .to_owned()
+        });
+        let outdated = changes::describe(config, plugin.info(), &deployment.models, &releases);
+        overwrites.iter().for_each(|fault| tracing::warn!("{fault}"));
+        outdated.iter().for_each(|changes| tracing::warn!("{changes}; building a new one"));
+        let build_since_ms = build_since_ms.or(outdated.as_ref().map(|_| now_ms()));
+        copier::start(&deployment, settings);
 
         let last_build = Status::<Batch>::read(&deployment.store).layer.last_build;
         let mut last = LastBuild { records: Some(0), ..LastBuild::default() };
 
         last_build.iter().filter(|it| it.generation.is_none()).for_each(|report| last.note(report));
-        let status = Batch { last_build, ..Batch::default() };
+        let status = Batch { last_build, outdated, store_fault: overwrites, ..Batch::default() };
         Ok(Self {
             upkeep: Upkeep::new(&deployment, settings, plugin, releases.claim),
             reporter: Reporter::start(&deployment.store, status, team.broadcasts().stats()),
@@ -92,11 +102,12 @@ impl<'a> Leader<'a> {
             requested: 0,
             imports: 0,
             surveyed: None,
+            input_end: (Position::default(), Instant::now()),
         })
     }
 
     pub fn run(mut self, team: &mut Team) -> Result<()> {
-        patiently(|| self.read_commands(true))?;
+        patiently(|| self.read_commands(None))?;
         let mut plan: Option<Plan> = patiently(|| self.deployment.store.find_json(PLAN))?;
         while !is_stopping() {
             patiently(|| self.survey())?;
@@ -110,29 +121,29 @@ impl<'a> Leader<'a> {
                 Some(plan) => self.carry_out(team, plan)?,
                 None => {
                     self.keep_up()?;
-                    std::thread::sleep(
-                        TICKS[usize::from(!self.deployment.address(Role::Input).is_embedded())],
-                    );
+                    let is_busy = self.deployment.address(Role::Input).is_embedded()
+                        && self.input_end.1.elapsed() < LATELY;
+                    patiently(|| self.read_commands(Some(if is_busy { BUSY_TICK } else { TICK })))?;
                 }
             }
         }
         Ok(())
     }
 
-    fn read_commands(&mut self, to_the_end: bool) -> Result<()> {
+    /// Takes in the next commands that come within `wait`, or without it all that there are.
+    fn read_commands(&mut self, wait: Option<Duration>) -> Result<()> {
         let mut note = |commands: Vec<(u64, Command)>| {
             for (offset, command) in commands {
                 match command {
-                    Command::Build => self.requested = offset + 1,
+                    Command::Build => self.requested = self.requested.max(offset + 1),
                     Command::Erase(erasure) => self.erasures.add(offset, erasure),
                     Command::Note(..) => {}
                 }
             }
         };
-        if to_the_end {
-            self.commands.catch_up(&mut note)
-        } else {
-            self.commands.poll(Duration::ZERO, &mut note)
+        match wait {
+            None => self.commands.catch_up(&mut note),
+            Some(wait) => self.commands.poll(wait, &mut note),
         }
     }
 
@@ -146,7 +157,9 @@ impl<'a> Leader<'a> {
         }
         self.releases = self.deployment.models.releases()?;
         self.upkeep.check_claim(&self.releases)?;
-        models::announce(&self.deployment, &**self.plugin, self.config.oryx_mode())?;
+        if self.releases.announced_at.is_none() && self.releases.active.is_some() {
+            models::announce(&self.deployment, &**self.plugin, self.config.oryx_mode())?;
+        }
         self.imports = self.upkeep.survey(&self.reporter)?;
         self.erasures = self.erasures.within(self.releases.purged..);
         let sound = self.releases.sound().next();
@@ -167,13 +180,17 @@ impl<'a> Leader<'a> {
     }
 
     fn due(&mut self) -> Result<Option<Plan>> {
-        self.read_commands(false)?;
+        self.read_commands(Some(Duration::ZERO))?;
         let deployment = self.deployment.clone();
         let input = deployment.topic(Role::Input)?;
+        let end = input.bounds()?.end;
+        if end != self.input_end.0 {
+            self.input_end = (end, Instant::now());
+        }
         let is_untried = |since_ms: i64| self.last.started_ms < since_ms;
         let newest = self.releases.entries.last();
         let news = News {
-            records: self.last.position.distance_to(&input.bounds()?.end),
+            records: self.last.position.distance_to(&self.input_end.0),
             is_requested: self.requested > self.last.control
                 || self.imports > self.last.imports
                 || self.build_since_ms.is_some_and(is_untried)
@@ -189,7 +206,9 @@ impl<'a> Leader<'a> {
             return Ok(None);
         }
         // The input's end is read last, so that it covers all that preceded these commands.
-        self.read_commands(true)?;
+        self.read_commands(None)?;
+        // After a rewind that this process has not noticed yet, the end would be the old log's.
+        input.verify()?;
         Ok(Some(Plan {
             control: self.commands.offset,
             imports: deployment.history.index()?.imports.len(),
@@ -207,6 +226,7 @@ impl<'a> Leader<'a> {
             match self.upkeep.tidy(&self.releases, is_settled.then_some(self.commands.offset)) {
                 None => return Ok(()),
                 Some(Err(fenced @ Error::Fenced(_))) => return Err(fenced),
+                Some(Err(Error::Overtaken)) => return Ok(()),
                 Some(outcome) => outcome.err().map(|error| error.to_string()),
             };
         let before =

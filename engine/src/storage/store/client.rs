@@ -1,22 +1,55 @@
 //! The client for each kind of store.
 
+use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
 use object_store::local::LocalFileSystem;
-use object_store::{ObjectStore, RetryConfig};
+use object_store::{ClientConfigKey, ObjectStore, RetryConfig};
 use url::Url;
 
-pub(super) fn client(
+/// How long a store may send nothing.
+const SILENCE: &str = "30s";
+/// The client cannot see an upload advance, so each part of one gets this long for its answer.
+const UPLOAD_SILENCE: &str = "10m";
+/// The client's limit on a whole request cannot be turned off through its options.
+const NEVER: &str = "365d";
+
+/// The clients of one store.
+#[derive(Clone)]
+pub(super) struct Clients {
+    pub usual: Arc<dyn ObjectStore>,
+    /// For requests with a large body.
+    pub upload: Arc<dyn ObjectStore>,
+}
+
+impl Clients {
+    pub fn new(url: &Url, options: &[(String, String)]) -> Result<Self, Box<dyn Error>> {
+        let usual = client(url, options, SILENCE)?;
+        let upload = match url.scheme() {
+            "file" | "hdfs" => usual.clone(),
+            _ => client(url, options, UPLOAD_SILENCE)?,
+        };
+        Ok(Self { usual, upload })
+    }
+}
+
+fn client(
     url: &Url,
     options: &[(String, String)],
-) -> Result<Arc<dyn ObjectStore>, Box<dyn std::error::Error>> {
+    silence: &str,
+) -> Result<Arc<dyn ObjectStore>, Box<dyn Error>> {
     // The default goes on for three minutes, which would hide an outage from the status.
     let retry = RetryConfig { retry_timeout: Duration::from_secs(20), ..RetryConfig::default() };
     macro_rules! remote {
         ($builder:ty) => {{
             crate::http::install_cryptography();
             let mut builder = <$builder>::from_env().with_url(url.as_str()).with_retry(retry);
+            let limits =
+                [(ClientConfigKey::Timeout, NEVER), (ClientConfigKey::ReadTimeout, silence)];
+            for (key, value) in limits {
+                builder = builder.with_config(key.as_ref().parse()?, value);
+            }
             for (key, value) in options {
                 builder = builder.with_config(key.parse()?, value);
             }

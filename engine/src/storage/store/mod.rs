@@ -1,26 +1,30 @@
 //! A blocking view of one folder of an object store.
 
 mod client;
+mod download;
+#[cfg(test)]
+mod tests;
 mod upload;
 
+use std::error::Error;
 use std::fmt::Display;
-use std::fs::File;
-use std::io::{Seek, Write};
-use std::path::PathBuf;
+use std::path::{Component, PathBuf};
 use std::sync::{Arc, LazyLock};
 
-use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt};
 use object_store::path::Path;
-use object_store::{GetResultPayload, ObjectStore, ObjectStoreExt, PutMode};
+use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::runtime::{Builder, Runtime};
 use url::Url;
 
-use self::client::client;
+use self::client::Clients;
 pub(super) use self::upload::Upload;
 use super::{FORMAT, StorageError};
+
+/// A slow link may take longer over a larger body than a store may otherwise be silent.
+const LARGE_BODY_BYTES: usize = 256 << 10;
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     let runtime =
@@ -31,7 +35,7 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
 /// A folder on a disk or in a bucket. A [`put`](Self::put) is atomic, and durable when it returns.
 #[derive(Clone)]
 pub(crate) struct Store {
-    objects: Arc<dyn ObjectStore>,
+    clients: Clients,
     root: Path,
     url: Url,
     options: Arc<[(String, String)]>,
@@ -55,13 +59,14 @@ impl Store {
         let url = match Url::parse(location) {
             Ok(url) => url,
             Err(_) => {
-                let path = std::path::absolute(location).map_err(|error| unusable(&error))?;
+                let path = resolved(location).map_err(|error| unusable(&error))?;
                 Url::from_directory_path(path).map_err(|()| unusable(&"it is not a path"))?
             }
         };
-        let objects = client(&url, options).map_err(|error| unusable(&error))?;
+        let clients =
+            Clients::new(&url, options).map_err(|error| unusable(&with_causes(&*error)))?;
         let root = Path::from_url_path(url.path()).map_err(|error| unusable(&error))?;
-        Ok(Self { objects, root, url, options: options.into() })
+        Ok(Self { clients, root, url, options: options.into() })
     }
 
     /// Opens another path or URL with this store's options.
@@ -85,41 +90,30 @@ impl Store {
         self.url.to_file_path().ok().filter(|_| self.url.scheme() == "file")
     }
 
-    pub fn get(&self, name: &str) -> Result<Bytes, StorageError> {
-        self.run(name, async { self.objects.get(&self.path(name)).await?.bytes().await })
-    }
-
-    /// The object as an open file: itself on a local disk, otherwise a nameless copy.
-    pub fn open_file(&self, name: &str) -> Result<File, StorageError> {
-        let object = self.run(name, self.objects.get(&self.path(name)))?;
-        let mut chunks = match object.payload {
-            GetResultPayload::File(file, _) => return Ok(file),
-            GetResultPayload::Stream(chunks) => chunks,
-        };
-        let mut file = tempfile::tempfile().map_err(|error| self.failed(name, error))?;
-        while let Some(chunk) = self.run(name, chunks.try_next())? {
-            file.write_all(&chunk).map_err(|error| self.failed(name, error))?;
-        }
-        file.rewind().map_err(|error| self.failed(name, error))?;
-        Ok(file)
-    }
-
     pub fn put(&self, name: &str, bytes: Vec<u8>, mode: PutMode) -> Result<(), StorageError> {
-        self.run(name, self.objects.put_opts(&self.path(name), bytes.into(), mode.into())).map(drop)
+        let client = self.client_for(bytes.len());
+        self.run(name, client.put_opts(&self.path(name), bytes.into(), mode.into())).map(drop)
     }
 
     pub fn get_json<T: DeserializeOwned>(&self, name: &str) -> Result<T, StorageError> {
+        self.parse_json(name, &self.get(name)?)
+    }
+
+    pub(super) fn parse_json<T: DeserializeOwned>(
+        &self,
+        name: &str,
+        bytes: &[u8],
+    ) -> Result<T, StorageError> {
         #[derive(Deserialize)]
         struct Version {
             format: u32,
         }
-        let bytes = self.get(name)?;
         let Version { format } =
-            serde_json::from_slice(&bytes).map_err(|error| self.damaged(name, error))?;
+            serde_json::from_slice(bytes).map_err(|error| self.damaged(name, error))?;
         if format > FORMAT {
             return Err(StorageError::Newer { path: self.shown(name), found: format });
         }
-        serde_json::from_slice(&bytes).map_err(|error| self.damaged(name, error))
+        serde_json::from_slice(bytes).map_err(|error| self.damaged(name, error))
     }
 
     /// As [`Self::get_json`], for an object that need not exist.
@@ -142,7 +136,8 @@ impl Store {
 
     /// The sorted names of all objects in this folder and below, relative to it.
     pub fn list(&self) -> Result<Vec<String>, StorageError> {
-        let objects: Vec<_> = self.run("", self.objects.list(Some(&self.root)).try_collect())?;
+        let objects: Vec<_> =
+            self.run("", self.clients.usual.list(Some(&self.root)).try_collect())?;
         let relative =
             |path: &Path| Some(path.prefix_match(&self.root)?.collect::<Path>().to_string());
         let mut names: Vec<String> =
@@ -153,13 +148,13 @@ impl Store {
 
     /// The names of the folders directly in this one.
     pub fn folders(&self) -> Result<Vec<String>, StorageError> {
-        let listing = self.run("", self.objects.list_with_delimiter(Some(&self.root)))?;
+        let listing = self.run("", self.clients.usual.list_with_delimiter(Some(&self.root)))?;
         Ok(listing.common_prefixes.iter().filter_map(Path::filename).map(String::from).collect())
     }
 
     /// Deletes an object, if it is there.
     pub fn delete(&self, name: &str) -> Result<(), StorageError> {
-        match self.run(name, self.objects.delete(&self.path(name))) {
+        match self.run(name, self.clients.usual.delete(&self.path(name))) {
             Err(StorageError::Missing { .. }) => Ok(()),
             outcome => outcome,
         }
@@ -176,9 +171,30 @@ impl Store {
                 _ => Ok(()),
             };
         }
-        let paths = self.objects.list(Some(&self.root)).map_ok(|object| object.location).boxed();
-        self.run("", async { self.objects.delete_stream(paths).try_collect::<Vec<_>>().await })
-            .map(drop)
+        let objects = &self.clients.usual;
+        let paths = objects.list(Some(&self.root)).map_ok(|object| object.location).boxed();
+        let delete = async {
+            let mut outcomes = objects.delete_stream(paths);
+            while let Some(outcome) = outcomes.next().await {
+                // A delete that the client sent twice finds nothing the second time.
+                if !matches!(outcome, Err(object_store::Error::NotFound { .. })) {
+                    outcome?;
+                }
+            }
+            // HDFS has real folders, which would stay listed. Elsewhere there is nothing to delete.
+            _ = objects.delete(&self.root).await;
+            Ok(())
+        };
+        self.run("", delete)
+    }
+
+    /// The bytes that may still be written, if the folder is on this machine's disk.
+    pub fn free_bytes(&self) -> Option<u64> {
+        let disk = self.local_path()?.ancestors().find_map(|it| rustix::fs::statvfs(it).ok())?;
+        let blocks =
+            if rustix::process::geteuid().is_root() { disk.f_bfree } else { disk.f_bavail };
+        // Some file systems tell no size at all.
+        (disk.f_blocks > 0).then(|| blocks.saturating_mul(disk.f_frsize))
     }
 
     pub fn damaged(&self, name: &str, cause: impl Display) -> StorageError {
@@ -189,7 +205,7 @@ impl Store {
         StorageError::Failed { path: self.shown(name), cause: cause.to_string() }
     }
 
-    fn shown(&self, name: &str) -> String {
+    pub fn shown(&self, name: &str) -> String {
         self.local_path()
             .map_or_else(|| self.url_of(name).into(), |path| path.join(name).display().to_string())
     }
@@ -198,19 +214,58 @@ impl Store {
         self.root.parts().chain(Path::from(name).parts()).collect()
     }
 
+    fn client_for(&self, bytes: usize) -> &Arc<dyn ObjectStore> {
+        if bytes > LARGE_BODY_BYTES { &self.clients.upload } else { &self.clients.usual }
+    }
+
     fn run<T>(
         &self,
         name: &str,
         request: impl Future<Output = object_store::Result<T>>,
     ) -> Result<T, StorageError> {
-        RUNTIME.block_on(request).map_err(|error| match error {
-            object_store::Error::NotFound { .. } => {
-                StorageError::Missing { path: self.shown(name) }
+        RUNTIME.block_on(request).map_err(|error| {
+            let cause = with_causes(&error);
+            match error {
+                // A 404 for the bucket says nothing of the object.
+                object_store::Error::NotFound { .. }
+                    if !["NoSuchBucket", "ContainerNotFound", "NoSuchUpload"]
+                        .iter()
+                        .any(|code| cause.contains(code)) =>
+                {
+                    StorageError::Missing { path: self.shown(name) }
+                }
+                object_store::Error::AlreadyExists { .. } => {
+                    StorageError::Taken { path: self.shown(name) }
+                }
+                _ => self.failed(name, cause),
             }
-            object_store::Error::AlreadyExists { .. } => {
-                StorageError::Taken { path: self.shown(name) }
-            }
-            other => self.failed(name, other),
         })
     }
+}
+
+/// The client's own message stops short of what went wrong, such as a refused connection.
+fn with_causes(error: &(dyn Error + 'static)) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |&cause| cause.source()) {
+        let cause = cause.to_string();
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
+}
+
+/// An absolute path with no `..`, which a store's paths may not hold.
+fn resolved(path: &str) -> std::io::Result<PathBuf> {
+    let mut resolved = PathBuf::new();
+    for part in std::path::absolute(path)?.components() {
+        if part == Component::ParentDir {
+            // After a link, `..` is the parent of its target.
+            resolved = resolved.canonicalize().unwrap_or(resolved);
+            resolved.pop();
+        } else {
+            resolved.push(part);
+        }
+    }
+    Ok(resolved)
 }

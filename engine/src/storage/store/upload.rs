@@ -4,12 +4,12 @@ use std::fs::File;
 use std::io::Write;
 use std::sync::Arc;
 
-use object_store::PutMode;
 use object_store::buffered::BufWriter;
+use object_store::{ObjectStoreExt, PutMode};
 use tokio::io::AsyncWriteExt;
 use tokio::task::JoinHandle;
 
-use super::{RUNTIME, Store};
+use super::{RUNTIME, Store, with_causes};
 use crate::storage::StorageError;
 
 /// S3 wants parts of at least 5 MiB, and some stores want them all of one size.
@@ -25,28 +25,41 @@ impl Upload {
 }
 
 impl Store {
+    /// Stores an object of any size under a name that nothing else has.
+    pub fn put_new(&self, name: &str, bytes: Vec<u8>) -> Result<(), StorageError> {
+        match self.local_path() {
+            Some(_) => self.put(name, bytes, PutMode::Overwrite),
+            None => self.start_put(name, &[&bytes])?.finish(),
+        }
+    }
+
     /// Stores `pieces` end to end. It returns once it has copied them, with few parts in memory at
     /// a time, and the caller may work on while the object is made durable. Until then a reader
     /// may find a part of it.
     pub fn start_put(&self, name: &str, pieces: &[&[u8]]) -> Result<Upload, StorageError> {
-        if let Some(folder) = self.local_path()
-            && pieces.iter().map(|piece| piece.len()).sum::<usize>() > PART_BYTES
-        {
+        let size = pieces.iter().map(|piece| piece.len()).sum::<usize>();
+        if let Some(folder) = self.local_path().filter(|_| size > PART_BYTES) {
             self.put(name, Vec::new(), PutMode::Overwrite)?;
             return self.fill(name, &folder.join(name), pieces);
         }
-        let writer = BufWriter::with_capacity(self.objects.clone(), self.path(name), PART_BYTES);
+        let client = self.client_for(size).clone();
+        let writer = BufWriter::with_capacity(client, self.path(name), PART_BYTES);
         let mut writer = writer.with_max_concurrency(2);
         for piece in pieces.iter().flat_map(|piece| piece.chunks(PART_BYTES / 8)) {
             if let Err(error) = RUNTIME.block_on(writer.write_all(piece)) {
                 // A bucket keeps, and charges for, the parts of an upload that is never ended.
                 _ = RUNTIME.block_on(writer.abort());
-                return Err(self.failed(name, error));
+                return Err(self.failed(name, with_causes(&error)));
             }
         }
         let (store, name) = (self.clone(), name.to_owned());
         Ok(Upload(RUNTIME.spawn(async move {
-            writer.shutdown().await.map_err(|error| store.failed(&name, error))
+            let Err(error) = writer.shutdown().await else { return Ok(()) };
+            // Sent again after a lost answer, an upload's last request fails though all is stored.
+            match store.clients.usual.head(&store.path(&name)).await {
+                Ok(stored) if stored.size == size as u64 && store.local_path().is_none() => Ok(()),
+                _ => Err(store.failed(&name, with_causes(&error))),
+            }
         })))
     }
 

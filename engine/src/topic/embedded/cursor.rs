@@ -4,7 +4,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::database::{Database, Fault};
+use super::signal::Signal;
 use crate::topic::{Block, Cursor, TopicError};
+
+/// A writer may die between its commit and its signal.
+const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
 pub(super) struct LogCursor {
     file: PathBuf,
@@ -12,13 +16,13 @@ pub(super) struct LogCursor {
     due: u64,
     /// The version of the file in which nothing more was found.
     exhausted: Option<i64>,
-    last_block: Instant,
+    signal: Signal,
 }
 
 impl LogCursor {
     pub fn open(file: &Path, due: u64) -> Result<Self, TopicError> {
         let database = Database::open(file).map_err(|fault| fault.at(file))?;
-        Ok(Self { file: file.into(), database, due, exhausted: None, last_block: Instant::now() })
+        Ok(Self { file: file.into(), database, due, exhausted: None, signal: Signal::open(file) })
     }
 
     fn next(&mut self) -> Result<Option<Block>, Fault> {
@@ -28,20 +32,10 @@ impl LogCursor {
         }
         let block = self.database.block_from(self.due)?;
         match &block {
-            Some(block) => (self.due, self.last_block) = (block.end(), Instant::now()),
+            Some(block) => self.due = block.end(),
             None => self.exhausted = Some(version),
         }
         Ok(block)
-    }
-
-    /// SQLite cannot wake another process, so the cursor looks: less often as the log stays quiet.
-    fn pause(&self) -> Duration {
-        let quiet = self.last_block.elapsed();
-        Duration::from_micros(match quiet.as_millis() {
-            0..50 => 250,
-            50..10_000 => 1_000,
-            _ => 4_000,
-        })
     }
 }
 
@@ -49,12 +43,17 @@ impl Cursor for LogCursor {
     fn poll(&mut self, wait: Duration) -> Result<Option<Block>, TopicError> {
         let started = Instant::now();
         loop {
+            let seen = self.signal.read();
             let block = self.next().map_err(|fault| fault.at(&self.file))?;
             let left = wait.saturating_sub(started.elapsed());
             if block.is_some() || left.is_zero() {
                 return Ok(block);
             }
-            std::thread::sleep(self.pause().min(left));
+            self.signal.wait(seen, left.min(LONGEST_WAIT));
         }
+    }
+
+    fn dropped_before(&self, _partition: u32) -> u64 {
+        self.database.kept().map_or(u64::MAX, |kept| kept.start)
     }
 }

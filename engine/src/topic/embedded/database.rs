@@ -1,10 +1,11 @@
 //! One connection to a log's file, and all of its SQL.
 
+use std::cell::Cell;
 use std::fs::{self, File};
 use std::io;
 use std::ops::Range;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior};
 
@@ -29,8 +30,31 @@ const TRIM_STEP_BYTES: i64 = 1 << 20;
 const PAGE_BYTES: i64 = 8192;
 
 const LOCK_PAUSE: Duration = Duration::from_micros(500);
-/// With the pause, about half a minute.
-const LOCK_TRIES: i32 = 50_000;
+/// How long a statement waits for another connection's lock.
+const LOCK_PATIENCE: Duration = Duration::from_secs(30);
+
+thread_local! {
+    /// SQLite's busy handler takes no argument, so its deadline is the thread's.
+    static DEADLINE: Cell<Option<Instant>> = const { Cell::new(None) };
+    static WAITING_SINCE: Cell<Instant> = Cell::new(Instant::now());
+}
+
+/// Whether to try for a lock again.
+fn await_lock(tries: i32) -> bool {
+    if tries == 0 {
+        WAITING_SINCE.set(Instant::now());
+    }
+    std::thread::sleep(LOCK_PAUSE);
+    Instant::now() < DEADLINE.get().unwrap_or(WAITING_SINCE.get() + LOCK_PATIENCE)
+}
+
+/// Runs `work`, in which no wait for a lock outlasts `deadline`.
+pub(super) fn with_deadline<T>(deadline: Instant, work: impl FnOnce() -> T) -> T {
+    DEADLINE.set(Some(deadline));
+    let outcome = work();
+    DEADLINE.set(None);
+    outcome
+}
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Fault {
@@ -44,10 +68,17 @@ pub(super) enum Fault {
     Damaged(u64),
     #[error("another program keeps reading it, so trimmed records cannot be overwritten yet")]
     Pinned,
+    #[error("another process holds its lock; a layer may be paused or stuck")]
+    Locked,
 }
 
 impl Fault {
     pub fn at(self, file: &Path) -> TopicError {
+        if let Self::Sqlite(error) = &self
+            && error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
+        {
+            return Self::Locked.at(file);
+        }
         let lasting = match &self {
             Self::Sqlite(error) => !matches!(
                 error.sqlite_error_code(),
@@ -55,14 +86,13 @@ impl Fault {
                     ErrorCode::DiskFull
                         | ErrorCode::SystemIoFailure
                         | ErrorCode::CannotOpen
-                        | ErrorCode::DatabaseBusy
                         | ErrorCode::FileLockingProtocolFailed
                         | ErrorCode::OutOfMemory
                 )
             ),
             Self::Io(error) => error.kind() != io::ErrorKind::StorageFull,
             Self::Newer(_) | Self::Damaged(_) => true,
-            Self::Pinned => false,
+            Self::Pinned | Self::Locked => false,
         };
         let (topic, cause) = (file.display().to_string(), self.to_string());
         if lasting {
@@ -88,16 +118,21 @@ impl Database {
     pub fn open(file: &Path) -> Result<Self, Fault> {
         let folder = file.parent().unwrap_or(Path::new("."));
         fs::create_dir_all(folder)?;
-        // SQLite does not wait for its turn when it changes the journal mode.
-        let turn = File::open(folder)?;
-        turn.lock()?;
-
         let mut connection = Connection::open(file)?;
-        connection.busy_handler(Some(|tries| {
-            std::thread::sleep(LOCK_PAUSE);
-            tries < LOCK_TRIES
-        }))?;
-        let format = pragma(&connection, "PRAGMA user_version")?;
+        connection.busy_handler(Some(await_lock))?;
+        let (turn, mut tries) = (File::open(folder)?, 0);
+        let mut format = pragma(&connection, "PRAGMA user_version")?;
+        if format == 0 {
+            // SQLite does not wait for its turn when it changes the journal mode.
+            while let Err(refusal) = turn.try_lock() {
+                match refusal {
+                    fs::TryLockError::Error(error) => return Err(error.into()),
+                    _ if await_lock(tries) => tries += 1,
+                    _ => return Err(Fault::Locked),
+                }
+            }
+            format = pragma(&connection, "PRAGMA user_version")?;
+        }
         if format > FORMAT_VERSION {
             return Err(Fault::Newer(format));
         }
@@ -107,9 +142,18 @@ impl Database {
         )?;
         if format == 0 {
             connection.execute_batch(&format!(
-                "PRAGMA page_size = {PAGE_BYTES}; PRAGMA auto_vacuum = INCREMENTAL;
-                 PRAGMA journal_mode = WAL;
-                 BEGIN IMMEDIATE; {SCHEMA} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"
+                "PRAGMA page_size = {PAGE_BYTES}; PRAGMA auto_vacuum = INCREMENTAL"
+            ))?;
+            // Another process may be reading the version.
+            while let Err(error) = connection.execute_batch("PRAGMA journal_mode = WAL") {
+                if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) || !await_lock(tries)
+                {
+                    return Err(error.into());
+                }
+                tries += 1;
+            }
+            connection.execute_batch(&format!(
+                "BEGIN IMMEDIATE; {SCHEMA} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"
             ))?;
             // SQLite syncs the folder, but not the folder's own name.
             File::open(folder.join(".."))?.sync_all()?;
@@ -148,6 +192,21 @@ impl Database {
         }
         transaction.commit()?;
         Ok(end)
+    }
+
+    /// Has a log that ends before `offset` go on from there, and returns where it ended.
+    pub fn skip_to(&mut self, offset: u64) -> Result<Option<u64>, Fault> {
+        if self.kept()?.end >= offset {
+            return Ok(None);
+        }
+        let transaction = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let end = kept(&transaction)?.end;
+        if end < offset {
+            // An empty row carries the end, and the rows before it stay for whoever lacks them.
+            store(&transaction, offset, &Row::encode(Block::default()))?;
+        }
+        transaction.commit()?;
+        Ok((end < offset).then_some(end))
     }
 
     /// Moves what it can of the journal into the file, and holds nobody up.
@@ -201,9 +260,9 @@ impl Database {
 
     pub fn empty_journal(&self) -> Result<(), Fault> {
         // SQLite waits for readers and writers, but not for another connection's checkpoint.
-        let started = std::time::Instant::now();
+        let started = Instant::now();
         while pragma(&self.0, "PRAGMA wal_checkpoint(TRUNCATE)")? != 0 {
-            if started.elapsed() > LOCK_PAUSE * LOCK_TRIES.cast_unsigned() {
+            if started.elapsed() > LOCK_PATIENCE {
                 return Err(Fault::Pinned);
             }
             std::thread::sleep(LOCK_PAUSE);

@@ -3,17 +3,21 @@
 mod cursor;
 mod database;
 mod row;
+mod signal;
 
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::sync_channel;
 use std::thread;
+use std::time::Instant;
 
 use parking_lot::Mutex;
 
 use self::cursor::LogCursor;
-use self::database::{Database, Fault, Journal};
+use self::database::{Database, Fault, Journal, with_deadline};
 use self::row::Row;
-use super::{Block, Bounds, Cursor, Position, Topic, TopicError};
+use self::signal::Signal;
+use super::{Block, Bounds, Cursor, Position, Topic, TopicError, WRITE_PATIENCE};
+use crate::clock::now_ms;
 
 pub(super) struct Log {
     file: PathBuf,
@@ -21,29 +25,46 @@ pub(super) struct Log {
     writer: Mutex<Database>,
     /// Apart from the writer, so that asking for the bounds never waits for the disk.
     reader: Mutex<Database>,
+    signal: Signal,
 }
 
 impl Log {
     pub fn open(file: &Path, max_message_bytes: usize) -> Result<Self, TopicError> {
         let open = || Database::open(file).map(Mutex::new).map_err(|fault| fault.at(file));
         let (writer, reader) = (open()?, open()?);
-        Ok(Self { file: file.into(), max_message_bytes, writer, reader })
+        Ok(Self {
+            file: file.into(),
+            max_message_bytes,
+            writer,
+            reader,
+            signal: Signal::open(file),
+        })
     }
 
     fn commit(&self, rows: &[Row], journal: Journal) -> Result<Position, TopicError> {
         if rows.is_empty() {
             return Ok(Position::default());
         }
-        self.writer
-            .lock()
-            .append(rows, journal)
-            .map(Position::single)
-            .map_err(|fault| self.error(fault))
+        let deadline = Instant::now() + WRITE_PATIENCE;
+        let writer = self.writer.try_lock_until(deadline).ok_or(Fault::Locked);
+        let end = writer.and_then(|mut it| with_deadline(deadline, || it.append(rows, journal)));
+        let end = end.map_err(|fault| self.error(fault))?;
+        self.signal.notify(end);
+        Ok(Position::single(end))
     }
 
     fn error(&self, fault: Fault) -> TopicError {
         fault.at(&self.file)
     }
+}
+
+/// Records that bring no time of arrival get the present one, as from a Kafka producer.
+fn encode(blocks: Vec<Block>) -> Vec<Row> {
+    let dated = |block: Block| match block.arrival(0) {
+        (None, _) => block.arrived_at(Some(now_ms())),
+        _ => block,
+    };
+    Row::encode_all(blocks.into_iter().map(dated).collect())
 }
 
 /// Copies the log in `file` as it is at one moment, and returns the copy's first offset.
@@ -57,7 +78,7 @@ impl Topic for Log {
     }
 
     fn append(&self, blocks: Vec<Block>) -> Result<Position, TopicError> {
-        self.commit(&Row::encode_all(blocks), Journal::Short)
+        self.commit(&encode(blocks), Journal::Short)
     }
 
     /// One chunk is compressed while the one before it goes to the disk. Rows are durable in the
@@ -77,7 +98,7 @@ impl Topic for Log {
         let end = thread::scope(|scope| {
             let committer = scope.spawn(commit_all);
             // A failed commit closes the channel.
-            _ = chunks.map(Row::encode_all).try_for_each(move |rows| sender.send(rows));
+            _ = chunks.map(encode).try_for_each(move |rows| sender.send(rows));
             committer.join().expect("committing does not panic")
         });
         if let Ok(database) = Database::open(&self.file) {
@@ -99,9 +120,17 @@ impl Topic for Log {
     }
 
     fn trim(&self, position: &Position) -> Result<(), TopicError> {
+        let Bounds { start, end } = self.bounds()?;
+        if start.covers(&position.meet(&end)) {
+            return Ok(());
+        }
         Database::open(&self.file)
             .and_then(|mut database| database.trim(position.get(0)))
             .map_err(|fault| self.error(fault))
+    }
+
+    fn skip_to(&self, offset: u64) -> Result<Option<u64>, TopicError> {
+        self.writer.lock().skip_to(offset).map_err(|fault| self.error(fault))
     }
 
     fn scrub(&self) -> Result<(), TopicError> {

@@ -3,6 +3,7 @@
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::topic::Block;
+use crate::topic::block::Arrivals;
 
 pub(super) struct Row {
     pub records: u64,
@@ -12,7 +13,7 @@ pub(super) struct Row {
 
 impl Row {
     pub fn encode(block: Block) -> Self {
-        let plain = bincode::serialize(&block).expect("a block is plain data");
+        let plain = bincode::serialize(&(&block, &block.arrivals)).expect("a block is plain data");
         let body = lz4_flex::compress_prepend_size(&plain);
         Self { records: block.len() as u64, checksum: xxh3_64(&body).cast_signed(), body }
     }
@@ -39,7 +40,14 @@ impl Row {
             return None;
         }
         let plain = lz4_flex::decompress_size_prepended(&self.body).ok()?;
-        let mut block: Block = bincode::deserialize(&plain).ok()?;
+        // Earlier releases stored the block alone.
+        let mut block = match bincode::deserialize::<(Block, Arrivals)>(&plain) {
+            Ok((mut block, arrivals)) => {
+                block.arrivals = arrivals;
+                block
+            }
+            Err(_) => bincode::deserialize(&plain).ok()?,
+        };
         (block.partition, block.offset) = (0, end.checked_sub(self.records)?);
         (block.end() == end).then_some(block)
     }

@@ -1,17 +1,14 @@
-//! One Kafka topic's settings, and the clients made from them.
+//! One Kafka topic's settings.
 
 use std::time::Duration;
 
 use rdkafka::ClientConfig;
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
-use rdkafka::client::DefaultClientContext;
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::error::KafkaError;
+use rdkafka::producer::BaseProducer;
 
-use crate::topic::{Role, TopicError};
+use crate::topic::Role;
 use crate::{Config, ConfigError};
 
-/// The longest wait for an answer about metadata or offsets.
-pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 /// Room around the largest value, for its key, its headers and the batch.
 const FRAMING_BYTES: usize = 64 << 10;
 
@@ -31,8 +28,11 @@ pub(crate) struct Settings {
     pub(super) role: Role,
     pub(super) max_message_bytes: usize,
     pub(super) client: ClientConfig,
-    partitions: i32,
-    replication: i32,
+    /// For a new topic; -1 leaves them to the broker.
+    pub(super) partitions: i32,
+    pub(super) replication: i32,
+    /// Whether the user chose the size of a message, which the broker is then asked for.
+    pub(super) is_size_given: bool,
 }
 
 impl Settings {
@@ -61,7 +61,15 @@ impl Settings {
         ] {
             client.set(key, value);
         }
-        for (key, value) in config.section(&format!("{section}.client")) {
+        let given = config.section(&format!("{section}.client"));
+        // The bundled OpenSSL looks for authorities where it was built, unless it is told otherwise.
+        let names_authorities = given.iter().any(|(key, _)| key.starts_with("ssl.ca"))
+            || ["SSL_CERT_FILE", "SSL_CERT_DIR"].iter().any(|it| std::env::var_os(it).is_some());
+        if cfg!(feature = "kafka-tls") && !names_authorities {
+            client.set("ssl.ca.location", "probe");
+        }
+        let has_own_settings = !given.is_empty();
+        for (key, value) in given {
             let refuse = |rule: &str| config.invalid(&format!("{section}.client.{key}"), rule);
             if FIXED.iter().any(|(fixed, due)| *fixed == key && *due != value) {
                 return Err(refuse("cannot be changed, since the guarantees rest on it"));
@@ -69,23 +77,20 @@ impl Settings {
             if let Err(KafkaError::ClientConfig(_, cause, ..)) =
                 ClientConfig::new().set(&key, &value).create_native_config()
             {
-                let remedy = if cause.contains("SSL") {
-                    "; install with `--features kafka-tls`"
-                } else {
-                    ""
-                };
+                let remedy = remedy(&cause);
                 return Err(refuse(&format!("is refused by librdkafka: {cause}{remedy}")));
             }
             client.set(key, value);
         }
         FIXED.iter().for_each(|&(key, value)| _ = client.set(key, value));
-        let count = |key: &str| config.checked(key, "must be above 0", |count| *count > 0);
+        let rule = "must be above 0, or -1 for the broker's default";
+        let count = |key: &str| config.checked(key, rule, |count| *count > 0 || *count == -1);
         let is_name = |name: &String| {
             (1..250).contains(&name.len())
                 && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
         };
         let name_key = format!("{}-topic.message.topic", role.name());
-        Ok(Self {
+        let settings = Self {
             topic: config.checked(
                 &name_key,
                 "must be letters, digits, dots, dashes and underscores",
@@ -93,85 +98,53 @@ impl Settings {
             )?,
             partitions: if role == Role::Input { count("input-topic.partitions")? } else { 1 },
             replication: count(&format!("{section}.replication"))?,
+            is_size_given: config.is_given("update-topic.message.max-size"),
             role,
             max_message_bytes,
             client,
+        };
+        if has_own_settings {
+            settings.check(config, section)?;
+        }
+        Ok(settings)
+    }
+
+    /// A little longer than a message may take.
+    pub(super) fn delivery_patience(&self) -> Duration {
+        let timeout =
+            self.client.get("delivery.timeout.ms").or(self.client.get("message.timeout.ms"));
+        match timeout.and_then(|it| it.parse().ok()).unwrap_or(0) {
+            0 => Duration::MAX,
+            timeout_ms => Duration::from_millis(timeout_ms + 5000),
+        }
+    }
+
+    pub(super) fn brokers(&self) -> &str {
+        self.client.get("bootstrap.servers").unwrap_or_default()
+    }
+
+    /// Makes a client that connects to nothing, since only that checks the settings together.
+    fn check(&self, config: &Config, section: &str) -> Result<(), ConfigError> {
+        let mut client = self.client.clone();
+        let made = client.remove("bootstrap.servers").remove("metadata.broker.list").create();
+        made.map(|_: BaseProducer| ()).map_err(|error| {
+            let cause = error.to_string();
+            let origin = config.invalid(&format!("{section}.broker"), "cannot be used");
+            ConfigError::new(format_args!(
+                "{origin} with the settings under oryx.{section}.client: {cause}{}",
+                remedy(&cause)
+            ))
         })
     }
+}
 
-    /// Says which it was.
-    pub fn create_if_missing(&self) -> Result<String, TopicError> {
-        let described = |state| {
-            format!(
-                "{}: {state} on {}",
-                self.topic,
-                self.client.get("bootstrap.servers").unwrap_or_default()
-            )
-        };
-        match super::Kafka::open(self) {
-            Err(TopicError::Missing { .. }) => {}
-            opened => return opened.map(|_| described("found")),
-        }
-        let mut topic =
-            NewTopic::new(&self.topic, self.partitions, TopicReplication::Fixed(self.replication));
-        let limit = self.client.get("message.max.bytes").unwrap_or_default();
-        topic = match self.role {
-            Role::Input => topic,
-            Role::Update => topic.set("retention.ms", "86400000").set("max.message.bytes", limit),
-            Role::Control => topic.set("retention.ms", "-1"),
-        };
-        let admin: AdminClient<DefaultClientContext> =
-            self.client.create().map_err(|error| self.error(&error))?;
-        let options = AdminOptions::new()
-            .operation_timeout(Some(REQUEST_TIMEOUT))
-            .request_timeout(Some(3 * REQUEST_TIMEOUT));
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .build()
-            .map_err(|error| self.unusable(error))?;
-        match runtime
-            .block_on(admin.create_topics([&topic], &options))
-            .map_err(|error| self.error(&error))?
-            .pop()
-        {
-            Some(Err((_, code))) if code != Code::TopicAlreadyExists => {
-                return Err(self.unusable(code));
-            }
-            _ => {}
-        }
-        // The other brokers hear of a new topic a little later.
-        let is_missing = || matches!(super::Kafka::open(self), Err(TopicError::Missing { .. }));
-        (0..50)
-            .take_while(|_| is_missing())
-            .for_each(|_| std::thread::sleep(Duration::from_millis(100)));
-        Ok(described("created"))
-    }
-
-    pub(super) fn unusable(&self, cause: impl ToString) -> TopicError {
-        TopicError::Unusable { topic: self.topic.clone(), cause: cause.to_string() }
-    }
-
-    pub(super) fn error(&self, error: &KafkaError) -> TopicError {
-        let topic = self.topic.clone();
-        match (error, error.rdkafka_error_code()) {
-            (_, Some(Code::UnknownTopic | Code::UnknownTopicOrPartition)) => {
-                TopicError::Missing { topic }
-            }
-            (KafkaError::ClientCreation(_), _)
-            | (
-                _,
-                Some(
-                    Code::MessageSizeTooLarge
-                    | Code::TopicAuthorizationFailed
-                    | Code::InvalidRecord,
-                ),
-            ) => self.unusable(error),
-            _ => {
-                let brokers = self.client.get("bootstrap.servers").unwrap_or_default();
-                TopicError::Unavailable {
-                    topic,
-                    cause: format!("{error}; check the broker at {brokers}"),
-                }
-            }
-        }
+/// What to do about a refusal that comes from how librdkafka was built.
+fn remedy(cause: &str) -> &'static str {
+    if ["GSSAPI", "kerberos", "Kerberos", "libsasl2"].iter().any(|word| cause.contains(word)) {
+        "; Kerberos is not built in, so set sasl.mechanism to PLAIN or SCRAM, or use a client certificate"
+    } else if !cfg!(feature = "kafka-tls") && ["SSL", "SCRAM"].iter().any(|it| cause.contains(it)) {
+        "; install with `--features kafka-tls`"
+    } else {
+        ""
     }
 }

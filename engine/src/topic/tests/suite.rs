@@ -59,9 +59,12 @@ pub fn a_cursor_starts_inside_a_block(address: &Address) {
 pub fn a_waiting_cursor_gets_what_another_writer_appends(address: &Address) {
     let mut cursor = address.open().unwrap().cursor(&Position::default()).unwrap();
     assert_eq!(cursor.poll(Duration::from_millis(10)).unwrap(), None);
+    let started_ms = crate::clock::now_ms();
     std::thread::scope(|scope| {
         scope.spawn(|| address.open().unwrap().append(vec![Block::of("k", "late")]).unwrap());
-        assert_eq!(cursor.poll(PATIENCE).unwrap(), Some(Block::of("k", "late")));
+        let block = cursor.poll(PATIENCE).unwrap().unwrap();
+        assert!(block.arrival(0).0.is_some_and(|arrived_ms| arrived_ms >= started_ms));
+        assert_eq!(block.arrived_at(None), Block::of("k", "late"));
     });
 }
 

@@ -1,0 +1,182 @@
+//! What storage holds of the control topic: the notes, and on Kafka a copy of the later commands.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::{Command, Commands};
+use crate::Note;
+use crate::deployment::Deployment;
+use crate::error::{Error, Result};
+use crate::history::segment::{SMALL_SEGMENT_BYTES, Segment, Writer};
+use crate::storage::{Register, StorageError, Store};
+use crate::topic::{Block, Lineage, Position, Role};
+
+/// A copy takes what it has read by then, and the next one goes on.
+const COPY_TIME: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Checkpoint {
+    /// All commands before this have been carried out.
+    pub offset: u64,
+    /// The notes as they stood there.
+    pub segments: Vec<Segment>,
+    /// The commands from there to `copied`, so that they outlast a broker that loses its log.
+    #[serde(default)]
+    pub commands: Vec<Segment>,
+    #[serde(default)]
+    copied: u64,
+    #[serde(default)]
+    pub lineage: Lineage,
+}
+
+impl Checkpoint {
+    /// The offset from which the topic itself is needed.
+    pub fn end(&self) -> u64 {
+        self.offset.max(self.copied)
+    }
+
+    pub fn all_segments(&self) -> impl Iterator<Item = &Segment> {
+        self.segments.iter().chain(&self.commands)
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Checkpoints {
+    register: Register<Checkpoint>,
+    pub files: Store,
+    /// Held while files are written that are not yet listed.
+    writing: Arc<Mutex<()>>,
+}
+
+impl Checkpoints {
+    pub fn new(store: &Store) -> Self {
+        let register = Register::new(store.folder("notes/index"));
+        Self { register, files: store.folder("notes/files"), writing: Arc::default() }
+    }
+
+    pub fn read(&self) -> Result<Checkpoint> {
+        Ok(self.register.read()?)
+    }
+
+    pub fn update(&self, change: impl FnMut(&mut Checkpoint) -> Result<()>) -> Result<()> {
+        self.register.update(change).map(drop)
+    }
+
+    /// Where storage ends, and the records that bring a reader from `offset` to there.
+    pub(super) fn open(
+        &self,
+        offset: u64,
+        with_notes: bool,
+    ) -> Result<(u64, impl Iterator<Item = Result<Block, StorageError>> + use<>)> {
+        let checkpoint = self.read()?;
+        let notes = checkpoint.segments.iter().filter(|_| with_notes && checkpoint.offset > offset);
+        let commands = checkpoint.commands.iter().filter(|segment| segment.end > offset);
+        let open = |(segment, from): (&Segment, u64)| {
+            let blocks = segment.read(&self.files)?;
+            Ok(blocks.map(move |block| block.map(|block| block.clipped(from..u64::MAX))))
+        };
+        let files = notes.map(|it| (it, 0)).chain(commands.map(|it| (it, offset)));
+        match files.map(open).collect::<Result<Vec<_>, _>>() {
+            Err(StorageError::Missing { .. }) if self.read()? != checkpoint => {
+                Err(Error::Overtaken)
+            }
+            files => Ok((checkpoint.end(), files?.into_iter().flatten())),
+        }
+    }
+
+    fn replace(&self, before: &Checkpoint, after: &Checkpoint) -> Result<()> {
+        self.update(|current| match std::mem::replace(current, after.clone()) == *before {
+            true => Ok(()),
+            false => Err(Error::Overtaken),
+        })
+    }
+}
+
+/// Copies a broker's new commands to storage.
+pub(crate) fn copy_commands(deployment: &Deployment) -> Result<()> {
+    let (checkpoints, topic) = (&deployment.checkpoints, deployment.topic(Role::Control)?);
+    let _writing = checkpoints.writing.lock();
+    let (before, end) = (checkpoints.read()?, topic.bounds()?.end.get(0));
+    if before.end() >= end {
+        return Ok(());
+    }
+    let mut after = Checkpoint { copied: before.end(), ..before.clone() };
+    let mut writer = Writer::new(&checkpoints.files);
+    let small = after.commands.pop_if(|last| last.file.bytes < SMALL_SEGMENT_BYTES);
+    if let Some(small) = &small {
+        small.read(&checkpoints.files)?.try_for_each(|block| writer.push(block?))?;
+    }
+    topic.verify()?;
+    let (mut cursor, started) = (topic.cursor(&Position::single(after.copied))?, Instant::now());
+    while after.copied < end && started.elapsed() < COPY_TIME {
+        if let Some(block) = cursor.poll(Duration::from_millis(100))? {
+            after.copied = block.end();
+            after.lineage.note(&block);
+            writer.push(block)?;
+        }
+    }
+    topic.verify()?;
+    after.commands.extend(writer.finish()?);
+    checkpoints.replace(&before, &after)?;
+    Ok(small.map_or(Ok(()), |small| checkpoints.files.delete(&small.name))?)
+}
+
+/// Stores the notes as they stand at `offset`, and lets go of the commands before it.
+pub(crate) fn checkpoint(deployment: &Arc<Deployment>, offset: u64) -> Result<()> {
+    if !deployment.address(Role::Control).is_embedded() {
+        copy_commands(deployment)?;
+    }
+    let (checkpoints, files) = (&deployment.checkpoints, &deployment.checkpoints.files);
+    let _writing = checkpoints.writing.lock();
+    let before = checkpoints.read()?;
+    if before.offset < offset {
+        let mut later = Writer::new(files);
+        for segment in before.commands.iter().filter(|segment| segment.end > offset) {
+            segment.read(files)?.try_for_each(|it| later.push(it?.clipped(offset..u64::MAX)))?;
+        }
+        let (segments, commands) = (write_notes(deployment)?, later.finish()?);
+        let after = Checkpoint { offset, segments, commands, ..before.clone() };
+        checkpoints.replace(&before, &after)?;
+        crate::fail::point("notes-checkpointed");
+        // The last notes stay, for a server that is reading them now.
+        let kept = || before.segments.iter().chain(after.all_segments()).map(|it| &it.name);
+        for name in files.list()?.iter().filter(|name| kept().all(|kept| kept != *name)) {
+            files.delete(name)?;
+        }
+    }
+    Ok(deployment.topic(Role::Control)?.trim(&Position::single(offset))?)
+}
+
+/// Stores the notes as they stand now. Reading some of their commands again has the same outcome.
+fn write_notes(deployment: &Arc<Deployment>) -> Result<Vec<Segment>> {
+    // Kept as text, which takes a tenth of the memory.
+    let mut notes = BTreeMap::<String, Option<String>>::new();
+    let mut commands = Commands::new(deployment, true);
+    let mut merge = |batch: Vec<(u64, Command)>| {
+        for (_, command) in batch {
+            let Command::Note(key, fields) = command else { continue };
+            let note = notes.entry(key).or_default();
+            *note = fields.map(|fields| {
+                let mut all: Note =
+                    note.as_ref().and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default();
+                all.extend(fields);
+                serde_json::Value::Object(all).to_string()
+            });
+        }
+    };
+    commands.catch_up(&mut merge)?;
+    let (mut writer, mut block) = (Writer::new(&deployment.checkpoints.files), Block::default());
+    for (key, note) in notes {
+        let line = format!("[{},{}]", serde_json::json!(key), note.as_deref().unwrap_or("null"));
+        block.push(b"SET", line.as_bytes());
+        if block.size() >= Block::TARGET_BYTES {
+            writer.push(std::mem::take(&mut block))?;
+        }
+    }
+    writer.push(block)?;
+    Ok(writer.finish()?)
+}
