@@ -4,6 +4,7 @@ import io
 import os
 import re
 import subprocess
+import urllib.request
 import zipfile
 import zlib
 from pathlib import Path
@@ -18,16 +19,25 @@ from requests.auth import HTTPDigestAuth
 API = "-D oryx.serving.api"
 
 
-def test_digest_works_with_curl_and_requests(site):
+def test_digest_works_with_curl_urllib_and_requests(site):
     server = site.start(f"wordcount --serve {API}.user-name=ana {API}.password=s3cret")
     auth = HTTPDigestAuth("ana", "s3cret")
     until(lambda: requests.get(f"{server.url}/ready", auth=auth).ok)
     assert server.post("/add?wait=true", "a b", auth=auth).status_code == 204
     assert site.shell(["curl", "-sf", "--digest", "-u", "ana:s3cret", f"{server.url}/distinct/a"]) == "1\n"
+    handler = urllib.request.HTTPDigestAuthHandler()
+    handler.add_password("Oryx", server.url, "ana", "s3cret")
+    assert urllib.request.build_opener(handler).open(f"{server.url}/distinct/a").read() == b"1\n"
     for wrong in (None, ("ana", "s3cret"), HTTPDigestAuth("ana", "guess")):
         assert requests.get(f"{server.url}/ready", auth=wrong).status_code == 401
     batch = requests.get(f"{server.url}/admin/status", auth=auth).json()["layers"]["batch"]["pid"]
     assert "s3cret" not in Path(f"/proc/{batch}/cmdline").read_text() + server.log()
+
+
+def test_digest_without_md5_works_with_curl(site):
+    server = site.start(f"wordcount --serve {API}.user-name=ana {API}.password=s3cret {API}.digest-algorithms=SHA-256")
+    assert "MD5" not in requests.get(f"{server.url}/health").headers["www-authenticate"]
+    site.shell(["curl", "-sf", "--digest", "-u", "ana:s3cret", f"{server.url}/health"])
 
 
 @pytest.mark.parametrize(

@@ -111,3 +111,23 @@ def test_published_ratings_and_catalogues_load_as_they_are(site, events, items, 
     answer = server.json("/recommend/newcomer?details=true")
     server.kill()
     assert site.serve("als").json("/recommend/newcomer?details=true") == answer
+
+
+def test_absurd_values_are_set_aside_and_honest_tails_are_not(site):
+    ratings = f"als {DATA}/ratings/ml-latest-small.ratings.csv.gz"
+    server = site.serve(f"{ratings} {UNSCORED} -D oryx.als.implicit=false -D oryx.als.hyperparams.features=4")
+    clean = [server.json(f"/recommend/{user}") for user in range(10, 60)]
+    for path, body in (("/ingest", "".join(f"{user},356,1e6\n" for user in range(1, 6))), ("/admin/batch", "")):
+        assert server.post(f"{path}?wait=true", body).status_code == 204
+        assert [server.json(f"/recommend/{user}") for user in range(10, 60)] == clean
+
+    iris = gzip.decompress((DATA / "tables/iris.data.gz").read_bytes())
+    (site.folder / "iris.csv").write_bytes(iris + b"1e30,3,1,1,kind\n")
+    brief = "-D oryx.als.iterations=1 -D oryx.als.hyperparams.features=2 -D oryx.kmeans.iterations=1"
+    for command, outliers in [
+        ("kmeans iris.csv", 1),
+        (f"als {DATA}/ratings/lastfm-2k.user_artists.dat.gz", 0),
+        (f"als {DATA}/ratings/lastfm-2k.user_artists.dat.gz -D oryx.als.implicit=false", 0),
+        (f"kmeans {DATA}/tables/kddcup.data_10_percent.gz", 0),
+    ]:
+        assert json.loads(site.run(f"{command} {UNSCORED} {brief} --json"))["rejected"] == outliers, command

@@ -1,51 +1,24 @@
-"""The layers started apart, on a real Kafka broker and a real S3 server, and Hadoop's own files."""
+"""A binary with every feature, on a real Kafka broker and real stores, and Hadoop's own files."""
 
 import json
-import socket
+import os
 import sys
 
 import pyarrow.parquet
+import pytest
 import requests
 from confluent_kafka import Producer
-from conftest import UNSCORED, free_port, until
-
-
-def await_port(port):
-    until(lambda: socket.create_connection(("127.0.0.1", port)).close() or True)
-
-
-def start_broker(site, port):
-    url = f"tcp://127.0.0.1:{port}"
-    options = f"--listener-url {url} --advertised-listener-url {url} --storage-engine sqlite://tansu.db"
-    broker = site.spawn(["tansu", "broker", *options.split()])
-    await_port(port)
-    return broker
-
-
-def start_s3(site):
-    master, volume, filer, s3 = (free_port() for _ in range(4))
-    (site.folder / "weed").mkdir()
-    options = f"""-dir=weed -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.port={master} -volume.port={volume}
-        -filer.port={filer} -s3 -s3.port={s3} -master.telemetry=false -s3.port.iceberg=0 -master.volumeSizeLimitMB=64 -volume.max=32 -s3.config=s3.json"""
-    identity = {"name": "test", "credentials": [{"accessKey": "dummy", "secretKey": "dummy"}], "actions": ["Admin"]}
-    (site.folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    site.spawn(["weed", "server", *options.split()])
-    await_port(s3)
-    until(lambda: requests.post(f"http://127.0.0.1:{filer}/buckets/gemsbok/probe", files={"file": "x"}).ok)
-    return s3
+from conftest import GEMSBOK, ROOT, SAMPLES, UNSCORED, free_port, until
+from services import await_port, start_azure, start_broker, start_hdfs, start_s3, storage_settings
 
 
 def test_nothing_is_lost_or_doubled_when_layers_and_the_broker_are_killed(site):
-    port, s3 = free_port(), start_s3(site)
+    port, storage = free_port(), storage_settings(*start_s3(site))
     broker = start_broker(site, port)
     (site.folder / "k.conf").write_text(f"""oryx {{
       app = als, als.hyperparams.features = 4
       input-topic.broker = "127.0.0.1:{port}", update-topic.broker = "127.0.0.1:{port}"
-      batch.storage {{
-        data-dir = "s3://gemsbok/data", model-dir = "s3://gemsbok/model"
-        options {{ aws_endpoint = "http://127.0.0.1:{s3}", aws_allow_http = true, aws_region = us-east-1
-                   aws_access_key_id = dummy, aws_secret_access_key = dummy }}
-      }}
+      {storage}
     }}""")
     assert site.run("kafka-setup --conf k.conf").count("created") == 3
     commands = {"batch": "batch", "speed": "speed", "one": "serving", "two": "serving"}
@@ -89,6 +62,105 @@ def test_nothing_is_lost_or_doubled_when_layers_and_the_broker_are_killed(site):
     site.run("models import big --conf k.conf --dir scratch")
     for replica in (layers["one"], layers["two"]):
         until(lambda replica=replica: requests.get(f"{replica.url}/estimate/9999/only").text == "19998.0\n")
+
+
+@pytest.mark.parametrize("start", [start_s3, start_azure, start_hdfs])
+def test_a_store_passes_the_suite_and_keeps_a_model_through_a_kill(site, start):
+    url, options = start(site)
+    command = f"cargo test --manifest-path {ROOT}/Cargo.toml {os.environ['ALL_FEATURES']} --lib -- --ignored a_server"
+    named = json.dumps([f"{url}/suite", options])
+    assert "1 passed" in site.shell(command.split(), env={**os.environ, "GEMSBOK_TEST_STORE": named})
+
+    (site.folder / "s.conf").write_text(f"oryx {{ {storage_settings(url, options)} }}")
+    arguments = f"als {SAMPLES['als']} --conf s.conf {UNSCORED} -D oryx.batch.storage.max-generations=1"
+    server = site.serve(arguments)
+    assert server.post("/pref/new/tent", headers={"idempotency-key": "1"}).status_code == 204
+    assert server.post("/admin/batch?wait=true").status_code == 204
+    assert server.post("/pref/new/map?wait=true").status_code == 204
+    before = server.json("/recommend/new")
+    server.post("/admin/batch")
+    until(lambda: server.json("/admin/status")["building"] or server.json("/admin/status")["generation"] > 2)
+    server.kill()
+
+    server = site.serve(arguments)
+    assert server.post("/pref/new/tent", headers={"idempotency-key": "1"}).status_code == 204
+    assert server.post("/admin/batch?wait=true").status_code == 204
+    assert server.json("/knownItems/new") == ["map", "tent"]
+    assert len(server.json("/recommend/new")) == len(before)
+    until(lambda: len(server.json("/admin/models")) == 1)
+    status = server.json("/admin/status")
+    assert (status["records"], status["problems"]) == (len(SAMPLES["als"].read_text().splitlines()) + 1, [])
+
+
+def broker_settings(site, port, more=""):
+    topic = f'{{ broker = "127.0.0.1:{port}", {more} }}'
+    (site.folder / "k.conf").write_text(f"oryx {{ app = wordcount, input-topic {topic}, update-topic {topic} }}")
+
+
+def produce(port, numbers, **options):
+    producer = Producer({"bootstrap.servers": f"127.0.0.1:{port}", "compression.type": "zstd"})
+    for number in numbers:
+        producer.produce("OryxInput", key=str(number), value=f"all w{number}{' all' * 20}", **options)
+    assert producer.flush(60) == 0
+
+
+def test_a_broker_that_comes_back_empty_loses_nothing_that_was_built_or_comes_later(site):
+    port = free_port()
+    broker = start_broker(site, port)
+    broker_settings(site, port)
+    site.run("setup --conf k.conf")
+    server = site.serve("wordcount --conf k.conf")
+    produce(port, range(100))
+    assert server.post("/admin/batch?wait=true").status_code == 204
+    broker.kill()
+    start_broker(site, port, database="empty.db")
+    site.run("setup --conf k.conf")
+    produce(port, range(100, 190))
+    for number in range(190, 202):
+        line, key = f"all w{number}", {"idempotency-key": str(number)}
+        until(lambda line=line, key=key: server.post("/add?wait=true", line, headers=key).status_code == 204)
+    until(lambda: server.json("/distinct/all") == 202)
+    assert server.post("/admin/batch?wait=true").status_code == 204
+    status = server.json("/admin/status")
+    assert (server.json("/distinct/all"), status["records"]) == (202, 202)
+    assert any("the input topic went back" in problem for problem in status["problems"])
+
+
+def test_history_starts_at_a_stated_time(site):
+    port = free_port()
+    start_broker(site, port)
+    broker_settings(site, port)
+    site.run("setup --conf k.conf")
+    produce(port, range(20), timestamp=1_767_225_600_000)
+    produce(port, range(20, 27), timestamp=1_767_225_720_000)
+    server = site.serve("wordcount --conf k.conf -D oryx.input-topic.start=2026-01-01T00:01:00Z")
+    until(lambda: server.json("/admin/status")["records"] >= 7)
+    assert server.post("/admin/batch?wait=true").status_code == 204
+    assert server.json("/distinct/all") == 7
+
+
+def test_a_broker_behind_tls_is_trusted_by_the_systems_authorities_and_by_no_others(site):
+    plain, port = free_port(), free_port()
+    (site.folder / "certs").mkdir()
+    subject = "-subj /CN=localhost -addext subjectAltName=IP:127.0.0.1"
+    certificate = site.folder / "certs/ca-certificates.crt"
+    site.shell(f"openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out {certificate} {subject}".split())
+    start_broker(site, plain, advertised=port)
+    listener = f"OPENSSL-LISTEN:{port},bind=127.0.0.1,fork,nodelay,verify=0,cert={certificate},key=key.pem"
+    site.spawn(["socat", listener, f"TCP:127.0.0.1:{plain},nodelay"])
+    await_port(port)
+    broker_settings(site, port, 'client { "security.protocol" = SSL }')
+
+    bare = ["env", "-u", "SSL_CERT_FILE", "-u", "SSL_CERT_DIR"]
+    refusal = site.start("setup --conf k.conf", prefix=bare)
+    assert refusal.child.wait() != 0
+    assert "certificate verify failed" in refusal.log()
+    # Only these processes see the test's certificate as the system's.
+    trusting = [*bare, "unshare", "-m", "sh", "-c", 'mount --bind certs /etc/ssl/certs && exec "$@"', "sh"]
+    site.shell([*trusting, GEMSBOK, "setup", "--conf", "k.conf"])
+    server = site.start("wordcount --conf k.conf --serve", prefix=trusting).ready()
+    assert server.post("/add?wait=true", "a b").status_code == 204
+    assert server.json("/distinct/a") == 1
 
 
 WRITER = """

@@ -2,9 +2,10 @@
 
 import os
 import re
+import shlex
 
 import requests
-from conftest import SAMPLES, UNSCORED, until
+from conftest import ROOT, SAMPLES, UNSCORED, until
 
 
 def test_data_is_synced_before_it_is_acknowledged_or_named(site):
@@ -50,6 +51,7 @@ def test_on_a_full_disk_writes_are_refused_reads_go_on_and_all_resumes(site):
             accepted += 1
         assert answer.status_code == 503
         assert "full" in answer.text
+        assert any("is full; free some space" in it for it in server.json("/admin/status")["problems"])
         assert requests.get(f"{server.url}/recommend/u1").ok
         (disk / "filler").unlink()
         assert server.post("/pref/late/tent?wait=true").status_code == 204
@@ -87,3 +89,12 @@ def test_a_cut_link_is_named_within_30_seconds_and_the_layers_meet_again(site):
     finally:
         for space in spaces:
             site.shell(["ip", "netns", "delete", space])
+
+
+def test_under_the_compose_files_entrypoint_a_replaced_layer_ends_without_failing(site):
+    entrypoint = re.search(r"entrypoint: (.*) gemsbok\n", (ROOT / "packaging/compose.yaml").read_text())[1]
+    older = site.start("speed -D oryx.app=wordcount", prefix=shlex.split(entrypoint))
+    until((site.folder / "d/model/status/speed.json").exists)
+    site.start("speed -D oryx.app=wordcount")
+    assert older.child.wait(90) == 0
+    assert "has taken over" in older.log()
