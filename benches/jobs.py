@@ -36,7 +36,7 @@ class Jobs:
         """A file that the peers' `commands` make, or without peers `own`."""
         path, rows = self.work / name, int(rows * self.scale)
         if not path.exists():
-            path.parent.mkdir(exist_ok=True)
+            path.parent.mkdir(parents=True, exist_ok=True)
             for command in commands:
                 self.ask(command.format(work=self.work, rows=rows))
             if not self.peers:
