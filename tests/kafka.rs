@@ -132,6 +132,9 @@ fn a_batch_with_a_bad_checksum_is_reported_and_never_passed_over() {
     until("the metrics show it", || {
         (!server.text("/metrics").contains("gemsbok_layer_errors{layer=\"speed\"} 0")).then_some(())
     });
+    until("the other partition is served", || {
+        (server.get("/distinct/all").status == 200).then_some(())
+    });
     assert_eq!(server.text("/distinct/all"), "1\n");
     broker.misbehave(BrokerFaults::default());
     until("it is mended", || {

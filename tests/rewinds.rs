@@ -11,7 +11,9 @@ fn lines(numbers: Range<i32>, partitions: i32) -> impl Iterator<Item = Record> {
 
 #[track_caller]
 fn assert_counts(server: &Server, expected: u64) {
-    let counts = || (server.text("/distinct/all"), server.status()["records"].as_u64().unwrap());
+    // The word is unknown, and so a 400, until its first line is served.
+    let count = || server.get("/distinct/all").text();
+    let counts = || (count(), server.status()["records"].as_u64().unwrap());
     let expected = (format!("{expected}\n"), expected);
     // Until all is read, the status counts each unread offset as a record, a marker's too.
     let is_read = || server.status()["layers"]["serving"]["lag"] == 0;

@@ -12,6 +12,12 @@ from conftest import GEMSBOK, ROOT, SAMPLES, UNSCORED, free_port, until
 from services import await_port, start_azure, start_broker, start_hdfs, start_s3, storage_settings
 
 
+def serves_all(server, records):
+    """The status counts a record before it is served, so the lag must be 0 too."""
+    status = server.json("/admin/status")
+    return status["records"] == records and status["layers"]["serving"]["lag"] == 0
+
+
 def test_nothing_is_lost_or_doubled_when_layers_and_the_broker_are_killed(site):
     port, storage = free_port(), storage_settings(*start_s3(site))
     broker = start_broker(site, port)
@@ -45,7 +51,7 @@ def test_nothing_is_lost_or_doubled_when_layers_and_the_broker_are_killed(site):
 
     assert layers["two"].post("/admin/batch?wait=true").status_code == 204
     for replica in (layers["one"], layers["two"]):
-        until(lambda replica=replica: replica.json("/admin/status")["records"] == events)
+        until(lambda replica=replica: serves_all(replica, events))
         assert sum(user["count"] for user in replica.json("/mostActiveUsers?howMany=99")) == events
     until(lambda: layers["one"].json("/recommend/u1") == layers["two"].json("/recommend/u1"))
     assert json.loads(site.run("models list --conf k.conf --json"))[-1]["records"] == events
