@@ -1,11 +1,13 @@
 """Starts real brokers and stores on loopback. Each store gives its URL and the client's options."""
 
 import base64
+import contextlib
 import hashlib
 import hmac
 import json
 import os
 import socket
+import sqlite3
 from email.utils import formatdate
 from pathlib import Path
 
@@ -23,6 +25,25 @@ def start_broker(site, port, advertised=None, database="tansu.db"):
     broker = site.spawn(["tansu", "broker", *options.split()])
     await_port(port)
     return broker
+
+
+def edit_database(site, name, statement):
+    """Changes what a stopped broker has stored."""
+    with contextlib.closing(sqlite3.connect(site.folder / name)) as database, database:
+        assert database.execute(statement).rowcount > 0
+
+
+def empty_database(site):
+    """A broker's database with no topics, which gives out no producer id that an earlier one gave.
+
+    tansu 0.6 panics when a producer retries with an id that has since gone to another.
+    """
+    name = "empty.db"
+    broker = start_broker(site, free_port(), database=name)
+    until(lambda: "ready in" in broker.log())
+    broker.kill()
+    edit_database(site, name, "insert into producer (id, cluster) select 1000000, id from cluster")
+    return name
 
 
 def start_s3(site):

@@ -9,7 +9,16 @@ import pytest
 import requests
 from confluent_kafka import Producer
 from conftest import GEMSBOK, ROOT, SAMPLES, UNSCORED, free_port, until
-from services import await_port, start_azure, start_broker, start_hdfs, start_s3, storage_settings
+from services import (
+    await_port,
+    edit_database,
+    empty_database,
+    start_azure,
+    start_broker,
+    start_hdfs,
+    start_s3,
+    storage_settings,
+)
 
 
 def serves_all(server, records):
@@ -111,7 +120,7 @@ def produce(port, numbers, **options):
 
 
 def test_a_broker_that_comes_back_empty_loses_nothing_that_was_built_or_comes_later(site):
-    port = free_port()
+    port, empty = free_port(), empty_database(site)
     broker = start_broker(site, port)
     broker_settings(site, port)
     site.run("setup --conf k.conf")
@@ -119,7 +128,7 @@ def test_a_broker_that_comes_back_empty_loses_nothing_that_was_built_or_comes_la
     produce(port, range(100))
     assert server.post("/admin/batch?wait=true").status_code == 204
     broker.kill()
-    start_broker(site, port, database="empty.db")
+    start_broker(site, port, database=empty)
     site.run("setup --conf k.conf")
     produce(port, range(100, 190))
     for number in range(190, 202):
@@ -130,6 +139,24 @@ def test_a_broker_that_comes_back_empty_loses_nothing_that_was_built_or_comes_la
     status = server.json("/admin/status")
     assert (server.json("/distinct/all"), status["records"]) == (202, 202)
     assert any("the input topic went back" in problem for problem in status["problems"])
+
+
+def test_a_write_after_an_outage_is_stored_though_its_producers_id_has_gone_to_another(site):
+    port = free_port()
+    broker = start_broker(site, port)
+    broker_settings(site, port)
+    site.run("setup --conf k.conf -D oryx.input-topic.partitions=1")
+    server = site.start("serving --conf k.conf")
+    until(lambda: server.post("/add", "line before").status_code == 204)
+    broker.kill()
+    until(lambda: "topic OryxInput is unavailable" in server.log())
+    # As if another client had got the id, and had written more.
+    edit_database(site, "tansu.db", "update producer_detail set sequence = sequence + 100")
+    start_broker(site, port)
+    # A refused write would replace the producer too, so the first one must be taken.
+    until(lambda: "unavailable" not in str(server.json("/admin/status")["problems"]))
+    assert server.post("/add", "line after").status_code == 204
+    assert "line after" in site.run("tail --conf k.conf --topic input --from-beginning --exit")
 
 
 def test_history_starts_at_a_stated_time(site):

@@ -36,6 +36,8 @@ pub(super) struct Clients {
 pub(super) struct Context {
     /// A poll that does not wait ends at a log line, though more may be queued behind it.
     pub has_logged: AtomicBool,
+    /// Whether all brokers were ever down at once, as they are before a cluster comes back empty.
+    pub has_lost_cluster: AtomicBool,
     last_failure: LastFailure,
 }
 
@@ -47,6 +49,7 @@ impl ClientContext for Context {
 
     fn error(&self, error: KafkaError, reason: &str) {
         let code = error.rdkafka_error_code();
+        self.has_lost_cluster.fetch_or(code == Some(Code::AllBrokersDown), Ordering::Relaxed);
         if let Some(
             Code::Authentication | Code::SSL | Code::Resolve | Code::BrokerTransportFailure,
         ) = code
@@ -80,7 +83,11 @@ impl Clients {
     ) -> Result<C, TopicError> {
         let mut config = self.settings.client.clone();
         changes.iter().for_each(|&(key, value)| _ = config.set(key, value));
-        let context = Context { has_logged: false.into(), last_failure: self.last_failure.clone() };
+        let context = Context {
+            has_logged: false.into(),
+            has_lost_cluster: false.into(),
+            last_failure: self.last_failure.clone(),
+        };
         config.create_with_context(context).map_err(|error| self.error(&error))
     }
 

@@ -7,6 +7,7 @@ mod settings;
 mod setup;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
@@ -58,6 +59,17 @@ impl Kafka {
             *producer = self.clients.producer()?;
         }
         Ok(producer.clone())
+    }
+
+    /// A cluster that came back empty may have given a producer's id to another, and would then
+    /// acknowledge its messages as repeats without storing them. A new producer asks for a new id.
+    fn producer_with_own_id(&self) -> Result<Arc<ThreadedProducer<Context>>, TopicError> {
+        let mut producer = self.producer.lock();
+        if producer.context().has_lost_cluster.load(Ordering::Relaxed) {
+            *producer = self.clients.producer()?;
+        }
+        drop(producer);
+        self.producer()
     }
 
     /// A message that failed leaves a gap in its producer's numbering. librdkafka would mend that
@@ -113,7 +125,7 @@ impl Topic for Kafka {
     }
 
     fn append(&self, blocks: Vec<Block>) -> Result<Position, TopicError> {
-        let (producer, (waiting, reports)) = (self.producer()?, channel());
+        let (producer, (waiting, reports)) = (self.producer_with_own_id()?, channel());
         let waiting = Arc::new(waiting);
         for block in &blocks {
             for ((nth, (key, value)), arrival) in (0..).zip(block.records()).zip(block.arrivals()) {
