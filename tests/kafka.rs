@@ -253,6 +253,44 @@ fn after_an_import_the_start_is_asked_for_and_obeyed() {
 }
 
 #[test]
+fn new_storage_takes_nothing_from_the_frames_that_an_earlier_deployment_left() {
+    // Frames of version 0.1 lack their generation's time, so only its position tells them apart.
+    for has_times in [true, false] {
+        let (earlier, broker) = (Broker::start(1), Broker::start(1));
+        let words = ["all a", "all b"];
+        if has_times {
+            earlier.send("none", words.map(|line| Record::input(0, line)));
+        }
+        let site = earlier.site("");
+        let server = site.serve("wordcount --conf k.conf");
+        if !has_times {
+            server.add("/add", words.join("\n"));
+        }
+        let is_commit = |record: &Record| record.key.as_deref() == Some(b"COMMIT");
+        let mut updates = until("a frame", || {
+            Some(earlier.records(UPDATE)).filter(|it| it.iter().any(is_commit))
+        });
+        for commit in updates.iter_mut().filter(|it| !has_times && is_commit(it)) {
+            let mut fields: serde_json::Map<_, _> = serde_json::from_str(&commit.value).unwrap();
+            fields.remove("created_ms").unwrap();
+            commit.value = serde_json::json!(fields).to_string();
+        }
+        broker.send("none", earlier.records(INPUT).into_iter().chain(updates));
+
+        // Its first generation has the same number, and none of those words.
+        let site = broker.site("app = wordcount, input-topic.start = end");
+        let batch = site.start("batch --conf k.conf", "batch");
+        batch.await_log("built generation 1");
+        let server = site.start("serving --conf k.conf", "serving").ready();
+        assert_eq!(server.json("/distinct"), serde_json::json!({}));
+        assert_eq!(server.status()["records"], 0);
+        let _speed = site.start("speed --conf k.conf", "speed");
+        server.add("/add", "all c");
+        assert_eq!(server.json("/distinct"), serde_json::json!({"all": 1, "c": 1}));
+    }
+}
+
+#[test]
 fn errors_name_their_cause_and_kerberos_is_said_to_be_absent() {
     let (cluster, site) = broker(&TOPICS, "");
     let client = "config --conf k.conf -D oryx.input-topic.client";

@@ -74,6 +74,8 @@ impl FrameId {
 pub(crate) struct Commit {
     #[serde(flatten)]
     pub base: Base,
+    /// When the base generation was made. Version 0.1 does not say.
+    pub created_ms: Option<i64>,
     pub frame: FrameId,
     pub messages: usize,
     /// Where the run's replay began.
@@ -87,6 +89,17 @@ pub(crate) struct Commit {
 }
 
 impl Commit {
+    /// Whether its run began on the model of this base, time and position. The base alone does not
+    /// settle that: new or restored storage uses numbers again, while the topic keeps its frames.
+    pub fn began_on(&self, base: Base, created_ms: i64, position: &Position) -> bool {
+        self.base == base
+            && match (base, self.created_ms) {
+                (Base::Foreign { .. }, _) => true,
+                (Base::Generation { .. }, Some(own_ms)) => own_ms == created_ms,
+                (Base::Generation { .. }, None) => self.from == *position,
+            }
+    }
+
     /// Some of the frame's blocks as they are appended.
     pub fn label(&self, blocks: Vec<Block>) -> Vec<Block> {
         let id = serde_json::json!(self.frame);
@@ -243,7 +256,9 @@ impl Follower<'_> {
 
     fn extend_frame(&mut self, block: Block) -> Result<()> {
         let id = block.header(FRAME_HEADER).and_then(|id| serde_json::from_str::<FrameId>(id).ok());
-        let Some(id) = id.filter(|id| id.0 >= self.speed_claim) else { return Ok(()) };
+        // A claim precedes its frames. One that seems not to counts the epochs of other storage.
+        let claims = self.speed_claim..=block.offset;
+        let Some(id) = id.filter(|id| claims.contains(&id.0)) else { return Ok(()) };
         self.speed_claim = id.0;
         let (open_id, open) = &mut self.open[usize::from(id.opens_run())];
         if std::mem::replace(open_id, id) != id {

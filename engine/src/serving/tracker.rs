@@ -21,6 +21,15 @@ const PATIENCE: [Duration; 2] = [Duration::from_secs(5), Duration::from_secs(120
 struct Pristine {
     model: Box<dyn AnyModel>,
     mark: Mark,
+    created_ms: i64,
+}
+
+impl Pristine {
+    fn copy_for(&self, commit: &Commit) -> Option<(Box<dyn AnyModel>, Mark)> {
+        commit
+            .began_on(self.mark.base, self.created_ms, &self.mark.position)
+            .then(|| (self.model.duplicate(), self.mark.clone()))
+    }
 }
 
 /// The activation that the register names, if it is a later one, and its generation.
@@ -39,6 +48,8 @@ pub(super) struct Tracker<'a> {
     /// Until the server is current: the topic's end at its start, the position that earlier
     /// answers may have reached, and the time of its start.
     starting: Option<(u64, Position, Instant)>,
+    /// The input's end at its start, which no earlier answer can have passed.
+    input_end: Option<Position>,
 }
 
 impl<'a> Tracker<'a> {
@@ -46,12 +57,9 @@ impl<'a> Tracker<'a> {
         let end =
             |role| patiently(|| serving.deployment.topic(role)?.bounds()).map(|bounds| bounds.end);
         // A read-only server may have no access to the input.
-        let input_end = if serving.settings.http.read_only && !has_speed {
-            Position::default()
-        } else {
-            end(Role::Input)?
-        };
-        let floor = if has_speed { input_end } else { Position::default() };
+        let reads_input = has_speed || !serving.settings.http.read_only;
+        let input_end = reads_input.then(|| end(Role::Input)).transpose()?;
+        let floor = input_end.clone().filter(|_| has_speed).unwrap_or_default();
         let starting = Some((end(Role::Update)?.get(0), floor, Instant::now()));
         let mut tracker = Self {
             serving,
@@ -61,6 +69,7 @@ impl<'a> Tracker<'a> {
             due: None,
             staged: None,
             starting,
+            input_end,
         };
         tracker.look().map(|()| tracker)
     }
@@ -84,7 +93,7 @@ impl<'a> Tracker<'a> {
                 let (position, tally) = earlier.unwrap_or_default();
                 let mark = Mark { base, position, erased: 0, tally };
                 self.serve(model.duplicate(), mark.clone(), None);
-                self.pristine = Some(Pristine { model, mark });
+                self.pristine = Some(Pristine { model, mark, created_ms: 0 });
             }
             Update::Foreign(payloads) => self.serving.desk.change(|model| {
                 payloads.iter().for_each(|payload| report(model.apply_oryx(payload)));
@@ -136,7 +145,7 @@ impl<'a> Tracker<'a> {
             set_aside: manifest.set_aside,
         };
         let mark = Mark { base, position: coverage.position, erased: entry.control, tally };
-        Some(Pristine { model: self.load(&generation)?, mark })
+        Some(Pristine { model: self.load(&generation)?, mark, created_ms: coverage.created_ms })
     }
 
     fn load(&self, generation: &Generation) -> Option<Box<dyn AnyModel>> {
@@ -180,7 +189,10 @@ impl<'a> Tracker<'a> {
                 (commit.tally.records, commit.tally.rejected);
             mark.tally.show(commit.tally.set_aside.clone());
         };
-        self.starting.iter_mut().for_each(|(_, floor, _)| floor.advance_to(&commit.position));
+        if let Some((_, floor, _)) = &mut self.starting {
+            let input_end = self.input_end.as_ref().unwrap_or(&commit.position);
+            floor.advance_to(&commit.position.meet(input_end));
+        }
         if self.due == Some(commit.frame) {
             self.serving.desk.change(apply);
             self.serving.desk.view.send_modify(|view| view.served.iter_mut().for_each(advance));
@@ -190,7 +202,7 @@ impl<'a> Tracker<'a> {
         }
         if commit.frame.opens_run() {
             self.staged =
-                self.fresh_copy(commit.base)?.map(|(model, mark)| (model, mark, commit.frame));
+                self.fresh_copy(&commit)?.map(|(model, mark)| (model, mark, commit.frame));
         }
         let Some((mut model, mut mark, _)) = self.staged.take_if(|staged| staged.2 == commit.frame)
         else {
@@ -206,19 +218,20 @@ impl<'a> Tracker<'a> {
         Ok(())
     }
 
-    fn fresh_copy(&mut self, base: Base) -> Result<Option<(Box<dyn AnyModel>, Mark)>> {
+    fn fresh_copy(&mut self, commit: &Commit) -> Result<Option<(Box<dyn AnyModel>, Mark)>> {
+        let base = commit.base;
         if base.activation() > Some(self.activation) {
             self.look()?;
         }
         if let Some(pristine) = self.pristine.as_ref().filter(|pristine| pristine.mark.base == base)
         {
-            return Ok(Some((pristine.model.duplicate(), pristine.mark.clone())));
+            return Ok(pristine.copy_for(commit));
         }
         let Base::Generation { id, activation } = base else { return Ok(None) };
         let models = &self.serving.deployment.models;
         match patiently(|| Ok::<_, Error>(models.open(models.releases()?.entry(id)?)?)) {
             Ok(opened) => {
-                Ok(self.prepare(activation, opened).map(|older| (older.model, older.mark)))
+                Ok(self.prepare(activation, opened).and_then(|older| older.copy_for(commit)))
             }
             Err(error) => {
                 tracing::warn!("skipped the updates to generation {id}: {error}");

@@ -145,10 +145,14 @@ impl<'a, 'b> Leader<'a, 'b> {
                         .for_each(|live| self.foreign_from = live.run.position().clone());
                     continue;
                 }
-                Notice::Resumable(base, from) => {
-                    let resumed = self.source.iter_mut().filter(|source| source.base == base);
-                    resumed.for_each(|source| source.coverage.position = from.clone());
-                    self.last_base = Some(base);
+                Notice::Resumable(commit) => {
+                    let resumed =
+                        self.source.as_mut().filter(|Source { base, coverage, .. }| {
+                            commit.began_on(*base, coverage.created_ms, &coverage.position)
+                        });
+                    let is_foreign = commit.base.generation().is_none();
+                    self.last_base = (is_foreign || resumed.is_some()).then_some(commit.base);
+                    resumed.into_iter().for_each(|it| it.coverage.position = commit.from.clone());
                     continue;
                 }
                 Notice::Reclaimed(claim) => {

@@ -64,7 +64,7 @@ impl Run {
         frame: FrameId,
         erased: u64,
     ) -> Result<Self> {
-        let Coverage { mut position, records, rejected, .. } = source.coverage.clone();
+        let Coverage { mut position, records, rejected, created_ms, .. } = source.coverage.clone();
         let input_end = patiently(|| deployment.topic(Role::Input)?.bounds())?.end;
         if crate::fail::sabotaged("replay") {
             position = input_end.clone();
@@ -77,8 +77,16 @@ impl Run {
         crew.order_all(order, Some(source.generation.clone()))?;
         let tally = Tally { records, rejected, set_aside: Vec::new() };
         let (from, erased) = (position.clone(), erased.max(source.erased));
-        let commit =
-            Commit { base: source.base, frame, messages: 0, from, position, erased, tally };
+        let commit = Commit {
+            base: source.base,
+            created_ms: Some(created_ms),
+            frame,
+            messages: 0,
+            from,
+            position,
+            erased,
+            tally,
+        };
         Ok(Self {
             reader,
             dealer: Dealer::new(crew.team.peers()),

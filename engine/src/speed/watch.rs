@@ -8,16 +8,16 @@ use crate::Generation;
 use crate::app::Plugin;
 use crate::deployment::Deployment;
 use crate::error::{Error, Result};
-use crate::topic::{Position, epoch_of};
-use crate::updates::{self, Base, Update};
+use crate::topic::epoch_of;
+use crate::updates::{self, Base, Commit, Update};
 
 /// What the thread that follows the update topic has found.
 pub(super) enum Notice {
     Activated(Box<Source>),
     Adopting,
     Adopted(Base, Generation),
-    /// An earlier speed layer had a run on this model, which began at this position.
-    Resumable(Base, Position),
+    /// An earlier speed layer opened a run with this commit.
+    Resumable(Commit),
     /// All that preceded this layer's claim has been reported.
     CaughtUp,
     /// The topic has gone back, so this layer has claimed it again.
@@ -57,7 +57,7 @@ pub(super) fn watch(
                 return Err(Error::Fenced("speed"));
             }
             Update::Frame(commit, _) if commit.frame.0 < claim && commit.frame.opens_run() => {
-                notify(Notice::Resumable(commit.base, commit.from));
+                notify(Notice::Resumable(commit));
             }
             Update::Announced => look()?,
             Update::Adopting => notify(Notice::Adopting),
