@@ -148,16 +148,20 @@ fn the_catalogue_erasures_and_live_updates_outlast_the_update_and_control_topics
 
 #[test]
 fn new_storage_starts_on_topics_that_went_back_under_an_earlier_deployment() {
-    let mut broker = Broker::start(1);
-    let (_site, earlier) = started(&broker, 1);
-    broker.rewind(|_| false, lines(100..110, 1));
-    assert_counts(&earlier, 110);
-    drop(earlier);
-    let site = broker.site("app = wordcount");
-    let server = site.serve("wordcount --conf k.conf");
-    server.add("/add", "all new");
-    assert_counts(&server, 11);
-    assert!(!server.log().contains("no speed layer has caught up"));
+    for keeps_updates in [false, true] {
+        let mut broker = Broker::start(1);
+        let (_site, earlier) = started(&broker, 1);
+        broker.rewind(|record| keeps_updates && record.topic != INPUT, lines(100..110, 1));
+        assert_counts(&earlier, 110);
+        drop(earlier);
+        let site = broker.site("app = wordcount");
+        // Only a server that has a model waits to get as far as the frames that it finds.
+        site.start("batch --conf k.conf", "batch").await_log("built generation 1");
+        let server = site.serve("wordcount --conf k.conf");
+        server.add("/add", "all new");
+        assert_counts(&server, 11);
+        assert!(!server.log().contains("no speed layer has caught up"));
+    }
 }
 
 #[test]
