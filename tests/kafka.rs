@@ -7,6 +7,7 @@ use rdkafka::mocking::MockCluster;
 use rdkafka::producer::{BaseProducer, BaseRecord, DefaultProducerContext, Producer};
 use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
 use rustix::process::Signal;
+use serde_json::Value;
 
 use crate::support::*;
 
@@ -136,10 +137,47 @@ fn a_batch_with_a_bad_checksum_is_reported_and_never_passed_over() {
         (server.get("/distinct/all").status == 200).then_some(())
     });
     assert_eq!(server.text("/distinct/all"), "1\n");
+    until("speed is killed", || server.kill("speed").then_some(()));
+    broker.send("none", [Record::input(1, "all later")]);
+    until("a new speed layer serves the other partition", || {
+        (server.text("/distinct/all") == "2\n").then_some(())
+    });
     broker.misbehave(BrokerFaults::default());
     until("it is mended", || {
-        (server.text("/distinct/all") == "3\n" && !server.has_problem("topic")).then_some(())
+        (server.text("/distinct/all") == "4\n" && !server.has_problem("topic")).then_some(())
     });
+}
+
+#[test]
+fn a_row_that_is_read_late_adds_to_oryxs_leaf_counts_only_once() {
+    let broker = Broker::start(2);
+    let site = broker.site("app = rdf, rdf.num-trees = 1, ml.eval.test-fraction = 0");
+    site.write("t.csv", "colour,y\nred,0\nblue,1\n");
+    site.run("rdf t.csv --target y --conf k.conf --dir d");
+    let sent = |key: &str| {
+        let records = broker.records(UPDATE).into_iter();
+        Vec::from_iter(records.filter(|it| it.key == Some(key.into())).map(|it| it.value))
+    };
+    let mut frames = sent("COMMIT").len();
+    let mut await_frame = || {
+        frames += 1;
+        until("a frame", || (sent("COMMIT").len() >= frames).then_some(()));
+    };
+    let speed = site.start("speed --conf k.conf --target y", "d");
+    await_frame();
+    broker.send("none", [Record::input(0, "red,0.125")]);
+    await_frame();
+    drop(speed);
+
+    broker.misbehave(BrokerFaults { corrupts: Some("red,0.125"), ..Default::default() });
+    let _speed = site.start("speed --conf k.conf --target y", "d");
+    await_frame();
+    broker.send("none", [Record::input(1, "red,0.75")]);
+    await_frame();
+    broker.misbehave(BrokerFaults::default());
+    await_frame();
+    let means = sent("UP").into_iter().map(|it| it.parse::<Value>().unwrap()[2].as_f64().unwrap());
+    assert_eq!(Vec::from_iter(means), [0.125, 0.75]);
 }
 
 #[test]

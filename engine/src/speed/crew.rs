@@ -32,6 +32,7 @@ pub(super) enum Order {
     Step {
         hand: Hand,
         sample_rate: f64,
+        repeats: bool,
     },
     Stop,
 }
@@ -119,8 +120,8 @@ impl<'a> Crew<'a> {
                 self.next.as_mut().expect(OPENED).emit(self.team, &mut frame);
             }
             Order::Promote => self.live = self.next.take(),
-            Order::Step { hand, sample_rate } => {
-                (feed.hand, self.quality.sample_rate) = (hand, sample_rate);
+            Order::Step { hand, sample_rate, repeats } => {
+                (feed.hand, self.quality.sample_rate, frame.repeats) = (hand, sample_rate, repeats);
                 let live = self.live.as_mut().expect(OPENED);
                 let learnt = live.learn(self.team, &mut feed, &mut self.quality);
                 live.emit(self.team, &mut frame);

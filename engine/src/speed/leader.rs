@@ -46,6 +46,9 @@ pub(super) struct Leader<'a, 'b> {
     is_caught_up: bool,
     /// The model of the latest run, of this layer or an earlier one.
     last_base: Option<Base>,
+    /// An earlier run on that model may have sent updates for the events before this. It matters
+    /// to a run that went live before it could read them all.
+    sent_before: Position,
     /// Where a run on Oryx's next model starts: its models say nothing of their input.
     foreign_from: Position,
     live: Option<Live>,
@@ -102,6 +105,7 @@ impl<'a, 'b> Leader<'a, 'b> {
             wants_run: false,
             is_caught_up: false,
             last_base: None,
+            sent_before: Position::default(),
             live: None,
             next: None,
             last_active: Instant::now(),
@@ -205,7 +209,13 @@ impl<'a, 'b> Leader<'a, 'b> {
     fn bring_up(&mut self, time: Duration) -> Result<()> {
         let Some(Next { run, start, bytes }) = &mut self.next else { return Ok(()) };
         let (started, live) = (Instant::now(), self.live.as_ref().map(|live| live.run.position()));
-        while !run.position().covers(live.unwrap_or(&run.input_end)) {
+        // One unreadable partition must not hold back the others. Servers keep a run aside for as
+        // long as it is behind their answers.
+        let is_due = |run: &Run| match live {
+            Some(live) => run.position().covers(live),
+            None => run.position().covers(&run.input_end) || run.is_stalled(),
+        };
+        while !is_due(run) {
             if started.elapsed() > time {
                 return Ok(());
             }
@@ -217,7 +227,13 @@ impl<'a, 'b> Leader<'a, 'b> {
         }
         let (base, time) =
             (run.commit.base, self.live.is_some().then(|| time.saturating_sub(started.elapsed())));
-        let (commit, blocks) = run.first_frame(self.crew, self.last_base == Some(base), time)?;
+        let repeats = self.last_base == Some(base);
+        if !repeats {
+            self.sent_before = Position::default();
+        } else if self.live.is_none() {
+            self.sent_before = run.input_end.clone();
+        }
+        let (commit, blocks) = run.first_frame(self.crew, repeats, time)?;
         // Other layers' messages may fall among the frame's, so its start is asked for beforehand.
         let topic_end =
             || patiently(|| self.deployment.topic(Role::Update)?.bounds()).map(|it| it.end.get(0));
@@ -254,8 +270,9 @@ impl<'a, 'b> Leader<'a, 'b> {
         }
         let (started, sample_rate) = (Instant::now(), self.settings.sample_rate);
         self.last_active = started;
-        let orders = hands.into_iter().map(|hand| Order::Step { hand, sample_rate }).collect();
-        let outcome = self.crew.order_each(orders, None)?;
+        let repeats = live.run.has_read_before(&self.sent_before);
+        let orders = hands.into_iter().map(|hand| Order::Step { hand, sample_rate, repeats });
+        let outcome = self.crew.order_each(orders.collect(), None)?;
         let scores = outcome.scores;
         let (commit, blocks) = live.run.frame(outcome);
         live.bytes_left =

@@ -1,7 +1,7 @@
 //! Worker 0's side of a run: one model, and the input after it.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::crew::{Crew, Order, Outcome};
 use crate::Generation;
@@ -19,6 +19,8 @@ use crate::updates::{Base, Commit, FrameId};
 const STEP_BYTES: usize = 1 << 20;
 /// A replay goes in smaller steps, between which the live run has its turn.
 const REPLAY_BYTES: usize = 1 << 14;
+/// A replay that gets no nearer to its end for this long has met records that cannot be read.
+const STALL: Duration = Duration::from_secs(5);
 
 /// A model that runs can start from.
 #[derive(Clone)]
@@ -50,6 +52,8 @@ pub(super) struct Run {
     erasures: Erasures,
     /// The end of the input when it opened.
     pub input_end: Position,
+    /// When the replay last came nearer to `input_end`.
+    advanced: Instant,
     /// The next frame's commit, as far as it is known.
     pub commit: Commit,
 }
@@ -92,6 +96,7 @@ impl Run {
             dealer: Dealer::new(crew.team.peers()),
             erasures: erasures.clone(),
             input_end,
+            advanced: Instant::now(),
             commit,
         })
     }
@@ -105,10 +110,24 @@ impl Run {
         self.position().is_in_later_epoch(&self.input_end)
     }
 
+    /// Whether the replay has read all that it can, short of `input_end`.
+    pub fn is_stalled(&self) -> bool {
+        self.advanced.elapsed() > STALL && !self.position().covers(&self.input_end)
+    }
+
+    /// Whether any event that was read since the last frame lies before `end`.
+    pub fn has_read_before(&self, end: &Position) -> bool {
+        self.position().meet(end) != self.commit.position.meet(end)
+    }
+
     pub fn replay(&mut self, crew: &mut Crew) -> Result<()> {
+        let before = self.position().meet(&self.input_end);
         let hands = self.read(Duration::from_millis(5), REPLAY_BYTES)?;
         let outcome = crew.order_each(hands.into_iter().map(Order::Replay).collect(), None)?;
         self.commit.tally.add(outcome.tally);
+        if self.position().meet(&self.input_end) != before {
+            self.advanced = Instant::now();
+        }
         Ok(())
     }
 
