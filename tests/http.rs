@@ -142,7 +142,7 @@ fn limits_refuse_by_name_and_silent_clients_are_dropped() {
 #[test]
 fn writers_are_held_back_while_speed_is_behind() {
     let site = Site::with("text", "a b");
-    site.run("wordcount text --dir d");
+    site.serve("wordcount text").await_speed();
     let server = site.start("serving -D oryx.serving.max-lag-records=2", "d").ready();
     server.post("/add", "a c\na d\na e").expect(204);
     let refusal = until("a write is refused", || {

@@ -206,6 +206,7 @@ fn a_broker_that_denies_a_topic_for_a_while_ends_no_layer() {
     let broker = Broker::start(1);
     let site = broker.site("");
     let mut server = site.serve("wordcount --conf k.conf");
+    server.await_speed();
     let deny =
         |error| [INPUT, UPDATE].map(|topic| broker.cluster.topic_error(topic, error).unwrap());
     deny(RDKafkaRespErr::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART);

@@ -92,20 +92,28 @@ impl Server {
         })
     }
 
+    /// A server may be ready before its speed layer has started.
+    #[track_caller]
+    pub fn await_speed(&self) {
+        until("the speed layer reports", || self.pid_of("speed"));
+    }
+
     /// Kills one layer, if its status names a process of this group.
     pub fn kill(&self, layer: &str) -> bool {
         self.signal_layer(layer, Signal::KILL)
     }
 
     pub fn signal_layer(&self, layer: &str, signal: Signal) -> bool {
+        self.pid_of(layer).is_some_and(|pid| kill_process(pid, signal).is_ok())
+    }
+
+    fn pid_of(&self, layer: &str) -> Option<Pid> {
         let status = self
             .attempt("GET", "/admin/status", &[], b"")
             .and_then(|it| serde_json::from_slice::<Value>(&it.bytes).ok());
         let pid = status
             .and_then(|status| Pid::from_raw(status["layers"][layer]["pid"].as_i64()? as i32));
-        let own = pid
-            .filter(|&pid| rustix::process::getpgid(Some(pid)) == Ok(Pid::from_child(&self.child)));
-        own.is_some_and(|pid| kill_process(pid, signal).is_ok())
+        pid.filter(|&pid| rustix::process::getpgid(Some(pid)) == Ok(Pid::from_child(&self.child)))
     }
 
     #[track_caller]
