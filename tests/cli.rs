@@ -119,10 +119,7 @@ fn a_second_layer_fences_the_first() {
     };
     let mut first = layers();
     server.add("/add", "a b");
-    // A build may reflect the write before the speed layer has claimed its place.
-    until("speed reports", || {
-        server.status()["layers"]["speed"]["pid"].as_u64().filter(|&it| it > 0)
-    });
+    server.await_speed();
     let _second = layers();
     assert_eq!(first.each_mut().map(Server::exit_code), [Some(4); 2]);
     server.add("/add", "a c");

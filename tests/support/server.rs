@@ -92,28 +92,20 @@ impl Server {
         })
     }
 
-    /// A server may be ready before its speed layer has started.
-    #[track_caller]
-    pub fn await_speed(&self) {
-        until("the speed layer reports", || self.pid_of("speed"));
-    }
-
     /// Kills one layer, if its status names a process of this group.
     pub fn kill(&self, layer: &str) -> bool {
         self.signal_layer(layer, Signal::KILL)
     }
 
     pub fn signal_layer(&self, layer: &str, signal: Signal) -> bool {
-        self.pid_of(layer).is_some_and(|pid| kill_process(pid, signal).is_ok())
-    }
-
-    fn pid_of(&self, layer: &str) -> Option<Pid> {
         let status = self
             .attempt("GET", "/admin/status", &[], b"")
             .and_then(|it| serde_json::from_slice::<Value>(&it.bytes).ok());
         let pid = status
             .and_then(|status| Pid::from_raw(status["layers"][layer]["pid"].as_i64()? as i32));
-        pid.filter(|&pid| rustix::process::getpgid(Some(pid)) == Ok(Pid::from_child(&self.child)))
+        let own = pid
+            .filter(|&pid| rustix::process::getpgid(Some(pid)) == Ok(Pid::from_child(&self.child)));
+        own.is_some_and(|pid| kill_process(pid, signal).is_ok())
     }
 
     #[track_caller]
@@ -237,6 +229,14 @@ impl Client {
     #[track_caller]
     pub fn status(&self) -> Value {
         self.json("/admin/status")
+    }
+
+    /// A server may be ready, and a build may reflect a write, before any speed layer has started.
+    #[track_caller]
+    pub fn await_speed(&self) {
+        until("a speed layer reports", || {
+            self.status()["layers"]["speed"]["pid"].as_u64().filter(|&pid| pid > 0)
+        });
     }
 
     pub fn has_problem(&self, text: &str) -> bool {

@@ -209,13 +209,7 @@ impl<'a, 'b> Leader<'a, 'b> {
     fn bring_up(&mut self, time: Duration) -> Result<()> {
         let Some(Next { run, start, bytes }) = &mut self.next else { return Ok(()) };
         let (started, live) = (Instant::now(), self.live.as_ref().map(|live| live.run.position()));
-        // One unreadable partition must not hold back the others. Servers keep a run aside for as
-        // long as it is behind their answers.
-        let is_due = |run: &Run| match live {
-            Some(live) => run.position().covers(live),
-            None => run.position().covers(&run.input_end) || run.is_stalled(),
-        };
-        while !is_due(run) {
+        while !live.map_or_else(|| run.is_replayed(), |live| run.position().covers(live)) {
             if started.elapsed() > time {
                 return Ok(());
             }

@@ -110,9 +110,10 @@ impl Run {
         self.position().is_in_later_epoch(&self.input_end)
     }
 
-    /// Whether the replay has read all that it can, short of `input_end`.
-    pub fn is_stalled(&self) -> bool {
-        self.advanced.elapsed() > STALL && !self.position().covers(&self.input_end)
+    /// Whether the replay has read all that it can before `input_end`. One unreadable partition
+    /// must not hold back the others, and servers keep a run aside while it is behind their answers.
+    pub fn is_replayed(&self) -> bool {
+        self.position().covers(&self.input_end) || self.advanced.elapsed() > STALL
     }
 
     /// Whether any event that was read since the last frame lies before `end`.
