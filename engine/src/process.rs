@@ -59,7 +59,9 @@ pub(crate) fn spawn_vital(name: &str, work: impl FnOnce() -> Result<()> + Send +
 }
 
 /// Repeats `attempt` while a broker or a disk is away, and shows that in the status meanwhile.
-pub(crate) fn patiently<T, E: Into<Error>>(mut attempt: impl FnMut() -> Result<T, E>) -> Result<T> {
+pub(crate) fn with_retries<T, E: Into<Error>>(
+    mut attempt: impl FnMut() -> Result<T, E>,
+) -> Result<T> {
     let mut pause = Duration::from_millis(50);
     let mut fault = Fault::default();
     loop {

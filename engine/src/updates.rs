@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::app::{Plugin, Tally};
 use crate::deployment::Deployment;
 use crate::error::{Error, Result};
-use crate::process::patiently;
+use crate::process::with_retries;
 use crate::storage::Store;
 use crate::topic::{Block, Cursor, Position, Role};
 use crate::{AppError, Artifacts, ForeignParts, Generation};
@@ -115,7 +115,8 @@ impl Commit {
 
 /// Takes over as the one running `layer`. The result is above every earlier claim, and above 0.
 pub(crate) fn claim(deployment: &Deployment, layer: &str) -> Result<u64> {
-    let end = patiently(|| deployment.topic(Role::Update)?.append(vec![Block::of(CLAIM, layer)]))?;
+    let end =
+        with_retries(|| deployment.topic(Role::Update)?.append(vec![Block::of(CLAIM, layer)]))?;
     crate::fail::point("claimed");
     Ok(end.get(0))
 }
@@ -144,8 +145,8 @@ pub(crate) fn follow(
     relaxed: bool,
     handle: &mut dyn FnMut(Update) -> Result<()>,
 ) -> Result<()> {
-    let from = patiently(|| deployment.models.releases())?.updates_from;
-    let cursor = patiently(|| {
+    let from = with_retries(|| deployment.models.releases())?.updates_from;
+    let cursor = with_retries(|| {
         let topic = deployment.topic(Role::Update)?;
         // A start past the end means that the topic was made anew.
         topic.cursor(&Position::single(if from > topic.bounds()?.end.get(0) { 0 } else { from }))
@@ -222,7 +223,7 @@ impl Follower<'_> {
             0..10_000 if !self.relaxed => 100,
             _ => 1000,
         });
-        let Some(block) = patiently(|| self.cursor.poll(wait))? else {
+        let Some(block) = with_retries(|| self.cursor.poll(wait))? else {
             std::thread::sleep(Duration::from_millis(if wait.is_zero() { 10 } else { 0 }));
             return Ok(());
         };

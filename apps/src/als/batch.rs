@@ -10,7 +10,7 @@ use operators::team::{Pending, Team};
 
 use super::Als;
 use super::checkpoint::{Checkpoint, Draft, SideDraft};
-use super::evaluate::Exam;
+use super::evaluate::Evaluation;
 use super::pairs::Pairs;
 use super::settings::Recipe;
 use crate::ids::Names;
@@ -25,10 +25,10 @@ pub(crate) struct Factoriser {
     for_oryx: bool,
     iterations: usize,
     seed: u64,
-    /// Only worker 0 has the names and the exam.
+    /// Only worker 0 has the names and the evaluation.
     users: Names,
     items: Names,
-    exam: Exam,
+    evaluation: Evaluation,
     item_count: usize,
     all: Arc<als::Rows>,
     times: Vec<i64>,
@@ -56,9 +56,9 @@ impl Trainer<Als> for Factoriser {
         {
             return Err(AppError::new("there are no events to learn from"));
         }
-        let exam = training
+        let evaluation = training
             .as_ref()
-            .map(|training| Exam::set(team, &all, training, build.seed))
+            .map(|training| Evaluation::set(team, &all, training, build.seed))
             .unwrap_or_default();
         Ok(Self {
             recipes: Box::new(app.settings.recipes(weighing)),
@@ -71,7 +71,7 @@ impl Trainer<Als> for Factoriser {
             all: Arc::new(all),
             users: users.names,
             items: items.names,
-            exam,
+            evaluation,
             times,
             deleted,
             popularity,
@@ -110,7 +110,7 @@ impl Trainer<Als> for Factoriser {
 
     fn score(&mut self, _team: &mut Team, (recipe, model): &Self::Fitted) -> Option<Scores> {
         let items = Vec::from_iter(model.items.vectors().map(Some));
-        self.exam.mark(recipe, |user| Some(model.users.vector(user)), &items)
+        self.evaluation.mark(recipe, |user| Some(model.users.vector(user)), &items)
     }
 
     fn score_served(
@@ -129,7 +129,7 @@ impl Trainer<Als> for Factoriser {
         }
         let items =
             Vec::from_iter(self.items.iter().map(|name| items.vector(items.ids.find(name)?)));
-        Ok(self.exam.mark(
+        Ok(self.evaluation.mark(
             recipe,
             |user| users.vector(users.ids.find(self.users.get(user))?),
             &items,

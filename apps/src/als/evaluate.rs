@@ -18,7 +18,7 @@ const LIST: usize = 10;
 
 /// A sample of the users that have held-out pairs. Only worker 0 has any.
 #[derive(Default)]
-pub(super) struct Exam {
+pub(super) struct Evaluation {
     cases: Vec<Case>,
     seed: u64,
 }
@@ -44,7 +44,7 @@ impl Mean {
     }
 }
 
-impl Exam {
+impl Evaluation {
     /// A pair is held out if training has none of its events. A collective.
     pub fn set(team: &mut Team, all: &Rows, training: &Rows, seed: u64) -> Self {
         let examinable = all.numbers().filter(|&user| {
@@ -61,7 +61,7 @@ impl Exam {
             Case { user, trained: trained.columns.to_vec(), held_out: held_out.collect() }
         };
         let sampled = examinable
-            .filter(|&user| Random::new(seed).named("exam").at(user.into()).unit() < share);
+            .filter(|&user| Random::new(seed).named("evaluation").at(user.into()).unit() < share);
         Self {
             cases: team
                 .gather(Vec::from_iter(sampled.map(case)))

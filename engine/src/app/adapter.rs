@@ -235,8 +235,8 @@ impl<A: App> AnyModel for With<A, A::Model> {
         self.1.settle(own(notes));
     }
 
-    fn renote(&mut self, notes: &dyn AnyNotes, changed: Option<&[String]>) {
-        self.1.renote(own(notes), changed);
+    fn apply_notes(&mut self, notes: &dyn AnyNotes, changed: Option<&[String]>) {
+        self.1.apply_notes(own(notes), changed);
     }
 
     fn summary(&self, notes: &dyn AnyNotes) -> Summary {

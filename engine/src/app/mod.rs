@@ -2,9 +2,9 @@
 
 mod adapter;
 mod batch;
-mod dealer;
 mod events;
 mod outliers;
+mod partition;
 mod plugin;
 mod serving;
 mod speed;
@@ -15,11 +15,11 @@ use std::path::Path;
 
 pub(crate) use adapter::Registered;
 pub use batch::{Build, Progress, Rows, Trainer};
-pub(crate) use dealer::{Dealer, Hand, SetAside, Tally};
 pub use events::{Event, Events};
 pub(crate) use events::{Feed, Visit};
 pub use outliers::OutlierCheck;
 pub(crate) use outliers::{Finding, Limits, Screen};
+pub(crate) use partition::{EventBatch, SetAside, Tally, WorkerPartitioner};
 pub(crate) use plugin::{AnyModel, AnyNotes, AnySpeed, AnyTrainer, Effect, Plugin};
 pub use serving::{Model, Note, Notes, Summary, WriteRow};
 pub use speed::{Frame, Quality, Speed};

@@ -108,7 +108,7 @@ pub(crate) trait AnyModel: Any + Send + Sync {
     fn apply(&mut self, key: &str, payload: &str) -> Result<(), BadRecord>;
     fn apply_oryx(&mut self, payload: &str) -> Result<(), BadRecord>;
     fn settle(&mut self, notes: &dyn AnyNotes);
-    fn renote(&mut self, notes: &dyn AnyNotes, changed: Option<&[String]>);
+    fn apply_notes(&mut self, notes: &dyn AnyNotes, changed: Option<&[String]>);
     fn summary(&self, notes: &dyn AnyNotes) -> Summary;
     fn predict(
         &self,

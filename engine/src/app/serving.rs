@@ -29,6 +29,13 @@ pub trait Model<A: App>: Clone + Send + Sync + 'static {
 
     /// Brings what the model derives from the notes up to date for the `changed` keys. On a
     /// freshly loaded model it is called first, with `None` for all keys.
+    fn apply_notes(&mut self, notes: &Self::Notes, changed: Option<&[String]>) {
+        #[allow(deprecated)]
+        self.renote(notes, changed);
+    }
+
+    /// The earlier name of [`apply_notes`](Self::apply_notes).
+    #[deprecated(note = "implement `apply_notes`")]
     fn renote(&mut self, _notes: &Self::Notes, _changed: Option<&[String]>) {}
 
     /// The app's HTTP routes.

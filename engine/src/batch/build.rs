@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::feed::{HistoryFeed, Rounds};
 use crate::app::{Finding, Limits, Plugin, Screen, Tally};
 use crate::cluster::agree;
-use crate::tuning::{Contest, Verdict};
+use crate::tuning::{ModelSelection, Verdict};
 use crate::{AppError, Artifacts, Build, Generation, Progress, Rows};
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -41,7 +41,7 @@ pub(super) struct Built {
 pub(super) fn build(
     team: &mut Team,
     plugin: &dyn Plugin,
-    contest: &Contest,
+    selection: &ModelSelection,
     Order { seed, clock_ms }: Order,
     lead: Option<Lead>,
 ) -> Result<Built, AppError> {
@@ -52,7 +52,7 @@ pub(super) fn build(
         None => Default::default(),
     };
     let mut stage = |name: String| stage.map(|stage| stage(name)).unwrap_or_default();
-    let test_fraction = contest.test_fraction;
+    let test_fraction = selection.test_fraction;
     let mut build = Build { seed, clock_ms, test_fraction, previous, holds_out_old: false };
     let mut lap = {
         let mut last = Instant::now();
@@ -77,7 +77,7 @@ pub(super) fn build(
         let mut trainer = trainer?;
         load += lap();
         crate::fail::point("loaded");
-        let verdict = contest.hold(team, &mut *trainer, &build, &mut stage)?;
+        let verdict = selection.hold(team, &mut *trainer, &build, &mut stage)?;
         if !verdict.needs_older_rows {
             break (trainer, feed.tally, outliers, verdict);
         }

@@ -7,7 +7,7 @@ use operators::team::Team;
 
 use super::schedule::Plan;
 use crate::AppError;
-use crate::app::{Dealer, Feed, Hand, Tally, Visit};
+use crate::app::{EventBatch, Feed, Tally, Visit, WorkerPartitioner};
 use crate::control::Erasures;
 use crate::deployment::Deployment;
 use crate::error::Result;
@@ -17,8 +17,8 @@ use crate::topic::{Block, Position};
 /// The bytes that each worker gets in a round.
 const ROUND_BYTES: usize = 1 << 20;
 
-/// Rounds of hands; `None` after the last.
-pub(super) type Rounds = Receiver<Result<Option<Vec<Hand>>, AppError>>;
+/// Rounds of batches; `None` after the last.
+pub(super) type Rounds = Receiver<Result<Option<Vec<EventBatch>>, AppError>>;
 
 /// Reads on a thread of its own, a little ahead of the workers. Input from `fresh_from` on is fresh.
 pub(super) fn read_ahead(
@@ -44,19 +44,22 @@ fn read(
     fresh_from: Option<Position>,
     erasures: &Erasures,
     workers: usize,
-    rounds: &SyncSender<Result<Option<Vec<Hand>>, AppError>>,
+    rounds: &SyncSender<Result<Option<Vec<EventBatch>>, AppError>>,
 ) -> Result<()> {
-    let mut dealer = Dealer::new(workers);
+    let mut partitioner = WorkerPartitioner::new(workers);
     let mut deal = |block: Block, is_imported: bool| {
         let fresh_from = match &fresh_from {
             None => 0,
             Some(_) if is_imported => u64::MAX,
             Some(position) => position.get(block.partition),
         };
-        erasures.sift(block, is_imported).iter().for_each(|block| dealer.deal(block, fresh_from));
-        if dealer.bytes >= workers * ROUND_BYTES {
+        erasures
+            .sift(block, is_imported)
+            .iter()
+            .for_each(|block| partitioner.push(block, fresh_from));
+        if partitioner.bytes >= workers * ROUND_BYTES {
             rounds
-                .send(Ok(Some(dealer.take())))
+                .send(Ok(Some(partitioner.take())))
                 .map_err(|_| AppError::new("the build has ended"))?;
         }
         Ok::<_, AppError>(())
@@ -70,7 +73,7 @@ fn read(
     while let Some(block) = reader.next_until_end()? {
         deal(block, false)?;
     }
-    _ = rounds.send(Ok(Some(dealer.take())));
+    _ = rounds.send(Ok(Some(partitioner.take())));
     Ok(())
 }
 
@@ -83,14 +86,14 @@ pub(super) struct HistoryFeed {
 impl Feed for HistoryFeed {
     fn deliver(&mut self, team: &mut Team, visit: Visit) -> Result<(), AppError> {
         loop {
-            let hands =
+            let batches =
                 self.rounds.as_ref().map(|rounds| match rounds.recv().unwrap_or(Ok(None)) {
-                    Ok(Some(hands)) => hands.into_iter().map(|hand| Ok(Some(hand))).collect(),
+                    Ok(Some(batches)) => batches.into_iter().map(|batch| Ok(Some(batch))).collect(),
                     end => vec![end.map(|_| None); team.peers()],
                 });
-            let Some(hand): Option<Hand> = team.scatter(hands)? else { return Ok(()) };
+            let Some(batch): Option<EventBatch> = team.scatter(batches)? else { return Ok(()) };
             let mut tally = Tally::default();
-            hand.play(visit, &mut tally);
+            batch.decode(visit, &mut tally);
             // Waiting for the tallies also keeps worker 0 from flooding a slower one.
             team.gather(tally).into_iter().flatten().for_each(|tally| self.tally.add(tally));
         }

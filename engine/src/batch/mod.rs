@@ -34,7 +34,7 @@ pub(crate) fn run(
         }
         while let Some(order) = team.scatter(None) {
             // Worker 0 reports what went wrong.
-            _ = build::build(team, &**plugin, &settings.contest, order, None);
+            _ = build::build(team, &**plugin, &settings.selection, order, None);
             team.profile();
         }
         Ok(())

@@ -6,7 +6,7 @@ use crate::clock::{HOUR_MS, now_ms};
 use crate::history::Start;
 use crate::status::BuildReport;
 use crate::topic::Position;
-use crate::tuning::Contest;
+use crate::tuning::ModelSelection;
 use crate::{Config, ConfigError, Hyperparameter};
 
 /// The settings under `oryx.batch` and `oryx.ml`.
@@ -19,7 +19,7 @@ pub(crate) struct Settings {
     pub(super) max_data_age_ms: Option<i64>,
     pub(super) max_model_age_ms: Option<i64>,
     pub(super) max_generations: usize,
-    pub(super) contest: Contest,
+    pub(super) selection: ModelSelection,
 }
 
 impl Settings {
@@ -49,7 +49,7 @@ impl Settings {
                 "must be above 0",
                 |it| *it > 0,
             )?,
-            contest: Contest::read(config, hyperparameters)?,
+            selection: ModelSelection::read(config, hyperparameters)?,
         })
     }
 

@@ -25,7 +25,7 @@ pub(super) fn run(context: &Context, options: &Options, args: &PredictArgs) -> R
     updates::messages(&frame)
         .try_for_each(|(key, payload)| model.apply(key, payload))
         .map_err(AppError::from)?;
-    model.renote(&*notes, None);
+    model.apply_notes(&*notes, None);
     model.settle(&*notes);
 
     let mut lines = args.file.as_deref().map(|path| context.lines(path)).transpose()?;

@@ -13,7 +13,7 @@ pub(crate) use self::releases::{Entry, Releases};
 use crate::app::{Limits, SetAside};
 use crate::clock::now_ms;
 use crate::error::Result;
-use crate::process::patiently;
+use crate::process::with_retries;
 use crate::storage::{Files, Register, StorageError, Store, created_ms, unique_name};
 use crate::topic::Position;
 use crate::tuning::Candidate;
@@ -139,8 +139,8 @@ impl Models {
 
     /// As [`Self::open_active`], if there was an activation after `known`. It waits out an outage.
     pub fn open_later(&self, known: u64) -> Result<Option<(u64, Opened)>> {
-        match patiently(|| self.releases())?.activation > known {
-            true => patiently(|| self.open_active()),
+        match with_retries(|| self.releases())?.activation > known {
+            true => with_retries(|| self.open_active()),
             false => Ok(None),
         }
     }

@@ -91,7 +91,7 @@ impl Route {
                 model.map(|it| it.summary(notes)).map_err(|explain| explain())
             })?),
             Self::Rejected => {
-                let view = serving.desk.view.borrow();
+                let view = serving.served.view.borrow();
                 Answer::json(
                     view.served.as_ref().map_or(json!([]), |served| json!(served.tally.set_aside)),
                 )

@@ -1,13 +1,13 @@
 //! The serving layer: follows the update and control topics, and answers over HTTP.
 
 mod admin;
-mod desk;
 mod heavy;
 mod intake;
 mod meters;
 mod metrics;
 mod overview;
 mod problems;
+mod served_model;
 mod service;
 mod tracker;
 
@@ -22,7 +22,7 @@ use crate::app::Plugin;
 use crate::control::Commands;
 use crate::deployment::Deployment;
 use crate::error::{Error, Result};
-use crate::process::{patiently, spawn_vital};
+use crate::process::{spawn_vital, with_retries};
 use crate::{Config, ConfigError, http, updates};
 
 /// Where a server leaves its address, under `--dir`.
@@ -92,13 +92,13 @@ pub(crate) fn run(
 fn follow(serving: &Arc<Serving>, has_speed: bool) -> Result<()> {
     // Hidden items and erasures must be known before the first answer.
     let mut commands = Commands::new(&serving.deployment, true);
-    patiently(|| commands.catch_up(&mut |commands| serving.desk.obey(commands)))?;
+    with_retries(|| commands.catch_up(&mut |commands| serving.served.obey(commands)))?;
     let noting = serving.clone();
     spawn_vital("commands", move || {
         loop {
-            noting.desk.reach_command(commands.offset);
-            patiently(|| {
-                commands.poll(Duration::from_secs(1), &mut |commands| noting.desk.obey(commands))
+            noting.served.reach_command(commands.offset);
+            with_retries(|| {
+                commands.poll(Duration::from_secs(1), &mut |commands| noting.served.obey(commands))
             })?;
         }
     });

@@ -124,7 +124,7 @@ impl Serving {
 
     /// How far the answers trail the input. Where Oryx's layers do the work, that is not known.
     pub fn lag(&self) -> Option<u64> {
-        let (view, overview) = (self.desk.view.borrow(), self.overview.lock());
+        let (view, overview) = (self.served.view.borrow(), self.overview.lock());
         let served = view.served.as_ref().filter(|_| overview.speed.updated_ms > 0)?;
         Some(served.position.distance_to(&overview.input_end))
     }
@@ -168,7 +168,7 @@ impl Serving {
         if self.deployment.address(Role::Input).is_embedded() {
             self.read_input_end();
         }
-        let view = self.desk.view.borrow().clone();
+        let view = self.served.view.borrow().clone();
         let overview = self.overview.lock().clone();
         let problems = self.problems(&overview);
         let Overview { mut input_end, batch, speed, releases, rewinds, .. } = overview;

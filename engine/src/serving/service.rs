@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
-use super::desk::{Desk, View};
 use super::heavy::{Kind, Throttle};
 use super::intake::{Intake, SMALL_BODY_BYTES};
 use super::meters::Meters;
 use super::overview::Overview;
+use super::served_model::{ServedModel, View};
 use super::{Settings, admin};
 use crate::api::Endpoint;
 use crate::app::{AnyModel, AnyNotes, Effect, Plugin};
@@ -27,7 +27,7 @@ pub(super) struct Serving {
     pub settings: Settings,
     pub deployment: Arc<Deployment>,
     pub plugin: Arc<dyn Plugin>,
-    pub desk: Desk,
+    pub served: ServedModel,
     pub meters: Meters,
     pub overview: Mutex<Overview>,
     intake: Intake,
@@ -63,7 +63,7 @@ impl Serving {
         Self {
             settings,
             deployment,
-            desk: Desk::new(&*plugin),
+            served: ServedModel::new(&*plugin),
             plugin,
             intake,
             throttle: Throttle::new(endpoints.len()),
@@ -89,8 +89,8 @@ impl Serving {
         &self,
         read: impl FnOnce(Result<&dyn AnyModel, &dyn Fn() -> ApiError>, &dyn AnyNotes) -> T,
     ) -> T {
-        let is_current = self.desk.view.borrow().is_current;
-        let (contents, explain) = (self.desk.read(), || self.explain_no_model(is_current));
+        let is_current = self.served.view.borrow().is_current;
+        let (contents, explain) = (self.served.read(), || self.explain_no_model(is_current));
         read(
             contents.model.as_deref().filter(|_| is_current).ok_or(&explain as _),
             &*contents.notes,
@@ -99,7 +99,7 @@ impl Serving {
 
     /// 204 once the view passes `test`, or 202 if that takes too long.
     pub async fn wait_until(&self, mut test: impl FnMut(&View) -> bool) -> Answer {
-        let mut view = self.desk.view.subscribe();
+        let mut view = self.served.view.subscribe();
         let passed = view.wait_for(|view| view.is_current && test(view));
         match tokio::time::timeout(self.settings.wait_timeout, passed).await {
             Ok(_) => Answer::Empty(204),
@@ -118,14 +118,14 @@ impl Serving {
     pub fn check(&self, route: usize, role: Role, request: &Request) -> Result<Write, ApiError> {
         let mut spool = Spool::new(self.deployment.dir.clone());
         self.plugin.write(route, request, &mut spool)?;
-        let mark = request.idempotency_key.as_ref().filter(|_| role == Role::Input).map(|key| {
+        let version = request.idempotency_key.as_ref().filter(|_| role == Role::Input).map(|key| {
             let digest = blake3::keyed_hash(
                 request.digest().as_bytes(),
                 &[&route.to_le_bytes(), &key[..]].concat(),
             );
             WriteMark::of(digest, Some(now_ms()))
         });
-        Ok((spool, mark))
+        Ok((spool, version))
     }
 
     pub fn append(&self, role: Role, writes: Vec<Write>) -> Result<Position, ApiError> {
@@ -163,7 +163,8 @@ impl Serving {
         self.overview.lock().input_end.advance_to(&end);
         self.meters.await_reflection(end.clone(), arrived);
         // The frame may have overtaken this thread.
-        let served = self.desk.view.borrow().served.as_ref().map(|served| served.position.clone());
+        let served =
+            self.served.view.borrow().served.as_ref().map(|served| served.position.clone());
         served.inspect(|served| self.meters.reflect(served));
         let is_reflected =
             |view: &View| view.served.as_ref().is_some_and(|served| served.position.covers(&end));

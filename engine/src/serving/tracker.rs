@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use super::desk::Mark;
+use super::served_model::ModelVersion;
 use super::service::Serving;
 use crate::app::{AnyModel, Tally};
 use crate::error::{Error, Result};
 use crate::models::Opened;
-use crate::process::patiently;
+use crate::process::with_retries;
 use crate::topic::{Block, Position, Role};
 use crate::updates::{self, Base, Commit, FrameId, Update};
 use crate::{BadRecord, Generation};
@@ -20,15 +20,15 @@ const PATIENCE: [Duration; 2] = [Duration::from_secs(5), Duration::from_secs(120
 /// A model as it was loaded. Each run starts from a copy.
 struct Pristine {
     model: Box<dyn AnyModel>,
-    mark: Mark,
+    version: ModelVersion,
     created_ms: i64,
 }
 
 impl Pristine {
-    fn copy_for(&self, commit: &Commit) -> Option<(Box<dyn AnyModel>, Mark)> {
+    fn copy_for(&self, commit: &Commit) -> Option<(Box<dyn AnyModel>, ModelVersion)> {
         commit
-            .began_on(self.mark.base, self.created_ms, &self.mark.position)
-            .then(|| (self.model.duplicate(), self.mark.clone()))
+            .began_on(self.version.base, self.created_ms, &self.version.position)
+            .then(|| (self.model.duplicate(), self.version.clone()))
     }
 }
 
@@ -44,7 +44,7 @@ pub(super) struct Tracker<'a> {
     /// The frame that continues the served model.
     due: Option<FrameId>,
     /// A run that is not yet as far as the served model, and the frame that continues it.
-    staged: Option<(Box<dyn AnyModel>, Mark, FrameId)>,
+    staged: Option<(Box<dyn AnyModel>, ModelVersion, FrameId)>,
     /// Until the server is current: the topic's end at its start, the position that earlier
     /// answers may have reached, and the time of its start.
     starting: Option<(u64, Position, Instant)>,
@@ -54,8 +54,9 @@ pub(super) struct Tracker<'a> {
 
 impl<'a> Tracker<'a> {
     pub fn start(serving: &'a Arc<Serving>, has_speed: bool) -> Result<Self> {
-        let end =
-            |role| patiently(|| serving.deployment.topic(role)?.bounds()).map(|bounds| bounds.end);
+        let end = |role| {
+            with_retries(|| serving.deployment.topic(role)?.bounds()).map(|bounds| bounds.end)
+        };
         // A read-only server may have no access to the input.
         let reads_input = has_speed || !serving.settings.http.read_only;
         let input_end = reads_input.then(|| end(Role::Input)).transpose()?;
@@ -89,13 +90,13 @@ impl<'a> Tracker<'a> {
             Update::Frame(commit, blocks) => self.apply(commit, &blocks)?,
             Update::Adopted(base, generation) => {
                 let Some(model) = self.load(&generation) else { return Ok(()) };
-                let earlier = self.served().map(|mark| (mark.position, mark.tally));
+                let earlier = self.served().map(|version| (version.position, version.tally));
                 let (position, tally) = earlier.unwrap_or_default();
-                let mark = Mark { base, position, erased: 0, tally };
-                self.serve(model.duplicate(), mark.clone(), None);
-                self.pristine = Some(Pristine { model, mark, created_ms: 0 });
+                let version = ModelVersion { base, position, erased: 0, tally };
+                self.serve(model.duplicate(), version.clone(), None);
+                self.pristine = Some(Pristine { model, version, created_ms: 0 });
             }
-            Update::Foreign(payloads) => self.serving.desk.change(|model| {
+            Update::Foreign(payloads) => self.serving.served.change(|model| {
                 payloads.iter().for_each(|payload| report(model.apply_oryx(payload)));
             }),
             Update::Reached(offset) => self.check_start(offset),
@@ -104,8 +105,8 @@ impl<'a> Tracker<'a> {
         Ok(())
     }
 
-    fn served(&self) -> Option<Mark> {
-        self.serving.desk.view.borrow().served.clone()
+    fn served(&self) -> Option<ModelVersion> {
+        self.serving.served.view.borrow().served.clone()
     }
 
     fn look(&mut self) -> Result<()> {
@@ -124,10 +125,10 @@ impl<'a> Tracker<'a> {
         self.activation = activation;
         let Some(pristine) = self.prepare(activation, opened) else { return Ok(()) };
         // An erasure that it does not know of needs a run first.
-        if pristine.mark.erased >= self.serving.desk.view.borrow().last_erasure
-            && self.is_no_step_back(&pristine.mark)
+        if pristine.version.erased >= self.serving.served.view.borrow().last_erasure
+            && self.is_no_step_back(&pristine.version)
         {
-            self.serve(pristine.model.duplicate(), pristine.mark.clone(), None);
+            self.serve(pristine.model.duplicate(), pristine.version.clone(), None);
         }
         self.pristine = Some(pristine);
         Ok(())
@@ -144,8 +145,9 @@ impl<'a> Tracker<'a> {
             rejected: coverage.rejected,
             set_aside: manifest.set_aside,
         };
-        let mark = Mark { base, position: coverage.position, erased: entry.control, tally };
-        Some(Pristine { model: self.load(&generation)?, mark, created_ms: coverage.created_ms })
+        let version =
+            ModelVersion { base, position: coverage.position, erased: entry.control, tally };
+        Some(Pristine { model: self.load(&generation)?, version, created_ms: coverage.created_ms })
     }
 
     fn load(&self, generation: &Generation) -> Option<Box<dyn AnyModel>> {
@@ -156,25 +158,25 @@ impl<'a> Tracker<'a> {
             .ok()
     }
 
-    fn is_no_step_back(&self, mark: &Mark) -> bool {
-        let view = self.serving.desk.view.borrow();
+    fn is_no_step_back(&self, version: &ModelVersion) -> bool {
+        let view = self.serving.served.view.borrow();
         view.served.as_ref().is_none_or(|served| {
-            let is_outdated = mark
+            let is_outdated = version
                 .base
                 .activation()
                 .zip(served.base.activation())
                 .is_some_and(|(new, old)| new < old);
             // Before its first answer, a server passes through the runs of older generations.
-            let is_behind = !mark.position.covers(&served.position);
+            let is_behind = !version.position.covers(&served.position);
             !is_behind
-                && mark.erased >= served.erased.min(view.last_erasure)
+                && version.erased >= served.erased.min(view.last_erasure)
                 && !(is_outdated && view.is_current)
         })
     }
 
-    fn serve(&mut self, model: Box<dyn AnyModel>, mark: Mark, due: Option<FrameId>) {
-        let position = mark.position.clone();
-        self.serving.desk.swap(model, mark);
+    fn serve(&mut self, model: Box<dyn AnyModel>, version: ModelVersion, due: Option<FrameId>) {
+        let position = version.position.clone();
+        self.serving.served.swap(model, version);
         self.serving.meters.reflect(&position);
         self.due = due;
     }
@@ -183,53 +185,55 @@ impl<'a> Tracker<'a> {
         let apply = |model: &mut dyn AnyModel| {
             updates::messages(blocks).for_each(|(key, payload)| report(model.apply(key, payload)))
         };
-        let advance = |mark: &mut Mark| {
-            (mark.position, mark.erased) = (commit.position.clone(), commit.erased);
-            (mark.tally.records, mark.tally.rejected) =
+        let advance = |version: &mut ModelVersion| {
+            (version.position, version.erased) = (commit.position.clone(), commit.erased);
+            (version.tally.records, version.tally.rejected) =
                 (commit.tally.records, commit.tally.rejected);
-            mark.tally.show(commit.tally.set_aside.clone());
+            version.tally.show(commit.tally.set_aside.clone());
         };
         if let Some((_, floor, _)) = &mut self.starting {
             let input_end = self.input_end.as_ref().unwrap_or(&commit.position);
             floor.advance_to(&commit.position.meet(input_end));
         }
         if self.due == Some(commit.frame) {
-            self.serving.desk.change(apply);
-            self.serving.desk.view.send_modify(|view| view.served.iter_mut().for_each(advance));
+            self.serving.served.change(apply);
+            self.serving.served.view.send_modify(|view| view.served.iter_mut().for_each(advance));
             self.serving.meters.reflect(&commit.position);
             self.due = Some(commit.frame.next());
             return Ok(());
         }
         if commit.frame.opens_run() {
             self.staged =
-                self.fresh_copy(&commit)?.map(|(model, mark)| (model, mark, commit.frame));
+                self.fresh_copy(&commit)?.map(|(model, version)| (model, version, commit.frame));
         }
-        let Some((mut model, mut mark, _)) = self.staged.take_if(|staged| staged.2 == commit.frame)
+        let Some((mut model, mut version, _)) =
+            self.staged.take_if(|staged| staged.2 == commit.frame)
         else {
             return Ok(());
         };
         apply(&mut *model);
-        advance(&mut mark);
-        if self.is_no_step_back(&mark) {
-            self.serve(model, mark, Some(commit.frame.next()));
+        advance(&mut version);
+        if self.is_no_step_back(&version) {
+            self.serve(model, version, Some(commit.frame.next()));
         } else {
-            self.staged = Some((model, mark, commit.frame.next()));
+            self.staged = Some((model, version, commit.frame.next()));
         }
         Ok(())
     }
 
-    fn fresh_copy(&mut self, commit: &Commit) -> Result<Option<(Box<dyn AnyModel>, Mark)>> {
+    fn fresh_copy(&mut self, commit: &Commit) -> Result<Option<(Box<dyn AnyModel>, ModelVersion)>> {
         let base = commit.base;
         if base.activation() > Some(self.activation) {
             self.look()?;
         }
-        if let Some(pristine) = self.pristine.as_ref().filter(|pristine| pristine.mark.base == base)
+        if let Some(pristine) =
+            self.pristine.as_ref().filter(|pristine| pristine.version.base == base)
         {
             return Ok(pristine.copy_for(commit));
         }
         let Base::Generation { id, activation } = base else { return Ok(None) };
         let models = &self.serving.deployment.models;
-        match patiently(|| Ok::<_, Error>(models.open(models.releases()?.entry(id)?)?)) {
+        match with_retries(|| Ok::<_, Error>(models.open(models.releases()?.entry(id)?)?)) {
             Ok(opened) => {
                 Ok(self.prepare(activation, opened).and_then(|older| older.copy_for(commit)))
             }
@@ -259,7 +263,7 @@ impl<'a> Tracker<'a> {
             tracing::warn!("no speed layer has caught up, so the answers lack the latest events");
         }
         self.starting = None;
-        self.serving.desk.view.send_modify(|view| view.is_current = true);
+        self.serving.served.view.send_modify(|view| view.is_current = true);
     }
 }
 

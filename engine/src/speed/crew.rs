@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use operators::team::Team;
 use serde::{Deserialize, Serialize};
 
-use crate::app::{AnySpeed, Feed, Hand, Limits, Plugin, Tally, Visit};
+use crate::app::{AnySpeed, EventBatch, Feed, Limits, Plugin, Tally, Visit};
 use crate::cluster::agree;
 use crate::error::Result;
 use crate::topic::Block;
@@ -20,7 +20,7 @@ pub(super) enum Order {
         limits: Limits,
     },
     /// The next run learns, and says nothing yet.
-    Replay(Hand),
+    Replay(EventBatch),
     /// The next run writes its first frame, or as much of it as it can in the time.
     Draft {
         repeats: bool,
@@ -30,7 +30,7 @@ pub(super) enum Order {
     Promote,
     /// The live run learns and writes a frame.
     Step {
-        hand: Hand,
+        batch: EventBatch,
         sample_rate: f64,
         repeats: bool,
     },
@@ -102,7 +102,7 @@ impl<'a> Crew<'a> {
 
     fn work(&mut self, order: Order, generation: Option<Generation>) -> Result<Outcome, AppError> {
         const OPENED: &str = "worker 0 opened the run first";
-        let (mut frame, mut feed) = (Frame::default(), HandFeed::default());
+        let (mut frame, mut feed) = (Frame::default(), BatchFeed::default());
         self.quality.sample_rate = 0.0;
         match order {
             Order::Open { erased, limits } => {
@@ -111,8 +111,8 @@ impl<'a> Crew<'a> {
                 let opened = self.plugin.speed(self.team, &generation, &erased, &limits);
                 self.next = Some(agree(self.team, opened)?);
             }
-            Order::Replay(hand) => {
-                feed.hand = hand;
+            Order::Replay(batch) => {
+                feed.batch = batch;
                 self.next.as_mut().expect(OPENED).learn(self.team, &mut feed, &mut self.quality)?;
             }
             Order::Draft { repeats, time } => {
@@ -120,8 +120,9 @@ impl<'a> Crew<'a> {
                 self.next.as_mut().expect(OPENED).emit(self.team, &mut frame);
             }
             Order::Promote => self.live = self.next.take(),
-            Order::Step { hand, sample_rate, repeats } => {
-                (feed.hand, self.quality.sample_rate, frame.repeats) = (hand, sample_rate, repeats);
+            Order::Step { batch, sample_rate, repeats } => {
+                (feed.batch, self.quality.sample_rate, frame.repeats) =
+                    (batch, sample_rate, repeats);
                 let live = self.live.as_mut().expect(OPENED);
                 let learnt = live.learn(self.team, &mut feed, &mut self.quality);
                 live.emit(self.team, &mut frame);
@@ -136,14 +137,14 @@ impl<'a> Crew<'a> {
 }
 
 #[derive(Default)]
-struct HandFeed {
-    hand: Hand,
+struct BatchFeed {
+    batch: EventBatch,
     tally: Tally,
 }
 
-impl Feed for HandFeed {
+impl Feed for BatchFeed {
     fn deliver(&mut self, _team: &mut Team, visit: Visit) -> Result<(), AppError> {
-        self.hand.play(visit, &mut self.tally);
+        self.batch.decode(visit, &mut self.tally);
         Ok(())
     }
 }

@@ -14,7 +14,7 @@ use crate::deployment::Deployment;
 use crate::error::Result;
 use crate::fail;
 use crate::models::Coverage;
-use crate::process::{is_stopping, patiently, spawn_vital};
+use crate::process::{is_stopping, spawn_vital, with_retries};
 use crate::status::{QualityBucket, Reporter, Speed, Status};
 use crate::topic::{Block, Position, Role};
 use crate::updates::{self, Base, Commit, FrameId};
@@ -78,7 +78,7 @@ impl<'a, 'b> Leader<'a, 'b> {
         deployment: Arc<Deployment>,
         settings: Settings,
     ) -> Result<Self> {
-        let foreign_from = patiently(|| deployment.topic(Role::Input)?.bounds())?.end;
+        let foreign_from = with_retries(|| deployment.topic(Role::Input)?.bounds())?.end;
         let claim = updates::claim(&deployment, "speed")?;
         let (sender, notices) = channel();
         let (watched, plugin) = (deployment.clone(), crew.plugin.clone());
@@ -86,7 +86,7 @@ impl<'a, 'b> Leader<'a, 'b> {
         let status = Status::<Speed>::read(&deployment.store).layer;
         let (mut commands, mut erasures) =
             (Commands::new(&deployment, false), Erasures::new(crew.plugin));
-        patiently(|| commands.catch_up(&mut |commands| note_erasures(&mut erasures, commands)))?;
+        with_retries(|| commands.catch_up(&mut |commands| note_erasures(&mut erasures, commands)))?;
         Ok(Self {
             reporter: Reporter::start(
                 &deployment.store,
@@ -173,7 +173,7 @@ impl<'a, 'b> Leader<'a, 'b> {
         }
         let before = self.commands.offset;
         let erasures = &mut self.erasures;
-        patiently(|| {
+        with_retries(|| {
             self.commands.poll(Duration::ZERO, &mut |commands| note_erasures(erasures, commands))
         })?;
         if self.commands.offset > before && !self.erasures.within(before..).is_empty() {
@@ -190,7 +190,7 @@ impl<'a, 'b> Leader<'a, 'b> {
     fn open(&mut self) -> Result<()> {
         let source = self.source.as_ref().expect("a run is wanted only with a model");
         self.erasures =
-            self.erasures.within(patiently(|| self.deployment.models.releases())?.purged..);
+            self.erasures.within(with_retries(|| self.deployment.models.releases())?.purged..);
         self.frame.1 += 1;
         let run = Run::open(
             self.crew,
@@ -229,8 +229,9 @@ impl<'a, 'b> Leader<'a, 'b> {
         }
         let (commit, blocks) = run.first_frame(self.crew, repeats, time)?;
         // Other layers' messages may fall among the frame's, so its start is asked for beforehand.
-        let topic_end =
-            || patiently(|| self.deployment.topic(Role::Update)?.bounds()).map(|it| it.end.get(0));
+        let topic_end = || {
+            with_retries(|| self.deployment.topic(Role::Update)?.bounds()).map(|it| it.end.get(0))
+        };
         let start = *start.insert(start.map_or_else(topic_end, Ok)?);
         *bytes += blocks.iter().map(Block::size).sum::<usize>();
         let Some(commit) = commit else {
@@ -257,7 +258,7 @@ impl<'a, 'b> Leader<'a, 'b> {
             self.wants_run |= kept.is_ok_and(|kept| kept.start.get(0) > live.start);
             live.checked = Instant::now();
         }
-        let Some(hands) = live.run.await_events(wait)? else { return Ok(()) };
+        let Some(batches) = live.run.await_events(wait)? else { return Ok(()) };
         if live.run.is_rewound() {
             self.start_over();
             return Ok(());
@@ -265,7 +266,7 @@ impl<'a, 'b> Leader<'a, 'b> {
         let (started, sample_rate) = (Instant::now(), self.settings.sample_rate);
         self.last_active = started;
         let repeats = live.run.has_read_before(&self.sent_before);
-        let orders = hands.into_iter().map(|hand| Order::Step { hand, sample_rate, repeats });
+        let orders = batches.into_iter().map(|batch| Order::Step { batch, sample_rate, repeats });
         let outcome = self.crew.order_each(orders.collect(), None)?;
         let scores = outcome.scores;
         let (commit, blocks) = live.run.frame(outcome);
@@ -286,7 +287,7 @@ impl<'a, 'b> Leader<'a, 'b> {
 
     fn append(&self, blocks: &[Block]) -> Result<()> {
         fail::point("before-frame");
-        patiently(|| self.deployment.topic(Role::Update)?.append(blocks.to_vec()))?;
+        with_retries(|| self.deployment.topic(Role::Update)?.append(blocks.to_vec()))?;
         fail::point("after-frame");
         Ok(())
     }

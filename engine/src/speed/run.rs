@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use super::crew::{Crew, Order, Outcome};
 use crate::Generation;
-use crate::app::{Dealer, Hand, Limits, Tally};
+use crate::app::{EventBatch, Limits, Tally, WorkerPartitioner};
 use crate::control::Erasures;
 use crate::deployment::Deployment;
 use crate::error::Result;
 use crate::history::Reader;
 use crate::models::{Coverage, Opened};
-use crate::process::patiently;
+use crate::process::with_retries;
 use crate::topic::{Block, Position, Role};
 use crate::updates::{Base, Commit, FrameId};
 
@@ -48,7 +48,7 @@ impl Source {
 
 pub(super) struct Run {
     reader: Reader,
-    dealer: Dealer,
+    partitioner: WorkerPartitioner,
     erasures: Erasures,
     /// The end of the input when it opened.
     pub input_end: Position,
@@ -69,11 +69,11 @@ impl Run {
         erased: u64,
     ) -> Result<Self> {
         let Coverage { mut position, records, rejected, created_ms, .. } = source.coverage.clone();
-        let input_end = patiently(|| deployment.topic(Role::Input)?.bounds())?.end;
+        let input_end = with_retries(|| deployment.topic(Role::Input)?.bounds())?.end;
         if crate::fail::sabotaged("replay") {
             position = input_end.clone();
         }
-        let reader = patiently(|| Reader::open(deployment, position.clone(), None))?;
+        let reader = with_retries(|| Reader::open(deployment, position.clone(), None))?;
         let order = Order::Open {
             erased: erasures.within(source.erased..).subjects(),
             limits: source.limits.clone(),
@@ -93,7 +93,7 @@ impl Run {
         };
         Ok(Self {
             reader,
-            dealer: Dealer::new(crew.team.peers()),
+            partitioner: WorkerPartitioner::new(crew.team.peers()),
             erasures: erasures.clone(),
             input_end,
             advanced: Instant::now(),
@@ -123,8 +123,8 @@ impl Run {
 
     pub fn replay(&mut self, crew: &mut Crew) -> Result<()> {
         let before = self.position().meet(&self.input_end);
-        let hands = self.read(Duration::from_millis(5), REPLAY_BYTES)?;
-        let outcome = crew.order_each(hands.into_iter().map(Order::Replay).collect(), None)?;
+        let batches = self.read(Duration::from_millis(5), REPLAY_BYTES)?;
+        let outcome = crew.order_each(batches.into_iter().map(Order::Replay).collect(), None)?;
         self.commit.tally.add(outcome.tally);
         if self.position().meet(&self.input_end) != before {
             self.advanced = Instant::now();
@@ -151,9 +151,9 @@ impl Run {
     }
 
     /// The next events, unless the input stands still for `wait`.
-    pub fn await_events(&mut self, wait: Duration) -> Result<Option<Vec<Hand>>> {
-        let hands = self.read(wait, STEP_BYTES)?;
-        Ok((*self.position() != self.commit.position).then_some(hands))
+    pub fn await_events(&mut self, wait: Duration) -> Result<Option<Vec<EventBatch>>> {
+        let batches = self.read(wait, STEP_BYTES)?;
+        Ok((*self.position() != self.commit.position).then_some(batches))
     }
 
     /// Ends the frame that `outcome` holds.
@@ -167,12 +167,15 @@ impl Run {
         (commit, blocks)
     }
 
-    fn read(&mut self, mut wait: Duration, most_bytes: usize) -> Result<Vec<Hand>> {
-        while self.dealer.bytes < most_bytes {
-            let Some(block) = patiently(|| self.reader.poll(wait))? else { break };
-            self.erasures.sift(block, false).iter().for_each(|block| self.dealer.deal(block, 0));
+    fn read(&mut self, mut wait: Duration, most_bytes: usize) -> Result<Vec<EventBatch>> {
+        while self.partitioner.bytes < most_bytes {
+            let Some(block) = with_retries(|| self.reader.poll(wait))? else { break };
+            self.erasures
+                .sift(block, false)
+                .iter()
+                .for_each(|block| self.partitioner.push(block, 0));
             wait = Duration::ZERO;
         }
-        Ok(self.dealer.take())
+        Ok(self.partitioner.take())
     }
 }

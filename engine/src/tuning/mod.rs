@@ -1,12 +1,12 @@
 //! Chooses hyperparameters: what may vary, which sets to try, and how each one scored.
 
-mod contest;
+mod selection;
 mod space;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-pub(crate) use contest::{Contest, Verdict};
+pub(crate) use selection::{ModelSelection, Verdict};
 pub use space::{Hyperparameter, Params};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

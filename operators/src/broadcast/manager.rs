@@ -11,7 +11,7 @@ use timely::worker::Worker;
 
 use super::assembly::Assembly;
 use super::header::{Header, Kind};
-use super::transport::{Carrier, Message};
+use super::transport::{Message, RunningTransport};
 use super::{BroadcastSettings, BroadcastStats, Dense, Offer, Ticket};
 use crate::team::Shape;
 
@@ -23,9 +23,9 @@ pub(super) struct Manager {
     pub shape: Shape,
     pub settings: BroadcastSettings,
     pub stats: BroadcastStats,
-    pub carrier: Box<dyn Carrier>,
-    /// The queue of the sideline to each other process.
-    pub sidelines: Vec<Option<Sender<Message>>>,
+    pub transport: Box<dyn RunningTransport>,
+    /// The queue of the side channel to each other process.
+    pub side_channels: Vec<Option<Sender<Message>>>,
     pub next_id: AtomicU64,
     pub entries: Mutex<HashMap<u64, Entry>>,
 }
@@ -49,7 +49,7 @@ pub(super) struct Entry {
 struct Request {
     process: usize,
     block: u32,
-    by_carrier: bool,
+    by_transport: bool,
 }
 
 /// What a worker finds when it looks for a variable.
@@ -90,7 +90,7 @@ impl Manager {
     pub fn adopt(&self, assembly: Assembly) {
         let assembly = Arc::new(assembly);
         self.change(assembly.id, |entry| entry.copy = Some(Arc::clone(&assembly)));
-        self.carrier.publish(self, &assembly, assembly.numbers(|_| true));
+        self.transport.publish(self, &assembly, assembly.numbers(|_| true));
     }
 
     /// Starts to fetch the variable if need be. While it is coming, `wake` is kept for its arrival.
@@ -113,7 +113,7 @@ impl Manager {
             let remote = copy.numbers(|block| block.source != self.shape.process);
             match again {
                 true => remote.into_iter().for_each(|block| self.ask_source(&copy, block)),
-                false => self.carrier.fetch(self, &copy, remote),
+                false => self.transport.fetch(self, &copy, remote),
             }
         }
         found
@@ -123,7 +123,7 @@ impl Manager {
         self.find(ticket, None);
         let Some(copy) = self.copy(ticket.id()) else { return };
         copy.contribute(part, bytes);
-        self.carrier.publish(self, &copy, copy.numbers(|block| block.part == part));
+        self.transport.publish(self, &copy, copy.numbers(|block| block.part == part));
         self.progressed(&copy);
     }
 
@@ -154,9 +154,9 @@ impl Manager {
         }
     }
 
-    /// Queues a message on a sideline. A line that has ended has already reported why.
+    /// Queues a message on a side channel. A line that has ended has already reported why.
     pub fn send(&self, process: usize, message: Message) {
-        if let Some(line) = &self.sidelines[process] {
+        if let Some(line) = &self.side_channels[process] {
             _ = line.send(message);
         }
     }
@@ -171,7 +171,7 @@ impl Manager {
     pub fn receive(
         &self,
         process: usize,
-        by_carrier: bool,
+        by_transport: bool,
         source: &mut impl Read,
     ) -> io::Result<Header> {
         let header = Header::read(source)?;
@@ -180,7 +180,7 @@ impl Manager {
             Kind::Ping | Kind::Bye => {}
             Kind::Release | Kind::Destroy => self.retire(header),
             Kind::Want => self.change(variable, |entry| {
-                entry.parked.push(Request { process, block, by_carrier });
+                entry.parked.push(Request { process, block, by_transport });
             }),
             Kind::Lack => self.copy(variable).iter().for_each(|copy| self.ask_source(copy, block)),
             Kind::Plain | Kind::Compressed => {
@@ -223,7 +223,7 @@ impl Manager {
             entry.released_processes
         });
         if header.kind == Kind::Destroy || released == self.shape.processes {
-            self.carrier.forget(header.variable);
+            self.transport.forget(header.variable);
         }
     }
 
@@ -247,14 +247,14 @@ impl Manager {
 
     /// Answers the requests that can be answered, and wakes the workers once there is an outcome.
     fn settle(&self, id: u64, entry: &mut Entry) {
-        entry.parked.retain(|&Request { process, block, by_carrier }| {
+        entry.parked.retain(|&Request { process, block, by_transport }| {
             let answer = match &entry.copy {
                 Some(copy) if copy.has(block) => Message::Block(Arc::clone(copy), block),
                 _ if entry.unpersisted => Message::Signal(Header::signal(Kind::Lack, id, block)),
                 _ => return !entry.destroyed,
             };
-            match by_carrier {
-                true => self.carrier.answer(self, process, answer),
+            match by_transport {
+                true => self.transport.answer(self, process, answer),
                 false => self.send(process, answer),
             }
             false

@@ -23,7 +23,7 @@ mod dense;
 mod header;
 mod manager;
 mod settings;
-mod sideline;
+mod side_channel;
 mod stats;
 mod transport;
 mod variable;

@@ -32,7 +32,7 @@ pub fn execute<T: Send>(
 ) -> Result<Vec<T>, ClusterError> {
     let shape = config.shape()?;
     let mut mesh = Mesh::form(&config, shape)?;
-    let (broadcasts, sidelines) = Broadcasts::start(&config, shape, &mut mesh)?;
+    let (broadcasts, side_channels) = Broadcasts::start(&config, shape, &mut mesh)?;
     let (builders, network) = allocators(shape, &mut mesh).map_err(ClusterError::Thread)?;
     let run = |builder: AllocatorBuilder| {
         let watch = Arc::clone(&mesh.watch);
@@ -54,7 +54,7 @@ pub fn execute<T: Send>(
         Ok(threads.into_iter().map(|thread| thread.join().expect("a panic exits")).collect())
     });
     drop(network);
-    sidelines.close();
+    side_channels.close();
     results
 }
 

@@ -188,7 +188,7 @@ impl Model<Als> for Recommender {
         }
     }
 
-    fn renote(&mut self, catalogue: &Catalogue, changed: Option<&[String]>) {
+    fn apply_notes(&mut self, catalogue: &Catalogue, changed: Option<&[String]>) {
         let slot = |id| Some(self.search.slot(self.checkpoint.items.ids.find(id)?));
         let mut placed: Vec<_> = match changed {
             Some(ids) => ids.iter().filter_map(|id| Some((slot(id)?, catalogue.get(id)))).collect(),

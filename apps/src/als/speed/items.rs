@@ -46,7 +46,7 @@ struct Item {
     popularity: f64,
 }
 
-pub(super) struct Movers {
+pub(super) struct LiveItems {
     method: Method,
     items: HashMap<u32, Item>,
     touched: BTreeSet<u32>,
@@ -56,7 +56,7 @@ fn is_felt(strength: Option<f32>) -> bool {
     strength.is_some_and(|strength| !strength.is_nan())
 }
 
-impl Movers {
+impl LiveItems {
     pub fn new(method: Method) -> Self {
         Self { method, items: HashMap::default(), touched: BTreeSet::new() }
     }

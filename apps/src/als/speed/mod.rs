@@ -17,7 +17,7 @@ use operators::team::{Team, Wire};
 use operators::topn::Items;
 use serde::{Deserialize, Serialize};
 
-use self::items::{Change, Movers};
+use self::items::{Change, LiveItems};
 use self::users::Users;
 use super::Als;
 use super::checkpoint::{Checkpoint, Side};
@@ -58,7 +58,7 @@ struct Model {
 pub(crate) struct LiveFactors {
     model: Model,
     users: Users,
-    items: Movers,
+    items: LiveItems,
 }
 
 impl Speed<Als> for LiveFactors {
@@ -79,7 +79,7 @@ impl Speed<Als> for LiveFactors {
             )),
         };
         let users = Users::new(against(&checkpoint.items), app.settings.has_known_items);
-        let items = Movers::new(against(&checkpoint.users));
+        let items = LiveItems::new(against(&checkpoint.users));
         let mut live =
             Self { model: Model { search: checkpoint.search()?, checkpoint }, users, items };
         let mut changes = Vec::new();

@@ -12,7 +12,7 @@ use crate::control::Erasures;
 use crate::error::{Error, Result};
 use crate::history::History;
 use crate::models::{self, Coverage, Manifest};
-use crate::process::patiently;
+use crate::process::with_retries;
 use crate::status::{BuildReport, Building};
 use crate::topic::Role;
 use crate::{Progress, fail};
@@ -65,7 +65,7 @@ impl Leader<'_> {
         fail::point("build-reported");
         self.surveyed = None;
         self.upkeep.after_build(&plan.position);
-        patiently(|| self.deployment.store.delete(PLAN))
+        with_retries(|| self.deployment.store.delete(PLAN))
     }
 
     fn lead(
@@ -98,7 +98,7 @@ impl Leader<'_> {
         };
         let order = Order { seed: plan.seed, clock_ms: plan.clock_ms };
         team.scatter(Some(vec![Some(order); team.peers()]));
-        let built = build(team, &**self.plugin, &self.settings.contest, order, Some(lead));
+        let built = build(team, &**self.plugin, &self.settings.selection, order, Some(lead));
         report.profile = team.profile().as_ref().map(crate::cluster::profile_table);
         let Built { tally, outliers, verdict, load, fit, publish } = built?;
         for (stage, time) in [("load", load), ("fit", fit), ("publish", publish)] {

@@ -18,7 +18,7 @@ use crate::deployment::Deployment;
 use crate::error::{Error, Result};
 use crate::history::History;
 use crate::models::{self, Coverage, Releases};
-use crate::process::{is_stopping, patiently};
+use crate::process::{is_stopping, with_retries};
 use crate::status::{Batch, Reporter, Status};
 use crate::topic::{Position, Role};
 use crate::{Config, fail, updates};
@@ -69,9 +69,9 @@ impl<'a> Leader<'a> {
             }
             Ok(())
         };
-        let releases = patiently(|| deployment.models.update(take_over))?;
-        patiently(|| History::begin(&deployment, &settings.start))?;
-        let overwrites = (!patiently(|| deployment.history.is_exclusive())?).then(|| {
+        let releases = with_retries(|| deployment.models.update(take_over))?;
+        with_retries(|| History::begin(&deployment, &settings.start))?;
+        let overwrites = (!with_retries(|| deployment.history.is_exclusive())?).then(|| {
             "the store ignores conditional writes, so two writers can undo each other's changes; \
              use one that supports If-None-Match"
                 .to_owned()
@@ -107,15 +107,15 @@ impl<'a> Leader<'a> {
     }
 
     pub fn run(mut self, team: &mut Team) -> Result<()> {
-        patiently(|| self.read_commands(None))?;
-        let mut plan: Option<Plan> = patiently(|| self.deployment.store.find_json(PLAN))?;
+        with_retries(|| self.read_commands(None))?;
+        let mut plan: Option<Plan> = with_retries(|| self.deployment.store.find_json(PLAN))?;
         while !is_stopping() {
-            patiently(|| self.survey())?;
+            with_retries(|| self.survey())?;
             if self.upkeep.is_overdue() {
                 self.keep_up()?;
             }
             if plan.is_none() {
-                plan = patiently(|| self.due())?;
+                plan = with_retries(|| self.due())?;
             }
             match plan.take() {
                 Some(plan) => self.carry_out(team, plan)?,
@@ -123,7 +123,9 @@ impl<'a> Leader<'a> {
                     self.keep_up()?;
                     let is_busy = self.deployment.address(Role::Input).is_embedded()
                         && self.input_end.1.elapsed() < LATELY;
-                    patiently(|| self.read_commands(Some(if is_busy { BUSY_TICK } else { TICK })))?;
+                    with_retries(|| {
+                        self.read_commands(Some(if is_busy { BUSY_TICK } else { TICK }))
+                    })?;
                 }
             }
         }

@@ -79,7 +79,7 @@ fn writes_are_refused_while_the_broker_is_down_and_then_resume() {
     cluster.broker_down(1).unwrap();
     assert!(matches!(topic.append(vec![block_of(["lost"])]), Err(TopicError::Unavailable { .. })));
     cluster.broker_up(1).unwrap();
-    crate::process::patiently(|| topic.append(vec![block_of(["kept"])])).unwrap();
+    crate::process::with_retries(|| topic.append(vec![block_of(["kept"])])).unwrap();
     assert_eq!(values(&*topic, 0), ["kept"]);
 }
 

@@ -12,7 +12,7 @@ use timely::dataflow::Scope;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 use timely::scheduling::SyncActivator;
 
-use super::{Carrier, Message};
+use super::{Message, RunningTransport};
 use crate::broadcast::assembly::Assembly;
 use crate::broadcast::header::{Header, Kind};
 use crate::broadcast::manager::Manager;
@@ -45,7 +45,7 @@ impl Courier {
     }
 }
 
-impl Carrier for Direct {
+impl RunningTransport for Direct {
     fn fetch(&self, _manager: &Manager, copy: &Arc<Assembly>, blocks: Vec<u32>) {
         let due = blocks.into_iter().map(|block| (copy.blocks[block as usize].source, block));
         self.0.due.lock().insert(copy.id, due.collect());

@@ -1,5 +1,5 @@
 //! A source writes its blocks to a local folder and serves them at its listed port. A block that
-//! cannot be had that way is asked for on the sideline.
+//! cannot be had that way is asked for on the side channel.
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tempfile::NamedTempFile;
 
-use super::Carrier;
+use super::RunningTransport;
 use crate::broadcast::BroadcastStats;
 use crate::broadcast::assembly::Assembly;
 use crate::broadcast::manager::Manager;
@@ -63,7 +63,7 @@ impl Http {
     }
 }
 
-impl Carrier for Http {
+impl RunningTransport for Http {
     fn attach(&self, manager: &Arc<Manager>) {
         for (process, host) in self.hosts.iter().cloned().enumerate() {
             let (queue, wanted) = channel::<Wanted>();

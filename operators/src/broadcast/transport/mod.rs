@@ -1,5 +1,5 @@
 //! The ways in which a variable's blocks first reach a process. A block that must be fetched
-//! again always comes from its source, over the sideline.
+//! again always comes from its source, over the side channel.
 
 mod direct;
 mod http;
@@ -18,7 +18,7 @@ use super::{BroadcastStats, Broadcasts, Transport};
 use crate::team::{ClusterError, Mesh, TeamConfig};
 
 /// A transport at work in one process.
-pub(super) trait Carrier: Send + Sync {
+pub(super) trait RunningTransport: Send + Sync {
     /// Starts to fetch `blocks`, whose sources are other processes.
     fn fetch(&self, manager: &Manager, copy: &Arc<Assembly>, blocks: Vec<u32>);
 
@@ -62,11 +62,11 @@ impl Message {
     }
 }
 
-pub(super) fn carrier(
+pub(super) fn start(
     config: &TeamConfig,
     mesh: &mut Mesh,
     stats: &BroadcastStats,
-) -> Result<Box<dyn Carrier>, ClusterError> {
+) -> Result<Box<dyn RunningTransport>, ClusterError> {
     Ok(match (config.broadcast.transport, mesh.listener.take()) {
         (Transport::Torrent, _) | (_, None) => Box::new(torrent::Torrent),
         (Transport::Direct, _) => Box::<direct::Direct>::default(),
@@ -82,6 +82,6 @@ impl Broadcasts {
     pub(crate) fn install(scope: timely::dataflow::Scope<'_, u64>) {
         let worker: &Worker = scope.worker();
         let manager = Self::of(worker).0;
-        manager.carrier.install(&manager, scope);
+        manager.transport.install(&manager, scope);
     }
 }

@@ -3,14 +3,14 @@
 
 use std::sync::Arc;
 
-use super::{Carrier, Message};
+use super::{Message, RunningTransport};
 use crate::broadcast::assembly::Assembly;
 use crate::broadcast::header::{Header, Kind};
 use crate::broadcast::manager::Manager;
 
 pub(super) struct Torrent;
 
-impl Carrier for Torrent {
+impl RunningTransport for Torrent {
     fn fetch(&self, manager: &Manager, copy: &Arc<Assembly>, blocks: Vec<u32>) {
         let before =
             (manager.shape.process + manager.shape.processes - 1) % manager.shape.processes;

@@ -19,7 +19,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) enum Purpose {
     Data,
-    Sideline,
+    SideChannel,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

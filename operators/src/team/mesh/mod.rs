@@ -1,4 +1,4 @@
-//! Connects the processes of a team: two connections to each peer, one for timely and a sideline.
+//! Connects the processes of a team: two connections to each peer, one for timely and a side channel.
 //!
 //! Each process dials those before it and accepts those after it. Process 0 draws a number for
 //! each start, and the others must all have the same one, so a restarted process cannot join a
@@ -25,7 +25,7 @@ const RETRY: Duration = Duration::from_millis(10);
 /// One process's connections, by peer. Its own places are empty.
 pub(crate) struct Mesh {
     pub data: Vec<Option<TcpStream>>,
-    pub sidelines: Vec<Option<TcpStream>>,
+    pub side_channels: Vec<Option<TcpStream>>,
     /// Does not block. A single process has none.
     pub listener: Option<TcpListener>,
     /// A key that only the members of this start know.
@@ -40,7 +40,7 @@ impl Mesh {
         let watch = Arc::new(Watch::new(config));
         let token = greeter.token();
         let mut mesh =
-            Self { data: unlinked(), sidelines: unlinked(), listener: None, token, watch };
+            Self { data: unlinked(), side_channels: unlinked(), listener: None, token, watch };
         if shape.processes == 1 {
             return Ok(mesh);
         }
@@ -55,7 +55,7 @@ impl Mesh {
             .map_err(|cause| ClusterError::Listen { address: address.clone(), cause })?;
         let deadline = Instant::now() + config.connect_timeout;
         for peer in 0..shape.process {
-            for purpose in [Purpose::Data, Purpose::Sideline] {
+            for purpose in [Purpose::Data, Purpose::SideChannel] {
                 let (stream, hello) = mesh.dial(config, &greeter, peer, purpose, deadline)?;
                 greeter.join(hello.start);
                 *mesh.place(peer, purpose) = Some(stream);
@@ -106,8 +106,9 @@ impl Mesh {
     ) -> Result<(), ClusterError> {
         let (report, greeted) = mpsc::channel();
         let later = config.process + 1..config.hosts.len();
-        while let Some(absent) =
-            later.clone().find(|&peer| self.data[peer].is_none() || self.sidelines[peer].is_none())
+        while let Some(absent) = later
+            .clone()
+            .find(|&peer| self.data[peer].is_none() || self.side_channels[peer].is_none())
         {
             while let Ok((stream, from)) = listener.accept() {
                 let (greeter, report) = (Arc::clone(greeter), report.clone());
@@ -155,7 +156,7 @@ impl Mesh {
     fn place(&mut self, peer: usize, purpose: Purpose) -> &mut Option<TcpStream> {
         match purpose {
             Purpose::Data => &mut self.data[peer],
-            Purpose::Sideline => &mut self.sidelines[peer],
+            Purpose::SideChannel => &mut self.side_channels[peer],
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Deals the input to the workers.
+//! Divides the input among the workers.
 
 use serde::{Deserialize, Serialize};
 
@@ -14,17 +14,17 @@ const SHOWN_CHARS: usize = 500;
 
 /// One worker's share of some records.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Hand {
+pub(crate) struct EventBatch {
     /// Of each stretch: its first record's place, and its length.
     stretches: Vec<(Place, u64)>,
     messages: Block,
 }
 
-/// Numbers records as they come, and puts each in its worker's hand.
-pub(crate) struct Dealer {
-    hands: Vec<Hand>,
+/// Numbers records as they come, and puts each in its worker's batch.
+pub(crate) struct WorkerPartitioner {
+    batches: Vec<EventBatch>,
     sequence: u64,
-    /// The bytes in the hands.
+    /// The bytes in the batches.
     pub bytes: usize,
 }
 
@@ -43,13 +43,13 @@ pub(crate) struct Tally {
     pub set_aside: Vec<SetAside>,
 }
 
-impl Dealer {
+impl WorkerPartitioner {
     pub fn new(workers: usize) -> Self {
-        Self { hands: vec![Hand::default(); workers], sequence: 0, bytes: 0 }
+        Self { batches: vec![EventBatch::default(); workers], sequence: 0, bytes: 0 }
     }
 
     /// Records from the offset `fresh_from` on are fresh.
-    pub fn deal(&mut self, block: &Block, fresh_from: u64) {
+    pub fn push(&mut self, block: &Block, fresh_from: u64) {
         let (mut byte, mut offset) = (0, block.offset);
         while offset < block.end() {
             let fresh = offset >= fresh_from;
@@ -58,30 +58,31 @@ impl Dealer {
             let end = block.offset + arrived_together as u64;
             let end = if fresh { end } else { end.min(fresh_from) };
             let length = (STRIPE - self.sequence % STRIPE).min(end - offset);
-            let worker = (self.sequence / STRIPE) as usize % self.hands.len();
-            let hand = &mut self.hands[worker];
+            let worker = (self.sequence / STRIPE) as usize % self.batches.len();
+            let batch = &mut self.batches[worker];
             // A Kafka producer sets the time of arrival, and may set a wrong one.
             let latest_ms =
                 arrived_ms.into_iter().chain(block.archived_ms).min().unwrap_or(i64::MAX);
             let arrived_ms = arrived_ms.map(|_| latest_ms);
             let (sequence, partition) = (self.sequence, block.partition);
-            hand.stretches
+            batch
+                .stretches
                 .push((Place { sequence, fresh, arrived_ms, partition, latest_ms }, length));
-            byte = hand.messages.push_values(block, first..first + length as usize, byte);
+            byte = batch.messages.push_values(block, first..first + length as usize, byte);
             self.sequence += length;
             offset += length;
         }
         self.bytes += block.size();
     }
 
-    pub fn take(&mut self) -> Vec<Hand> {
+    pub fn take(&mut self) -> Vec<EventBatch> {
         self.bytes = 0;
-        self.hands.iter_mut().map(std::mem::take).collect()
+        self.batches.iter_mut().map(std::mem::take).collect()
     }
 }
 
-impl Hand {
-    pub fn play(&self, visit: Visit, tally: &mut Tally) {
+impl EventBatch {
+    pub fn decode(&self, visit: Visit, tally: &mut Tally) {
         let mut messages = self.messages.texts();
         for &(first, length) in &self.stretches {
             for (sequence, message) in (first.sequence..first.sequence + length).zip(&mut messages)

@@ -8,7 +8,7 @@ use crate::control::Command;
 use crate::topic::Position;
 use crate::updates::Base;
 
-pub(super) struct Desk {
+pub(super) struct ServedModel {
     contents: RwLock<Contents>,
     /// Held by whoever changes the notes or prepares a model against them.
     editing: Mutex<()>,
@@ -25,7 +25,7 @@ pub(super) struct Contents {
 pub(super) struct View {
     /// Whether the server has caught up with all that preceded its start.
     pub is_current: bool,
-    pub served: Option<Mark>,
+    pub served: Option<ModelVersion>,
     /// The commands before this offset have been applied.
     pub control: u64,
     /// The offset after the latest erasure.
@@ -34,14 +34,14 @@ pub(super) struct View {
 
 /// What a model stands for.
 #[derive(Clone)]
-pub(super) struct Mark {
+pub(super) struct ModelVersion {
     pub base: Base,
     pub position: Position,
     pub erased: u64,
     pub tally: Tally,
 }
 
-impl Desk {
+impl ServedModel {
     pub fn new(plugin: &dyn Plugin) -> Self {
         let contents = RwLock::new(Contents { model: None, notes: plugin.notes() });
         Self { contents, editing: Mutex::new(()), view: watch::Sender::default() }
@@ -52,15 +52,15 @@ impl Desk {
     }
 
     /// Prepares `model` while queries go on, and then puts it in the served one's place.
-    pub fn swap(&self, mut model: Box<dyn AnyModel>, mark: Mark) {
+    pub fn swap(&self, mut model: Box<dyn AnyModel>, version: ModelVersion) {
         let _editing = self.editing.lock();
         let contents = self.contents.read();
-        model.renote(&*contents.notes, None);
+        model.apply_notes(&*contents.notes, None);
         model.settle(&*contents.notes);
         drop(contents);
         crate::fail::point("before-swap");
         let _freed_outside_the_lock = self.contents.write().model.replace(model);
-        self.view.send_modify(|view| view.served = Some(mark));
+        self.view.send_modify(|view| view.served = Some(version));
     }
 
     /// Changes the served model, as one step for every query.
@@ -85,7 +85,7 @@ impl Desk {
             }
         }
         if let Contents { model: Some(model), notes } = &mut *contents {
-            model.renote(&**notes, Some(&changed));
+            model.apply_notes(&**notes, Some(&changed));
         }
         drop(contents);
         self.view.send_modify(|view| view.last_erasure = view.last_erasure.max(last_erasure));

@@ -12,7 +12,7 @@ const MAX_CANDIDATES: usize = 65_536;
 
 /// The settings under `oryx.ml.eval`.
 #[derive(Clone)]
-pub(crate) struct Contest {
+pub(crate) struct ModelSelection {
     pub test_fraction: f64,
     space: Vec<Hyperparameter>,
     search: Search,
@@ -33,7 +33,7 @@ pub(crate) struct Verdict {
     pub needs_older_rows: bool,
 }
 
-impl Contest {
+impl ModelSelection {
     pub fn read(config: &Config, space: Vec<Hyperparameter>) -> Result<Self, ConfigError> {
         let rule = format!("must be from 1 to {MAX_CANDIDATES}");
         let count = |key| config.checked(key, &rule, |count| (1..=MAX_CANDIDATES).contains(count));
@@ -43,7 +43,7 @@ impl Contest {
         let fraction = config.checked("ml.eval.test-fraction", "must be from 0 to 1", |share| {
             (0.0..=1.0).contains(share)
         })?;
-        let contest = Self {
+        let selection = Self {
             // An app with nothing to vary and nothing to score needs no test rows.
             test_fraction: if space.is_empty() { 0.0 } else { fraction },
             space,
@@ -58,7 +58,7 @@ impl Contest {
             })?,
             gate_margin: optional("ml.eval.gate-margin", "must be 0 or more", |it| *it >= 0.0)?,
         };
-        Ok(contest)
+        Ok(selection)
     }
 
     /// A collective. `stage` hears which candidates are being fitted.

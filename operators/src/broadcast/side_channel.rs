@@ -16,34 +16,35 @@ use crate::team::{ClusterError, Mesh, Shape, TeamConfig};
 
 const PING_INTERVAL: Duration = Duration::from_millis(250);
 
-/// The running sidelines of one process.
-pub(crate) struct Sidelines {
+/// The running side channels of one process.
+pub(crate) struct SideChannels {
     manager: Arc<Manager>,
     threads: Vec<JoinHandle<()>>,
 }
 
 impl Broadcasts {
-    /// Starts a process's manager, which takes the sidelines and the listener out of `mesh`.
+    /// Starts a process's manager, which takes the side channels and the listener out of `mesh`.
     pub(crate) fn start(
         config: &TeamConfig,
         shape: Shape,
         mesh: &mut Mesh,
-    ) -> Result<(Self, Sidelines), ClusterError> {
+    ) -> Result<(Self, SideChannels), ClusterError> {
         let queue = |line: &Option<TcpStream>| line.as_ref().map(|_| channel()).unzip();
-        let (sidelines, queues): (Vec<_>, Vec<_>) = mesh.sidelines.iter().map(queue).unzip();
+        let (side_channels, queues): (Vec<_>, Vec<_>) =
+            mesh.side_channels.iter().map(queue).unzip();
         let stats = BroadcastStats::new();
         let manager = Arc::new(Manager {
             shape,
             settings: config.broadcast.clone(),
-            carrier: transport::carrier(config, mesh, &stats)?,
+            transport: transport::start(config, mesh, &stats)?,
             stats,
-            sidelines,
+            side_channels,
             next_id: 0.into(),
             entries: Default::default(),
         });
-        manager.carrier.attach(&manager);
+        manager.transport.attach(&manager);
         let mut threads = Vec::new();
-        for (peer, (stream, queue)) in mesh.sidelines.drain(..).zip(queues).enumerate() {
+        for (peer, (stream, queue)) in mesh.side_channels.drain(..).zip(queues).enumerate() {
             let Some((stream, queue)) = stream.zip(queue) else { continue };
             stream
                 .set_read_timeout(Some(config.heartbeat_timeout))
@@ -52,7 +53,7 @@ impl Broadcasts {
             let mut run = |work: Work| {
                 let (manager, stream) = (Arc::clone(&manager), Arc::clone(&stream));
                 let watch = mesh.watch.clone();
-                let thread = thread::Builder::new().name(format!("sideline-{peer}"));
+                let thread = thread::Builder::new().name(format!("side-channel-{peer}"));
                 let spawned = thread.spawn(move || {
                     work(&manager, &stream).unwrap_or_else(|error| watch.lost(peer, &error));
                 });
@@ -61,20 +62,20 @@ impl Broadcasts {
             run(Box::new(move |manager, stream| listen(manager, peer, stream)))?;
             run(Box::new(move |manager, stream| speak(manager, &queue, stream)))?;
         }
-        Ok((Self(Arc::clone(&manager)), Sidelines { manager, threads }))
+        Ok((Self(Arc::clone(&manager)), SideChannels { manager, threads }))
     }
 }
 
 type Work = Box<dyn FnOnce(&Manager, &TcpStream) -> io::Result<()> + Send>;
 
-impl Sidelines {
+impl SideChannels {
     /// Says goodbye to every peer, and waits for theirs.
     pub(crate) fn close(self) {
         for process in 0..self.manager.shape.processes {
             self.manager.send(process, Message::Signal(Header::signal(Kind::Bye, 0, 0)));
         }
         self.threads.into_iter().for_each(|thread| _ = thread.join());
-        self.manager.carrier.close();
+        self.manager.transport.close();
     }
 }
 
