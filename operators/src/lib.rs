@@ -10,3 +10,7 @@ mod simd;
 pub mod team;
 pub mod topn;
 mod vector;
+
+// Re-exported so that a program builds its dataflows with the versions that the operators use.
+pub use differential_dataflow;
+pub use timely;
