@@ -8,6 +8,7 @@ mod deletes;
 mod files;
 mod gate;
 mod http;
+mod imports;
 mod kafka;
 mod kmeans;
 mod oryx;

@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::AppError;
 use crate::app::{Plugin, Registered};
-use crate::config::{Config, ConfigError, Origin};
-use crate::error::Result;
+use crate::config::{Config, Origin};
+use crate::error::{ConfigError, Result};
 use crate::text::table;
 
 /// The port of process 0 when there is no host list, as in timely.

@@ -5,8 +5,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use crate::Config;
+use crate::checkpoints::Checkpoints;
 use crate::continuity::{CheckedTopic, StoredLog};
-use crate::control::Checkpoints;
 use crate::error::{Error, Result};
 use crate::history::History;
 use crate::models::Models;

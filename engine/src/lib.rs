@@ -2,9 +2,13 @@
 //!
 //! `docs/writing-an-app.md` walks through a whole app, and `docs/architecture.md` through this crate.
 
+mod announce;
 mod api;
 mod app;
+mod app_info;
 mod batch;
+mod block;
+mod checkpoints;
 mod cli;
 mod clock;
 mod cluster;
@@ -15,30 +19,40 @@ mod deployment;
 mod error;
 mod fail;
 mod faults;
+mod formats;
 mod history;
 mod http;
+mod hyperparameters;
+mod input;
 mod latency;
+mod limits;
 mod models;
+mod note;
+mod position;
 mod process;
 mod serving;
 mod speed;
 mod status;
 mod storage;
 mod text;
+mod tls;
 mod topic;
 mod tuning;
 mod updates;
 mod upload;
 
-pub use api::{ApiError, Method, Param, Reply, Request, Route, Served, Shape};
+pub use api::{ApiError, Method, Param, Reply, Request, Shape};
 pub use app::{
-    App, AppError, AppInfo, BadRecord, Build, Event, Events, FirstInput, ForeignParts, Frame,
-    Inferred, Model, Note, Notes, OutlierCheck, Progress, Quality, Rows, Speed, Summary, Trainer,
-    WriteRow,
+    App, Build, Event, Events, FirstInput, ForeignParts, Frame, Inferred, Model, OutlierCheck,
+    Progress, Quality, Route, Rows, Served, Speed, Summary, Trainer, WriteRow,
 };
+pub use app_info::AppInfo;
 pub use cli::Cli;
-pub use config::{Config, ConfigError, Overlay, Setting};
+pub use config::{Config, Overlay, Setting};
+pub use error::{AppError, BadRecord, ConfigError, InputError};
+pub use formats::{Line, Lines, NoteSpool, Spool};
+pub use hyperparameters::{Hyperparameter, Params, Scores};
+pub use limits::MAX_LINE_BYTES;
+pub use note::{Note, Notes};
 pub use storage::{Array, Artifacts, Element, Generation};
 pub use text::{java_number, path_segment, table};
-pub use tuning::{Hyperparameter, Params, Scores};
-pub use upload::{InputError, Line, Lines, MAX_LINE_BYTES, NoteSpool, Spool};

@@ -12,10 +12,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::clock::now_ms;
 use crate::latency::{Buckets, Latency, Percentiles};
+use crate::models::Base;
 use crate::storage::{StorageError, Store};
 use crate::topic::Position;
 use crate::tuning::Candidate;
-use crate::updates::Base;
 
 /// What is particular to one layer's status.
 pub(crate) trait Layer: Default + Serialize + DeserializeOwned + Send + 'static {

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::app::{Plugin, Tally};
 use crate::deployment::Deployment;
 use crate::error::{Error, Result};
+pub(crate) use crate::models::Base;
 use crate::process::with_retries;
 use crate::storage::Store;
 use crate::topic::{Block, Cursor, Position, Role};
@@ -24,36 +25,6 @@ const COMMIT: &str = "COMMIT";
 pub(crate) const BATCH_HEADER: &str = "gemsbok-generation";
 /// Holds a [`FrameId`].
 const FRAME_HEADER: &str = "gemsbok-frame";
-
-/// The model that a run changes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Base {
-    Generation {
-        id: u64,
-        activation: u64,
-    },
-    /// Oryx's model, by the offset of its message.
-    Foreign {
-        offset: u64,
-    },
-}
-
-impl Base {
-    pub fn generation(self) -> Option<u64> {
-        match self {
-            Self::Generation { id, .. } => Some(id),
-            Self::Foreign { .. } => None,
-        }
-    }
-
-    pub fn activation(self) -> Option<u64> {
-        match self {
-            Self::Generation { activation, .. } => Some(activation),
-            Self::Foreign { .. } => None,
-        }
-    }
-}
 
 /// The speed layer's claim, its run, and the frame's number in that run, from 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

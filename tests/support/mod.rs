@@ -3,6 +3,7 @@
 mod broker;
 mod bucket;
 mod server;
+pub mod sources;
 
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};

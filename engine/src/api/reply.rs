@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use serde_json::{Value, json};
 
-use crate::upload::Fault;
+use crate::error::InputFault;
 use crate::{BadRecord, InputError, java_number};
 
 /// The JSON form of a route's answer, for the OpenAPI document.
@@ -201,9 +201,9 @@ impl ApiError {
 impl From<InputError> for ApiError {
     fn from(error: InputError) -> Self {
         match error.fault {
-            Fault::Content => Self::bad_request(error),
-            Fault::Size => Self::too_large(error),
-            Fault::Disk => Self::unavailable(error),
+            InputFault::Content => Self::bad_request(error),
+            InputFault::Size => Self::too_large(error),
+            InputFault::Disk => Self::unavailable(error),
         }
     }
 }

@@ -8,8 +8,9 @@ use std::sync::Arc;
 use operators::team::{Pending, Team};
 
 use super::plugin::{AnyModel, AnyNotes, AnySpeed, AnyTrainer, Effect, Fitted, Plugin};
+use super::route::Action;
 use super::{Feed, Limits, Screen};
-use crate::api::{Action, Endpoint};
+use crate::api::Endpoint;
 use crate::*;
 
 type Configure = dyn Fn(&Config) -> Result<Arc<dyn Plugin>, ConfigError> + Send + Sync;

@@ -6,11 +6,11 @@ mod events;
 mod outliers;
 mod partition;
 mod plugin;
+mod route;
 mod serving;
 mod speed;
 
 use std::borrow::Cow;
-use std::fmt::Display;
 use std::path::Path;
 
 pub(crate) use adapter::Registered;
@@ -21,12 +21,13 @@ pub use outliers::OutlierCheck;
 pub(crate) use outliers::{Finding, Limits, Screen};
 pub(crate) use partition::{EventBatch, SetAside, Tally, WorkerPartitioner};
 pub(crate) use plugin::{AnyModel, AnyNotes, AnySpeed, AnyTrainer, Effect, Plugin};
-pub use serving::{Model, Note, Notes, Summary, WriteRow};
+pub use route::{Route, Served};
+pub use serving::{Model, Summary, WriteRow};
 pub use speed::{Frame, Quality, Speed};
 
 use crate::{
-    Artifacts, Config, ConfigError, Generation, Hyperparameter, InputError, Lines, NoteSpool,
-    Overlay, Spool,
+    AppError, AppInfo, Artifacts, BadRecord, Config, ConfigError, Generation, Hyperparameter,
+    InputError, Lines, NoteSpool, Overlay, Spool,
 };
 
 /// A kind of model that Gemsbok keeps live. One value serves a whole process.
@@ -103,12 +104,12 @@ pub trait App: Sized + Send + Sync + 'static {
         _subjects: &[String],
         _out: &mut Artifacts,
     ) -> Result<(), AppError> {
-        Err(AppError::unsupported::<Self>("erasure"))
+        Err(AppError::unsupported(Self::INFO.name, "erasure"))
     }
 
-    /// Turns the file given as `--items` into [`Notes`].
+    /// Turns the file given as `--items` into [`Notes`](crate::Notes).
     fn read_notes(&self, _lines: &mut Lines, _spool: &mut NoteSpool) -> Result<(), InputError> {
-        Err(InputError::new(AppError::unsupported::<Self>("--items")))
+        Err(InputError::new(AppError::unsupported(Self::INFO.name, "--items")))
     }
 
     /// Makes a generation from a model that another program wrote.
@@ -118,7 +119,7 @@ pub trait App: Sized + Send + Sync + 'static {
         _rest: ForeignParts,
         _out: &mut Artifacts,
     ) -> Result<(), AppError> {
-        Err(AppError::unsupported::<Self>("importing a model"))
+        Err(AppError::unsupported(Self::INFO.name, "importing a model"))
     }
 
     /// Writes what Oryx's layout holds besides the model's own file into an existing folder.
@@ -133,54 +134,6 @@ pub trait App: Sized + Send + Sync + 'static {
         _send: &mut dyn FnMut(&str) -> Result<(), AppError>,
     ) -> Result<(), AppError> {
         Ok(())
-    }
-}
-
-/// An app's name and bundled text. Start from [`AppInfo::new`] and set what else applies.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct AppInfo {
-    /// The app's command, and its value of `oryx.app`.
-    pub name: &'static str,
-    /// One line for `--help`.
-    pub about: &'static str,
-    /// A small input file. Its last lines are sent one by one to [`Self::add_route`].
-    pub sample: &'static str,
-    /// `-D` pairs that the sample needs, as in `("oryx.kmeans.hyperparams.k", "4")`.
-    pub sample_settings: &'static [(&'static str, &'static str)],
-    /// The route that takes lines of input by POST.
-    pub add_route: &'static str,
-    /// HOCON that gives every key of the app its default. An empty section takes any key.
-    pub defaults: &'static [&'static str],
-    /// The full names of the Oryx classes that select this app.
-    pub oryx_classes: &'static [&'static str],
-    /// HOCON laid over the defaults when one of those classes is named.
-    pub oryx_defaults: &'static str,
-    /// The app's keys that a build does not read, as in `als.sample-rate`. A change to any other
-    /// calls for a new model.
-    pub serving_keys: &'static [&'static str],
-    /// Whether a model can be built from no input at all.
-    pub starts_empty: bool,
-    /// A JavaScript module whose default export fills the app's panel of the console.
-    pub console: &'static str,
-}
-
-impl AppInfo {
-    /// An app with no settings of its own, which takes input at `/add`.
-    pub const fn new(name: &'static str, about: &'static str, sample: &'static str) -> Self {
-        Self {
-            name,
-            about,
-            sample,
-            sample_settings: &[],
-            add_route: "/add",
-            defaults: &[],
-            oryx_classes: &[],
-            oryx_defaults: "",
-            serving_keys: &[],
-            starts_empty: false,
-            console: "",
-        }
     }
 }
 
@@ -209,46 +162,3 @@ pub enum ForeignParts<'a> {
     /// comes and ends at the next model, so take no more than are needed.
     Updates(&'a mut dyn Iterator<Item = String>),
 }
-
-/// Why one message cannot be used.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct BadRecord(String);
-
-impl BadRecord {
-    /// `cause` names the field and what is wrong with it.
-    pub fn new(cause: impl Display) -> Self {
-        Self(cause.to_string())
-    }
-
-    pub(crate) fn not_text() -> Self {
-        Self::new("the message is not UTF-8 text")
-    }
-}
-
-/// Why an app could not build, load or convert a model.
-#[derive(Clone, Debug, thiserror::Error, serde::Serialize, serde::Deserialize)]
-#[error("{0}")]
-pub struct AppError(String);
-
-impl AppError {
-    /// The message should name the cause and the remedy.
-    pub fn new(cause_and_remedy: impl Display) -> Self {
-        Self(cause_and_remedy.to_string())
-    }
-
-    fn unsupported<A: App>(feature: &str) -> Self {
-        Self(format!("the {} app does not support {feature}", A::INFO.name))
-    }
-}
-
-macro_rules! app_error_from {
-    ($($error:ty),*) => {$(
-        impl From<$error> for AppError {
-            fn from(error: $error) -> Self {
-                Self::new(error)
-            }
-        }
-    )*};
-}
-app_error_from!(std::io::Error, BadRecord, ConfigError, InputError);

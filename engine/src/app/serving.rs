@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::{App, AppError, BadRecord, Generation, Lines, Route};
+use crate::{App, AppError, BadRecord, Generation, Lines, Notes, Route};
 
 /// What a server answers from: a generation, and the speed layer's changes to it.
 ///
@@ -54,26 +54,12 @@ pub trait Model<A: App>: Clone + Send + Sync + 'static {
         _top: usize,
         _write: WriteRow,
     ) -> Result<(), AppError> {
-        Err(AppError::unsupported::<A>("predict"))
+        Err(AppError::unsupported(A::INFO.name, "predict"))
     }
 }
 
 /// Takes one row of `gemsbok predict`, as names and values.
 pub type WriteRow<'a> = &'a mut dyn FnMut(&[(&str, Value)]) -> Result<(), AppError>;
-
-/// The fields of one note.
-pub type Note = Map<String, Value>;
-
-/// Keyed facts that outlive every generation, such as a shop's catalogue. The engine stores them
-/// and brings them to each server.
-pub trait Notes: Default + Send + Sync + 'static {
-    /// Sets the given fields of the note at `key`, or with `None` removes the note.
-    fn patch(&mut self, key: &str, fields: Option<&Note>);
-}
-
-impl Notes for () {
-    fn patch(&mut self, _key: &str, _fields: Option<&Note>) {}
-}
 
 /// A short account of a model.
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]

@@ -9,7 +9,7 @@ use crate::control::{MISSING_RETRY, copy_commands};
 use crate::deployment::Deployment;
 use crate::error::{Error, Result};
 use crate::faults::Fault;
-use crate::history::History;
+use crate::input;
 use crate::process::spawn_vital;
 use crate::topic::{Position, Role, TopicError};
 
@@ -19,7 +19,7 @@ const CONTROL_INTERVAL: Duration = Duration::from_millis(250);
 pub(super) fn start(deployment: &Arc<Deployment>, settings: &Settings) {
     let settings = settings.clone();
     follow(deployment, Role::Input, INPUT_INTERVAL, move |deployment, end| {
-        History::archive(deployment, end, settings.merge_since_ms())
+        input::archive(deployment, end, settings.merge_since_ms())
     });
     follow(deployment, Role::Control, CONTROL_INTERVAL, |deployment, _| copy_commands(deployment));
     follow(deployment, Role::Update, INPUT_INTERVAL, |deployment, _| note_announcement(deployment));

@@ -11,7 +11,7 @@ use crate::app::{EventBatch, Feed, Tally, Visit, WorkerPartitioner};
 use crate::control::Erasures;
 use crate::deployment::Deployment;
 use crate::error::Result;
-use crate::history::Reader;
+use crate::input::Reader;
 use crate::topic::{Block, Position};
 
 /// The bytes that each worker gets in a round.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::clock::{HOUR_MS, now_ms};
-use crate::history::Start;
+use crate::input::Start;
 use crate::status::BuildReport;
 use crate::topic::Position;
 use crate::tuning::ModelSelection;

@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::schedule::{Plan, Settings};
+use crate::announce::announce;
 use crate::app::Plugin;
 use crate::clock::{HOUR_MS, now_ms};
 use crate::control::{self, Erasures};
 use crate::deployment::Deployment;
 use crate::error::{Error, Result};
-use crate::history::History;
-use crate::models::{self, Entry, Releases};
+use crate::input;
+use crate::models::{Entry, Releases};
 use crate::status::{Batch, Reporter, Speed, Status};
 use crate::topic::{Position, Role};
 
@@ -113,7 +114,7 @@ impl<'a> Upkeep<'a> {
             self.archived = Instant::now();
         }
         until.advance_to(&archived);
-        History::archive(&self.deployment, &until, self.settings.merge_since_ms())
+        input::archive(&self.deployment, &until, self.settings.merge_since_ms())
     }
 
     /// Drops old generations, the updates that nobody needs, and old history.
@@ -181,15 +182,15 @@ impl<'a> Upkeep<'a> {
     /// Takes the erased subjects out of history, generations and topics. Each step may be repeated.
     pub fn purge(&self, plan: &Plan, erasures: &Erasures, for_oryx: bool) -> Result<()> {
         let Deployment { models, history, .. } = &*self.deployment;
-        History::archive(&self.deployment, &plan.position, self.settings.merge_since_ms())?;
-        history.purge(erasures)?;
+        input::archive(&self.deployment, &plan.position, self.settings.merge_since_ms())?;
+        history.purge(|block, is_imported| erasures.sift(block, is_imported))?;
         history.sweep(now_ms())?;
         crate::fail::point("history-purged");
         for entry in models.releases()?.entries.iter().filter(|entry| entry.control < plan.control)
         {
             self.redact(entry, &erasures.within(entry.control..), plan.control)?;
         }
-        models::announce(&self.deployment, &**self.plugin, for_oryx)?;
+        announce(&self.deployment, &**self.plugin, for_oryx)?;
 
         let (activation, started) = (models.releases()?.activation, Instant::now());
         while self.awaits_speed(activation, started) {

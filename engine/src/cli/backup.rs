@@ -39,7 +39,7 @@ pub(super) fn run(context: &Context, to: &Path) -> Result<()> {
             fs::rename(draft.path(), to)
                 .and_then(|()| File::open(parent)?.sync_all())
                 .map_err(Error::file("create", to))?;
-            return super::print(&format!(
+            return super::output::print(&format!(
                 "Copied {} to {}.\n",
                 context.dir.display(),
                 to.display()

@@ -19,7 +19,7 @@ pub(super) fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 
 impl Client {
     pub fn new(url: &str, token: Option<String>) -> Result<Self> {
-        crate::http::install_cryptography();
+        crate::tls::install_cryptography();
         let mut builder =
             reqwest::Client::builder().no_proxy().timeout(std::time::Duration::from_secs(120));
         if url.starts_with("http:") {

@@ -12,7 +12,7 @@ use super::context::{self, Context};
 use crate::app::Plugin;
 use crate::deployment::Deployment;
 use crate::error::{Error, Result};
-use crate::history::{History, Reader, Start};
+use crate::input::{Reader, Start};
 use crate::topic::{Role, WriteMark};
 use crate::{FirstInput, InputError, Lines, Spool, upload};
 
@@ -129,7 +129,7 @@ pub(super) fn ingest(
     // History must begin before whatever this command and its server store.
     let start = Start::read(&context.config)?;
     if !files.is_empty() || matches!(start, Start::End) {
-        History::begin(&deployment, &start)?;
+        start.begin(&deployment)?;
     }
     ingested.has_new_records = store_files(&deployment, &*plugin, files)?;
     if let Some((name, spool, mark)) = items {

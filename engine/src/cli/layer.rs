@@ -3,31 +3,18 @@
 use std::io::{BufRead, ErrorKind, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
 use std::time::Duration;
-
-use serde::{Deserialize, Serialize};
 
 use super::args::{Layer, Options};
 use super::context::{Context, find_app};
+use super::launch::Launch;
 use crate::app::Registered;
 use crate::cluster::Membership;
 use crate::error::{Error, Result};
-use crate::{Config, batch, process, serving, speed};
+use crate::{batch, process, serving, speed};
 
 const GRACE: Duration = Duration::from_millis(1500);
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
-
-/// All that a layer needs. It goes through a socket, so no secret is on a command line.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Launch {
-    pub config: Config,
-    pub dir: PathBuf,
-    pub membership: Membership,
-    pub build_since_ms: Option<i64>,
-    /// Whether the command goes on after its build. Builds then yield the cores to its clients.
-    pub stays_up: bool,
-}
 
 impl Options {
     pub fn membership(&self) -> Result<Membership> {

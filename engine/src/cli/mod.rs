@@ -6,21 +6,25 @@ mod bench;
 mod client;
 mod context;
 mod ingest;
+mod launch;
 mod layer;
 mod models;
+mod output;
 mod predict;
 mod report;
 mod session;
 mod supervisor;
 mod topics;
 
-use std::io::{ErrorKind, IsTerminal, Write};
+use std::io::{ErrorKind, IsTerminal};
 use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, FromArgMatches, Subcommand};
 
 use self::args::{AppArgs, Command, Layer, LogFormat, Options, Root};
 use self::context::Context;
+use self::output::print;
+use self::session::Session;
 use crate::app::Registered;
 use crate::error::{Error, Result};
 use crate::{App, Config, ConfigError};
@@ -67,8 +71,7 @@ impl Cli {
         start_log(options.log_format);
         let (name, own) = matches.subcommand().expect("a command is required");
         let outcome = if self.apps.iter().any(|app| app.info.name == name) {
-            session::run(
-                &self.apps,
+            self.run_app(
                 &options,
                 name,
                 &AppArgs::from_arg_matches(own).unwrap_or_else(|it| it.exit()),
@@ -99,6 +102,14 @@ impl Cli {
         Command::augment_subcommands(root)
     }
 
+    fn run_app(&self, options: &Options, app: &str, args: &AppArgs) -> Result<()> {
+        let mut session = Session::start(&self.apps, options, app, args)?;
+        if args.serve || session.is_follower {
+            return session.stay_up();
+        }
+        report::print(session, options.json)
+    }
+
     fn dispatch(&self, options: &Options, command: Command) -> Result<()> {
         let context = || Context::resolve(&self.apps, options, None, true);
         match command {
@@ -127,12 +138,6 @@ impl Cli {
             }
         }
     }
-}
-
-/// Writes a result. Unlike `print!`, it does not panic on a closed pipe.
-fn print(text: &str) -> Result<()> {
-    let mut out = std::io::stdout().lock();
-    out.write_all(text.as_bytes()).and_then(|()| out.flush()).map_err(Error::io("write the result"))
 }
 
 fn start_log(format: LogFormat) {

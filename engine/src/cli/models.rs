@@ -4,10 +4,12 @@ use serde_json::Value;
 
 use super::args::ModelsCommand;
 use super::context::Context;
-use super::print;
+use super::output::print;
+use crate::announce::announce;
 use crate::deployment::Deployment;
 use crate::error::{Error, Result};
 use crate::models::{self, Opened, Releases};
+use crate::topic::Role;
 use crate::{FirstInput, tuning};
 
 pub(super) fn run(mut context: Context, command: ModelsCommand, as_json: bool) -> Result<()> {
@@ -15,16 +17,18 @@ pub(super) fn run(mut context: Context, command: ModelsCommand, as_json: bool) -
         let (model, folder) = models::read_model(path)?;
         context.infer(FirstInput::Model(&model)).map_err(|error| error.in_file(path.display()))?;
         let (plugin, deployment) = (context.plugin()?, context.deployment()?);
-        let id = models::import(&deployment, &*plugin, &model, &folder)?;
+        let end = deployment.topic(Role::Input)?.bounds()?.end;
+        let imports = deployment.history.index()?.imports.len();
+        let id = models::import(&deployment.models, &*plugin, &model, &folder, end, imports)?;
         context.remember()?;
-        models::announce(&deployment, &*plugin, context.config.oryx_mode())?;
+        announce(&deployment, &*plugin, context.config.oryx_mode())?;
         return print(&format!("Imported generation {id}.\n"));
     }
     let deployment = context.existing_deployment()?;
     let activate = |change: &mut dyn FnMut(&mut Releases) -> Result<()>| {
         let plugin = context.plugin()?;
         let releases = deployment.models.update(change)?;
-        models::announce(&deployment, &*plugin, context.config.oryx_mode())?;
+        announce(&deployment, &*plugin, context.config.oryx_mode())?;
         let until = if releases.held { ", until `models release`" } else { "" };
         print(&format!(
             "Generation {} is to be served{until}.\n",
@@ -35,8 +39,9 @@ pub(super) fn run(mut context: Context, command: ModelsCommand, as_json: bool) -
         ModelsCommand::List => print(&list(&deployment.models.releases()?, as_json)),
         ModelsCommand::Show { id } => {
             let releases = deployment.models.releases()?;
-            let fields = releases
-                .describe_fully(&deployment.models, id.or(releases.active).ok_or_else(no_model)?)?;
+            let fields = deployment
+                .models
+                .describe_fully(&releases, id.or(releases.active).ok_or_else(no_model)?)?;
             print(&if as_json { format!("{fields}\n") } else { format!("{fields:#}\n") })
         }
         ModelsCommand::Rollback { id } => activate(&mut |releases| models::roll_back(releases, id)),

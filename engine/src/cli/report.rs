@@ -55,7 +55,7 @@ pub(super) fn print(mut session: Session, as_json: bool) -> Result<()> {
         });
         result.as_object_mut().expect("it is an object").extend(summary.fields);
         build.profile.iter().flat_map(|it| it.lines()).for_each(|line| tracing::info!("{line}"));
-        return super::print(&format!("{result}\n"));
+        return super::output::print(&format!("{result}\n"));
     }
     let mut totals = format!(
         "Generation {}: {} records, {rejected} rejected. Load {load_s:.2} s, fit {:.2} s, in all {total_s:.2} s and {peak_mb} MB.\n",
@@ -76,5 +76,7 @@ pub(super) fn print(mut session: Session, as_json: bool) -> Result<()> {
         latency::table(&status.latency),
         totals,
     ];
-    super::print(&Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("\n"))
+    super::output::print(
+        &Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("\n"),
+    )
 }

@@ -11,7 +11,7 @@ use super::args::{AppArgs, Options};
 use super::client::{Client, block_on};
 use super::context::Context;
 use super::ingest::{Ingested, Source, ingest, progress_bar};
-use super::layer::Launch;
+use super::launch::Launch;
 use super::supervisor::Supervisor;
 use crate::app::Registered;
 use crate::clock::now_ms;
@@ -33,14 +33,6 @@ const MEMORY_INTERVAL: Duration = Duration::from_millis(100);
 /// How many of a sample's last lines go through the speed layer.
 const LIVE_LINES: usize = 20;
 
-pub(super) fn run(apps: &[Registered], options: &Options, app: &str, args: &AppArgs) -> Result<()> {
-    let mut session = Session::start(apps, options, app, args)?;
-    if args.serve || session.is_follower {
-        return session.stay_up();
-    }
-    super::report::print(session, options.json)
-}
-
 pub(super) struct Session {
     /// First, so that the layers end before their folder goes.
     supervisor: Supervisor,
@@ -51,7 +43,7 @@ pub(super) struct Session {
     /// The route to which the rest of a sample is to be sent, and those lines.
     pub live_lines: (&'static str, Vec<&'static str>),
     pub peak_memory_bytes: u64,
-    is_follower: bool,
+    pub is_follower: bool,
     build_since_ms: Option<i64>,
     measured: Instant,
     bar: Option<ProgressBar>,
@@ -140,7 +132,7 @@ impl Session {
         })
     }
 
-    fn stay_up(&mut self) -> Result<()> {
+    pub fn stay_up(&mut self) -> Result<()> {
         let (mut looked, mut shown_ms) = (Instant::now(), now_ms());
         while !process::is_stopping() && !self.supervisor.is_done() {
             self.supervisor.tend()?;
@@ -153,7 +145,7 @@ impl Session {
                 {
                     shown_ms = build.finished_ms;
                     // A server outlives whoever read its output.
-                    _ = super::print(
+                    _ = super::output::print(
                         &(crate::tuning::table(&build.candidates)
                             + &build.profile.unwrap_or_default()),
                     );
@@ -206,7 +198,7 @@ impl Session {
             .until(|session| session.watch_batch().filter(|build| build.started_ms >= since_ms))?;
         self.bar = None;
         if let Some(cause) = build.error.as_ref().or(build.kept_back.as_ref()) {
-            super::print(&crate::tuning::table(&build.candidates))?;
+            super::output::print(&crate::tuning::table(&build.candidates))?;
             return Err(Error::Refused(format!("no model was published: {cause}")));
         }
         let url = self.until(|session| {

@@ -10,7 +10,7 @@ use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
 use super::args::{Layer, LogFormat};
-use super::layer::Launch;
+use super::launch::Launch;
 use crate::error::{EXIT_FAILURE, EXIT_FENCED, EXIT_PEER_ABSENT, EXIT_USAGE, Error, Result};
 use crate::{Config, ConfigError};
 

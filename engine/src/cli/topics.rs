@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use super::args::{InputArgs, TailArgs};
 use super::context::{self, Context};
-use super::print;
+use super::output::print;
 use crate::app::Screen;
 use crate::deployment::Deployment;
 use crate::error::{Error, Result};
-use crate::history::{Reader, Start};
+use crate::input::{Reader, Start};
 use crate::topic::{Block, Partitioner, Position, Role};
-use crate::{BadRecord, InputError, upload};
+use crate::{BadRecord, InputError, formats};
 
 pub(super) fn set_up(context: &Context) -> Result<()> {
     let deployment = context.deployment()?;
@@ -77,9 +77,9 @@ pub(super) fn input(context: &Context, args: &InputArgs) -> Result<()> {
     let deployment = context.deployment()?;
     let topic = deployment.topic(args.topic)?;
     let refuse = |error: InputError| error.in_file(args.input_file.display());
-    let source = upload::unzipped(context::open(&args.input_file)?)
+    let source = formats::unzipped(context::open(&args.input_file)?)
         .map_err(|error| refuse(InputError::new(error)))?;
-    let mut source = BufReader::new(upload::decoded(source, context.encoding()?));
+    let mut source = BufReader::new(formats::decoded(source, context.encoding()?));
     let (limit, partitions) =
         (topic.max_message_bytes().max(crate::MAX_LINE_BYTES), topic.partitions()?);
     let is_spread = args.keyed && partitions > 1;
@@ -146,7 +146,7 @@ pub(super) fn rejected(context: &Context) -> Result<()> {
 
 pub(super) fn import(context: &Context, data_dir: &str) -> Result<()> {
     let deployment = context.deployment()?;
-    deployment.history.check_import(&Start::read(&context.config)?)?;
+    Start::read(&context.config)?.check_import(&deployment.history)?;
     let folder = deployment.store.elsewhere(data_dir)?;
     let is_part = |name: &&String| {
         name.rsplit('/').next().is_some_and(|file| file.starts_with("part-"))

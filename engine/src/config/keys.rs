@@ -1,6 +1,7 @@
-//! Which keys exist, which are secret, and which only Oryx needs.
+//! Which keys exist, and which only Oryx needs.
 
-use super::{Config, ConfigError, Overlay};
+use super::{Config, Overlay};
+use crate::ConfigError;
 
 /// The keys whose values are Oryx's class names and select the app.
 pub(super) const CLASS_KEYS: [&str; 3] =
@@ -48,12 +49,6 @@ const NEEDLESS_UNDER: [(&[&str], &[&str]); 3] = [
     ),
     (&["batch.storage"], &["key-writable-class", "message-writable-class"]),
 ];
-
-pub(super) fn is_secret(key: &str) -> bool {
-    let words = ["password", "secret", "token", "_key", "key.pem", "jaas", "sas_", "credential"];
-    let key = key.to_ascii_lowercase();
-    words.iter().any(|word| key.contains(word))
-}
 
 fn is_within(key: &str, section: &str) -> bool {
     key.strip_prefix(section).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use hocon::{HoconValue, ParseOptions, ResolveOptions, ScalarType};
 
 use super::keys::{CLASS_KEYS, check_known};
-use super::{Config, ConfigError, Origin, Overlay, Setting};
-use crate::app::AppInfo;
+use super::{Config, Origin, Overlay, Setting};
+use crate::{AppInfo, ConfigError};
 
 const DEFAULTS: &str = include_str!("../../../conf/defaults.conf");
 const ORYX_DEFAULTS: &str = include_str!("../../../conf/defaults-oryx.conf");

@@ -12,7 +12,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use load::{Sources, load};
+pub(crate) use self::load::{Sources, load};
+use crate::ConfigError;
 
 /// Settings by key, without the leading `oryx.`.
 pub type Overlay = BTreeMap<String, Setting>;
@@ -66,28 +67,6 @@ impl Display for Origin {
             Self::CommandLine => f.write_str("command line"),
             Self::Inferred => f.write_str("inferred from the first input"),
         }
-    }
-}
-
-/// A setting that cannot be used. The message names the key and what would be right.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{message}")]
-pub struct ConfigError {
-    message: String,
-    pub(crate) awaits_input: bool,
-}
-
-impl ConfigError {
-    /// A fault that concerns several keys. For one key, use [`Config::invalid`].
-    pub fn new(cause_and_remedy: impl Display) -> Self {
-        Self { message: cause_and_remedy.to_string(), awaits_input: false }
-    }
-
-    /// Marks a fault that [`App::infer`](crate::App::infer) mends from the first input, and that
-    /// `gemsbok config` therefore lets pass.
-    #[must_use]
-    pub fn until_inferred(self) -> Self {
-        Self { awaits_input: true, ..self }
     }
 }
 
@@ -223,7 +202,7 @@ impl Config {
     pub(crate) fn shown(&self, key: &str) -> String {
         match self.setting(key) {
             Setting::Unset => "null".into(),
-            _ if keys::is_secret(key) => "\"*****\"".into(),
+            _ if is_secret(key) => "\"*****\"".into(),
             setting => setting.to_string(),
         }
     }
@@ -242,7 +221,7 @@ impl Config {
     pub(crate) fn sections(&self, sections: &[&str], keep: impl Fn(&Origin) -> bool) -> Overlay {
         self.select(|key, origin| {
             sections.contains(&key.split('.').next().unwrap_or(key))
-                && !keys::is_secret(key)
+                && !is_secret(key)
                 && keep(origin)
         })
     }
@@ -268,4 +247,10 @@ impl Config {
             self.entries.insert(key.clone(), (setting.clone(), origin.clone()));
         }
     }
+}
+
+fn is_secret(key: &str) -> bool {
+    let words = ["password", "secret", "token", "_key", "key.pem", "jaas", "sas_", "credential"];
+    let key = key.to_ascii_lowercase();
+    words.iter().any(|word| key.contains(word))
 }

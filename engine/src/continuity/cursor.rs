@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::Checker;
+use super::checker::Checker;
 use crate::faults::Fault;
 use crate::topic::{Block, Cursor, Fingerprint, Lineage, Position, TopicError};
 

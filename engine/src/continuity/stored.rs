@@ -1,7 +1,7 @@
 //! What storage holds of each topic. A topic's lineage lives in the register that lists its copy,
 //! so that a rewind and a copy of the same records cannot both be stored.
 
-use crate::control::Checkpoints;
+use crate::checkpoints::Checkpoints;
 use crate::error::{Error, Result};
 use crate::history::History;
 use crate::history::segment::Segment;

@@ -5,11 +5,12 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use operators::random::Random;
 
 use super::*;
-use crate::control::Checkpoints;
+use crate::checkpoints::Checkpoints;
 use crate::history::History;
 use crate::history::segment::Writer;
 use crate::models::Models;
 use crate::storage::Store;
+use crate::topic::Role;
 
 /// By offset, a record's time, which is also its value. `None` is a gap.
 type Partition = Vec<Option<i64>>;
@@ -85,7 +86,7 @@ fn restarts(stored: &[Partition], partitions: Vec<Partition>, listed: usize) -> 
     let (models, checkpoints) = (Models::new(store.clone()), Checkpoints::new(&store));
     let stored = StoredLog { role: Role::Input, history, models, checkpoints, store };
     let log = Arc::new(Log { partitions, listed: listed.into() });
-    let checker = Checker { log, stored, known: Mutex::default(), compared: Mutex::default() };
+    let checker = Checker::new(log, stored);
     checker.check(true).unwrap();
     checker.lineage().rewinds.iter().flat_map(|it| it.restarts.clone()).collect()
 }

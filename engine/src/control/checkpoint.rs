@@ -1,100 +1,19 @@
-//! What storage holds of the control topic: the notes, and on Kafka a copy of the later commands.
+//! Copies the control topic to storage, and compacts its notes there.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
-
 use super::{Command, Commands};
 use crate::Note;
+use crate::checkpoints::Checkpoint;
 use crate::deployment::Deployment;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::history::segment::{SMALL_SEGMENT_BYTES, Segment, Writer};
-use crate::storage::{Register, StorageError, Store};
-use crate::topic::{Block, Lineage, Position, Role};
+use crate::topic::{Block, Position, Role};
 
 /// A copy takes what it has read by then, and the next one goes on.
 const COPY_TIME: Duration = Duration::from_secs(10);
-
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Checkpoint {
-    /// All commands before this have been carried out.
-    pub offset: u64,
-    /// The notes as they stood there.
-    pub segments: Vec<Segment>,
-    /// The commands from there to `copied`, so that they outlast a broker that loses its log.
-    #[serde(default)]
-    pub commands: Vec<Segment>,
-    #[serde(default)]
-    copied: u64,
-    #[serde(default)]
-    pub lineage: Lineage,
-}
-
-impl Checkpoint {
-    /// The offset from which the topic itself is needed.
-    pub fn end(&self) -> u64 {
-        self.offset.max(self.copied)
-    }
-
-    pub fn all_segments(&self) -> impl Iterator<Item = &Segment> {
-        self.segments.iter().chain(&self.commands)
-    }
-}
-
-#[derive(Clone)]
-pub(crate) struct Checkpoints {
-    register: Register<Checkpoint>,
-    pub files: Store,
-    /// Held while files are written that are not yet listed.
-    writing: Arc<Mutex<()>>,
-}
-
-impl Checkpoints {
-    pub fn new(store: &Store) -> Self {
-        let register = Register::new(store.folder("notes/index"));
-        Self { register, files: store.folder("notes/files"), writing: Arc::default() }
-    }
-
-    pub fn read(&self) -> Result<Checkpoint> {
-        Ok(self.register.read()?)
-    }
-
-    pub fn update(&self, change: impl FnMut(&mut Checkpoint) -> Result<()>) -> Result<()> {
-        self.register.update(change).map(drop)
-    }
-
-    /// Where storage ends, and the records that bring a reader from `offset` to there.
-    pub(super) fn open(
-        &self,
-        offset: u64,
-        with_notes: bool,
-    ) -> Result<(u64, impl Iterator<Item = Result<Block, StorageError>> + use<>)> {
-        let checkpoint = self.read()?;
-        let notes = checkpoint.segments.iter().filter(|_| with_notes && checkpoint.offset > offset);
-        let commands = checkpoint.commands.iter().filter(|segment| segment.end > offset);
-        let open = |(segment, from): (&Segment, u64)| {
-            let blocks = segment.read(&self.files)?;
-            Ok(blocks.map(move |block| block.map(|block| block.clipped(from..u64::MAX))))
-        };
-        let files = notes.map(|it| (it, 0)).chain(commands.map(|it| (it, offset)));
-        match files.map(open).collect::<Result<Vec<_>, _>>() {
-            Err(StorageError::Missing { .. }) if self.read()? != checkpoint => {
-                Err(Error::Overtaken)
-            }
-            files => Ok((checkpoint.end(), files?.into_iter().flatten())),
-        }
-    }
-
-    fn replace(&self, before: &Checkpoint, after: &Checkpoint) -> Result<()> {
-        self.update(|current| match std::mem::replace(current, after.clone()) == *before {
-            true => Ok(()),
-            false => Err(Error::Overtaken),
-        })
-    }
-}
 
 /// Copies a broker's new commands to storage.
 pub(crate) fn copy_commands(deployment: &Deployment) -> Result<()> {

@@ -7,7 +7,7 @@ mod erasures;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub(crate) use self::checkpoint::{Checkpoints, checkpoint, copy_commands};
+pub(crate) use self::checkpoint::{checkpoint, copy_commands};
 pub(crate) use self::erasures::{Erasure, Erasures};
 use crate::Note;
 use crate::deployment::Deployment;

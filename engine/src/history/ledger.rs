@@ -105,7 +105,7 @@ impl Ledger {
     }
 
     /// Writes the recent keys to a file, and returns what the index must list.
-    pub(super) fn store(self, folder: &KeyFiles) -> Result<(Lanes, Vec<KeyFile>), StorageError> {
+    pub fn store(self, folder: &KeyFiles) -> Result<(Lanes, Vec<KeyFile>), StorageError> {
         let entry = |(&key, &(records, began_ms))| Entry { key, records, began_ms };
         let is_alive = |partition, began_ms| self.lanes.is_alive(partition, began_ms);
         let files = folder.add(&self.files, self.recent.iter().map(entry).collect(), is_alive)?;

@@ -1,12 +1,10 @@
-//! All input ever accepted: Parquet segments, and after them what is still in the input topic.
+//! The input that storage holds: Parquet segments, and the ledger of the writes in them.
 
-mod archive;
+mod changes;
 mod keys;
 mod ledger;
-mod reader;
 pub(crate) mod segment;
 mod sequence_file;
-mod start;
 
 use std::sync::Arc;
 
@@ -16,9 +14,7 @@ use serde::{Deserialize, Serialize};
 use self::keys::{KeyFile, KeyFiles};
 use self::ledger::Lanes;
 pub(crate) use self::ledger::Ledger;
-pub(crate) use self::reader::Reader;
 use self::segment::Segment;
-pub(crate) use self::start::Start;
 use crate::error::Result;
 use crate::storage::{Register, StorageError, Store};
 use crate::topic::{Lineage, Partitioner, Position};
@@ -26,10 +22,10 @@ use crate::topic::{Lineage, Partitioner, Position};
 #[derive(Clone)]
 pub(crate) struct History {
     pub segments: Store,
-    keys: KeyFiles,
+    pub keys: KeyFiles,
     index: Register<Index>,
     /// Held while this process rewrites history.
-    writing: Arc<Mutex<()>>,
+    pub writing: Arc<Mutex<()>>,
 }
 
 /// What history holds. A segment counts from the moment that it is listed here.
@@ -91,7 +87,7 @@ impl History {
     }
 
     /// The index, and the ledger that it lists.
-    fn open(&self) -> Result<(Index, Ledger)> {
+    pub fn open(&self) -> Result<(Index, Ledger)> {
         let (mut index, mut files) = (self.index()?, Vec::new());
         for file in &index.keys {
             match self.keys.open(file) {

@@ -16,7 +16,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 
 pub(crate) use self::server::Server;
-pub(crate) use self::settings::{Settings, install_cryptography};
+pub(crate) use self::settings::Settings;
 use crate::api::Endpoint;
 use crate::{ApiError, AppInfo, Reply, Request};
 

@@ -39,12 +39,6 @@ pub(crate) struct Settings {
     pub(super) idle_timeout: Duration,
 }
 
-/// Chooses the cryptography that every TLS client and server of this process uses.
-#[expect(deprecated, reason = "the other provider needs more than a C compiler to build")]
-pub(crate) fn install_cryptography() {
-    _ = rustls::crypto::ring::default_provider().install_default();
-}
-
 fn key(name: &str) -> String {
     format!("serving.api.{name}")
 }
@@ -154,7 +148,7 @@ fn tls(config: &Config) -> Result<Option<Arc<ServerConfig>>, ConfigError> {
         }
         (None, Some(keystore)) => ("keystore-file", from_keystore(config, keystore)?),
     };
-    install_cryptography();
+    crate::tls::install_cryptography();
     #[expect(deprecated, reason = "it takes the provider that was just installed")]
     let server = ServerConfig::builder().with_no_client_auth().with_single_cert(chain, private_key);
     let mut server = server

@@ -3,12 +3,11 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::{Coverage, Manifest, Opened, model_file};
+use super::{Coverage, Manifest, Models, Opened, model_file};
 use crate::app::Plugin;
 use crate::clock::now_ms;
-use crate::deployment::Deployment;
 use crate::error::{Error, Result};
-use crate::topic::Role;
+use crate::topic::Position;
 use crate::{ForeignParts, InputError};
 
 const MAX_MODEL_BYTES: u64 = 1 << 30;
@@ -43,7 +42,7 @@ pub(crate) fn read_model(path: &Path) -> Result<(String, PathBuf)> {
     let file = if path.is_dir() { in_folder(path).or_else(newest) } else { Some(path.to_owned()) };
     let file = file.ok_or_else(|| refuse(&"it holds no model.pmml"))?;
     let mut bytes = Vec::new();
-    let source = std::fs::File::open(&file).and_then(crate::upload::unzipped);
+    let source = std::fs::File::open(&file).and_then(crate::formats::unzipped);
     source
         .and_then(|it| it.take(MAX_MODEL_BYTES + 1).read_to_end(&mut bytes))
         .map_err(|it| refuse(&it))?;
@@ -56,15 +55,16 @@ pub(crate) fn read_model(path: &Path) -> Result<(String, PathBuf)> {
     }
 }
 
-/// Serves another program's model as a new generation, which stands for all input so far.
+/// Serves another program's model as a new generation, which stands for the input before
+/// `position` and for so many `imports` of history.
 pub(crate) fn import(
-    deployment: &Deployment,
+    models: &Models,
     plugin: &dyn Plugin,
     model: &str,
     folder: &Path,
+    position: Position,
+    imports: usize,
 ) -> Result<u64> {
-    let models = &deployment.models;
-    let position = deployment.topic(Role::Input)?.bounds()?.end;
     let releases = models.releases()?;
     let mut draft = models.draft(0);
     if let Err(refusal) = plugin.import(model, ForeignParts::Folder(folder), &mut draft.1) {
@@ -76,7 +76,7 @@ pub(crate) fn import(
         created_ms: now_ms(),
         records: known.records + known.position.distance_to(&position),
         position,
-        imports: deployment.history.index()?.imports.len(),
+        imports,
         rejected: known.rejected,
         imported: true,
     };

@@ -1,43 +1,29 @@
 //! Generations in storage: drafting, sealing, opening and sweeping them.
 
-mod announce;
+mod base;
 mod foreign;
 mod releases;
 
 use object_store::PutMode;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::announce::{announce, model_file, release, roll_back};
+pub(crate) use self::base::Base;
 pub(crate) use self::foreign::{export, import, read_model};
-pub(crate) use self::releases::{Entry, Releases};
+pub(crate) use self::releases::{Coverage, Entry, Releases, release, roll_back};
 use crate::app::{Limits, SetAside};
 use crate::clock::now_ms;
 use crate::error::Result;
 use crate::process::with_retries;
 use crate::storage::{Files, Register, StorageError, Store, created_ms, unique_name};
-use crate::topic::Position;
 use crate::tuning::Candidate;
 use crate::{Artifacts, Generation, Overlay, Params, Scores};
 
-const MANIFEST: &str = "manifest.json";
+pub(crate) const MANIFEST: &str = "manifest.json";
 
 #[derive(Clone)]
 pub(crate) struct Models {
     pub folders: Store,
     register: Register<Releases>,
-}
-
-/// The input that a generation stands for.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Coverage {
-    pub created_ms: i64,
-    pub position: Position,
-    /// How many imports of another system's history it includes.
-    pub imports: usize,
-    pub records: u64,
-    pub rejected: u64,
-    /// Whether another program made the model.
-    pub imported: bool,
 }
 
 /// Written last into a generation's folder.
@@ -108,6 +94,20 @@ impl Models {
         self.folders.folder(&entry.folder).get_json(MANIFEST)
     }
 
+    /// [`Releases::describe`], with what only the manifest holds.
+    pub fn describe_fully(&self, releases: &Releases, id: u64) -> Result<serde_json::Value> {
+        let entry = releases.entry(id)?;
+        let (mut fields, manifest) = (releases.describe(entry), self.manifest(entry)?);
+        let settings =
+            manifest.settings.iter().map(|(key, value)| (format!("oryx.{key}"), value.to_json()));
+        fields["settings"] = settings.collect();
+        fields["position"] = serde_json::json!(manifest.coverage.position);
+        fields["candidates"] = serde_json::json!(manifest.candidates);
+        fields["warnings"] = manifest.warnings.into();
+        fields["files"] = serde_json::json!(manifest.files);
+        Ok(fields)
+    }
+
     pub fn open(&self, entry: &Entry) -> Result<Opened, StorageError> {
         let manifest = self.manifest(entry)?;
         let generation = Generation::open(&self.folders.folder(&entry.folder), &manifest.files)?;
@@ -159,4 +159,11 @@ impl Models {
         }
         Ok(())
     }
+}
+
+/// The name and bytes of the file that stands for a model.
+pub(crate) fn model_file(generation: &Generation) -> Option<(&'static str, &[u8])> {
+    ["model.pmml", "model.json"]
+        .into_iter()
+        .find_map(|name| Some((name, generation.file(name).ok()?)))
 }

@@ -2,10 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Coverage, Models};
 use crate::error::{Error, Result};
 use crate::storage::StorageError;
-use crate::topic::Lineage;
+use crate::topic::{Lineage, Position};
 use crate::{Params, Scores};
 
 /// The authority on generations. A folder counts from the moment that it is listed here.
@@ -44,6 +43,19 @@ pub(crate) struct Entry {
     pub coverage: Coverage,
     pub params: Params,
     pub evaluation: Option<Scores>,
+}
+
+/// The input that a generation stands for.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Coverage {
+    pub created_ms: i64,
+    pub position: Position,
+    /// How many imports of another system's history it includes.
+    pub imports: usize,
+    pub records: u64,
+    pub rejected: u64,
+    /// Whether another program made the model.
+    pub imported: bool,
 }
 
 impl Releases {
@@ -117,18 +129,28 @@ impl Releases {
             "damage": entry.damaged,
         })
     }
+}
 
-    /// The same, with what only the manifest holds.
-    pub fn describe_fully(&self, models: &Models, id: u64) -> Result<serde_json::Value> {
-        let entry = self.entry(id)?;
-        let (mut fields, manifest) = (self.describe(entry), models.manifest(entry)?);
-        let settings =
-            manifest.settings.iter().map(|(key, value)| (format!("oryx.{key}"), value.to_json()));
-        fields["settings"] = settings.collect();
-        fields["position"] = serde_json::json!(manifest.coverage.position);
-        fields["candidates"] = serde_json::json!(manifest.candidates);
-        fields["warnings"] = manifest.warnings.into();
-        fields["files"] = serde_json::json!(manifest.files);
-        Ok(fields)
+/// Holds generation `id`, or else the one before the served one.
+pub(crate) fn roll_back(releases: &mut Releases, id: Option<u64>) -> Result<()> {
+    let earlier = || releases.sound().find(|entry| Some(entry.id) < releases.active);
+    let entry = match id {
+        Some(id) => releases.entry(id)?,
+        None => earlier().ok_or_else(|| Error::Refused("no older generation is kept".into()))?,
+    };
+    if let Some(fault) = &entry.damaged {
+        return Err(Error::Refused(format!("generation {} cannot be served: {fault}", entry.id)));
     }
+    releases.activate(Some(entry.id));
+    releases.held = true;
+    Ok(())
+}
+
+/// Ends a hold, and serves the newest generation.
+pub(crate) fn release(releases: &mut Releases) -> Result<()> {
+    let newest = releases.sound().next().map(|entry| entry.id);
+    if std::mem::take(&mut releases.held) && newest != releases.active {
+        releases.activate(newest);
+    }
+    Ok(())
 }

@@ -8,6 +8,7 @@ use serde_json::json;
 use super::metrics;
 
 use super::service::Serving;
+use crate::announce::announce;
 use crate::api::Endpoint;
 use crate::control::BUILD;
 use crate::error::Error;
@@ -106,8 +107,8 @@ impl Route {
                 let (releases, name) = (models.releases()?, &request.segments()[0]);
                 let id = name.parse().ok().filter(|&id| releases.entry(id).is_ok());
                 Answer::json(
-                    releases
-                        .describe_fully(models, id.ok_or_else(|| ApiError::not_found(name))?)?,
+                    models
+                        .describe_fully(&releases, id.ok_or_else(|| ApiError::not_found(name))?)?,
                 )
             }
             _ => Answer::Empty(200),
@@ -122,7 +123,7 @@ async fn activate(
 ) -> Result<Answer, ApiError> {
     let store = |serving: &Serving| {
         let releases = serving.deployment.models.update(change)?;
-        models::announce(&serving.deployment, &*serving.plugin, serving.settings.for_oryx)?;
+        announce(&serving.deployment, &*serving.plugin, serving.settings.for_oryx)?;
         Ok(releases.activation)
     };
     let activation = serving.blocking(store).await?;

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
-use super::service::{Serving, handler_failed};
-use crate::topic::{Position, Role};
+use crate::topic::Position;
+use crate::upload::Write;
 use crate::{ApiError, Request};
 
 /// A body up to this size is checked in less time than a thread takes to wake.
@@ -27,6 +27,10 @@ pub(super) struct Intake(Sender<Job>);
 /// Its other end.
 pub(super) struct Backlog(Receiver<Job>);
 
+pub(super) fn handler_failed() -> ApiError {
+    ApiError::new(500, "the handler failed; the server's log says why")
+}
+
 impl Intake {
     pub fn new() -> (Self, Backlog) {
         let (sender, receiver) = channel();
@@ -42,13 +46,18 @@ impl Intake {
 }
 
 impl Backlog {
-    pub fn work_off(self, serving: &Serving) {
+    /// Checks each write, and appends together all that are waiting.
+    pub fn drain(
+        self,
+        check: impl Fn(usize, &Request) -> Result<Write, ApiError>,
+        append: impl Fn(Vec<Write>) -> Result<Position, ApiError>,
+    ) {
         for first in &self.0 {
             let (mut writes, mut replies) = (Vec::new(), Vec::new());
             for (route, request, reply) in
                 [first].into_iter().chain(self.0.try_iter()).take(MOST_WRITES)
             {
-                let check = AssertUnwindSafe(|| serving.check(route, Role::Input, &request));
+                let check = AssertUnwindSafe(|| check(route, &request));
                 match catch_unwind(check).unwrap_or_else(|_| Err(handler_failed())) {
                     Ok(write) => {
                         replies.push((reply, write.0.accepted()));
@@ -58,7 +67,7 @@ impl Backlog {
                 }
             }
             if !writes.is_empty() {
-                let (started, end) = (Instant::now(), serving.append(Role::Input, writes));
+                let (started, end) = (Instant::now(), append(writes));
                 if end.is_err() && started.elapsed() > SLOW_FAILURE {
                     replies.extend(self.0.try_iter().map(|(.., reply)| (reply, 0)));
                 }

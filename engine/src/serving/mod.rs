@@ -1,6 +1,7 @@
 //! The serving layer: follows the update and control topics, and answers over HTTP.
 
 mod admin;
+mod dispatch;
 mod heavy;
 mod intake;
 mod meters;
@@ -9,6 +10,8 @@ mod overview;
 mod problems;
 mod served_model;
 mod service;
+mod settings;
+mod snapshot;
 mod tracker;
 
 use std::path::Path;
@@ -17,38 +20,20 @@ use std::time::Duration;
 
 use self::intake::Intake;
 use self::service::Serving;
+pub(crate) use self::settings::Settings;
 use self::tracker::Tracker;
 use crate::app::Plugin;
 use crate::control::Commands;
 use crate::deployment::Deployment;
 use crate::error::{Error, Result};
 use crate::process::{spawn_vital, with_retries};
-use crate::{Config, ConfigError, http, updates};
+use crate::topic::Role;
+use crate::{Config, http, updates};
 
 /// Where a server leaves its address, under `--dir`.
 pub(crate) const URL_FILE: &str = "serving.url";
 /// Handlers block while they wait for the disk or for a shared pass over the items.
 const HANDLER_THREADS: usize = 128;
-
-pub(crate) struct Settings {
-    http: http::Settings,
-    wait_timeout: Duration,
-    max_lag_records: u64,
-    for_oryx: bool,
-}
-
-impl Settings {
-    pub fn read(config: &Config) -> Result<Self, ConfigError> {
-        let seconds: u32 =
-            config.checked("serving.api.wait-timeout-sec", "must be above 0", |it| *it > 0)?;
-        Ok(Self {
-            http: http::Settings::read(config)?,
-            wait_timeout: Duration::from_secs(seconds.into()),
-            max_lag_records: config.get("serving.max-lag-records")?,
-            for_oryx: config.oryx_mode(),
-        })
-    }
-}
 
 /// Runs until the process is told to stop. With `has_speed`, a speed layer is starting beside it.
 pub(crate) fn run(
@@ -65,10 +50,14 @@ pub(crate) fn run(
     let server = http::Server::bind(settings.http.clone())?;
     let spool_folder = deployment.spool_folder().unwrap_or_else(|_| std::env::temp_dir());
     let (intake, backlog) = Intake::new();
-    let serving = Arc::new(Serving::new(settings, deployment, intake, plugin));
+    let own_routes = admin::ROUTES.iter().map(admin::Route::endpoint);
+    let serving = Arc::new(Serving::new(settings, deployment, intake, plugin, own_routes));
     let storing = serving.clone();
     spawn_vital("intake", move || {
-        backlog.work_off(&storing);
+        backlog.drain(
+            |route, request| storing.check(route, Role::Input, request),
+            |writes| storing.append(Role::Input, writes),
+        );
         Ok(())
     });
     let following = serving.clone();

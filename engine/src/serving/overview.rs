@@ -1,36 +1,18 @@
 //! What a server knows of the whole deployment, and `/admin/status`.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::time::Instant;
 
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::service::Serving;
+use super::snapshot::Overview;
 use crate::ApiError;
 use crate::clock::{now_ms, shown};
 use crate::error::Result;
 use crate::latency::{Buckets, Percentiles};
-use crate::models::Releases;
-use crate::status::{self, Batch, Broadcast, BuildReport, Speed, Status};
-use crate::topic::{Position, Rewind, Role};
-
-/// Renewed at the pulse of the statuses, so that no request has to wait for storage.
-#[derive(Clone, Default)]
-pub(super) struct Overview {
-    pub input_end: Position,
-    /// Why the input topic could not be reached, if it could not.
-    pub input_error: Option<String>,
-    /// Why the last write failed, and when.
-    pub write_error: Option<(String, Instant)>,
-    pub storage_error: Option<String>,
-    pub batch: Arc<Status<Batch>>,
-    pub speed: Arc<Status<Speed>>,
-    pub releases: Arc<Releases>,
-    /// By topic.
-    pub rewinds: BTreeMap<&'static str, Vec<Rewind>>,
-}
+use crate::status::{self, Broadcast, BuildReport, Speed, Status};
+use crate::topic::{Position, Role};
 
 #[derive(Serialize)]
 pub(super) struct Report {

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::overview::Overview;
 use super::service::Serving;
+use super::snapshot::Overview;
 use crate::clock::{HOUR_MS, now_ms};
 use crate::status::{Layer, Status};
 use crate::storage::Store;

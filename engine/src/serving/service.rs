@@ -1,27 +1,26 @@
 //! The app's routes: queries, and writes that are durable before they are acknowledged.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
 use super::heavy::{Kind, Throttle};
-use super::intake::{Intake, SMALL_BODY_BYTES};
+use super::intake::{Intake, SMALL_BODY_BYTES, handler_failed};
 use super::meters::Meters;
-use super::overview::Overview;
 use super::served_model::{ServedModel, View};
-use super::{Settings, admin};
+use super::settings::Settings;
+use super::snapshot::Overview;
 use crate::api::Endpoint;
 use crate::app::{AnyModel, AnyNotes, Effect, Plugin};
 use crate::clock::now_ms;
 use crate::control::{ERASE, Erasure};
 use crate::deployment::Deployment;
 use crate::error::Error;
-use crate::http::{Answer, Service};
+use crate::http::Answer;
 use crate::topic::{Block, Position, Role, WriteMark};
 use crate::upload::{self, Write};
-use crate::{ApiError, AppInfo, Method, Request, Spool};
+use crate::{ApiError, Request, Spool};
 
 pub(super) struct Serving {
     pub settings: Settings,
@@ -33,8 +32,8 @@ pub(super) struct Serving {
     intake: Intake,
     pub throttle: Throttle,
     /// The app's, and after them the engine's.
-    endpoints: Vec<Endpoint>,
-    effects: Vec<Effect>,
+    pub endpoints: Vec<Endpoint>,
+    pub effects: Vec<Effect>,
 }
 
 impl From<Error> for ApiError {
@@ -47,19 +46,16 @@ impl From<Error> for ApiError {
     }
 }
 
-pub(super) fn handler_failed() -> ApiError {
-    ApiError::new(500, "the handler failed; the server's log says why")
-}
-
 impl Serving {
     pub fn new(
         settings: Settings,
         deployment: Arc<Deployment>,
         intake: Intake,
         plugin: Arc<dyn Plugin>,
+        own_routes: impl Iterator<Item = Endpoint>,
     ) -> Self {
         let (mut endpoints, effects): (Vec<_>, Vec<_>) = plugin.routes().into_iter().unzip();
-        endpoints.extend(admin::ROUTES.iter().map(admin::Route::endpoint));
+        endpoints.extend(own_routes);
         Self {
             settings,
             deployment,
@@ -157,7 +153,11 @@ impl Serving {
         .await
     }
 
-    async fn write(self: Arc<Self>, route: usize, request: Request) -> Result<Answer, ApiError> {
+    pub async fn write(
+        self: Arc<Self>,
+        route: usize,
+        request: Request,
+    ) -> Result<Answer, ApiError> {
         let (arrived, waits) = (Instant::now(), request.flag("wait"));
         let (end, records) = self.store(route, Role::Input, request).await?;
         self.overview.lock().input_end.advance_to(&end);
@@ -175,7 +175,7 @@ impl Serving {
         Ok(Answer::Stored(answer.into(), records))
     }
 
-    async fn note(self: Arc<Self>, route: usize, request: Request) -> Result<Answer, ApiError> {
+    pub async fn note(self: Arc<Self>, route: usize, request: Request) -> Result<Answer, ApiError> {
         let waits = request.flag("wait");
         let (end, records) = self.store(route, Role::Control, request).await?;
         let answer = match waits {
@@ -185,7 +185,11 @@ impl Serving {
         Ok(Answer::Stored(answer.into(), records))
     }
 
-    async fn query(self: Arc<Self>, route: usize, request: Request) -> Result<Answer, ApiError> {
+    pub async fn query(
+        self: Arc<Self>,
+        route: usize,
+        request: Request,
+    ) -> Result<Answer, ApiError> {
         let kind = Kind::of(route, &request);
         let turn = self.throttle.admit_query(kind).await;
         // The turn goes with the work, which a client that hangs up does not end.
@@ -204,7 +208,7 @@ impl Serving {
     }
 
     /// An erasure always waits: whoever asked for it must be able to rely on the reply.
-    async fn erase(self: Arc<Self>, request: Request) -> Result<Answer, ApiError> {
+    pub async fn erase(self: Arc<Self>, request: Request) -> Result<Answer, ApiError> {
         let store = move |serving: &Self| {
             let before = serving
                 .deployment
@@ -222,59 +226,5 @@ impl Serving {
                 view.control >= end && view.served.as_ref().is_none_or(|it| it.erased >= end)
             })
             .await)
-    }
-}
-
-impl Service for Serving {
-    fn info(&self) -> &AppInfo {
-        self.plugin.info()
-    }
-
-    fn endpoints(&self) -> &[Endpoint] {
-        &self.endpoints
-    }
-
-    fn admit(&self, endpoint: usize) -> Result<(), ApiError> {
-        let effect = self.effects.get(endpoint);
-        let changes = effect
-            .map_or(self.endpoints[endpoint].method != Method::Get, |it| *it != Effect::Query);
-        if changes && self.settings.http.read_only {
-            return Err(ApiError::new(
-                403,
-                "this server is read-only (oryx.serving.api.read-only)",
-            ));
-        }
-        if effect == Some(&Effect::Write)
-            && let Some(lag) = self.lag().filter(|&lag| lag > self.settings.max_lag_records)
-        {
-            return Err(ApiError::new(
-                429,
-                format_args!(
-                    "the answers trail the input by {lag} records, more than oryx.serving.max-lag-records; try again shortly"
-                ),
-            ));
-        }
-        Ok(())
-    }
-
-    fn handle(
-        self: Arc<Self>,
-        endpoint: usize,
-        request: Request,
-    ) -> BoxFuture<'static, Result<Answer, ApiError>> {
-        match self.effects.get(endpoint) {
-            Some(Effect::Query) => Box::pin(self.query(endpoint, request)),
-            Some(Effect::Write) => Box::pin(self.write(endpoint, request)),
-            Some(Effect::Note) => Box::pin(self.note(endpoint, request)),
-            Some(Effect::Erase) => Box::pin(self.erase(request)),
-            None => Box::pin(admin::ROUTES[endpoint - self.effects.len()].handle(self, request)),
-        }
-    }
-
-    fn observe(&self, endpoint: Option<usize>, status: u16, elapsed: Duration) {
-        *self.meters.answers.lock().entry((endpoint, status)).or_default() += 1;
-        if endpoint.is_some_and(|endpoint| endpoint < self.effects.len()) {
-            self.meters.requests.record(elapsed);
-        }
     }
 }

@@ -9,7 +9,7 @@ use crate::app::{EventBatch, Limits, Tally, WorkerPartitioner};
 use crate::control::Erasures;
 use crate::deployment::Deployment;
 use crate::error::Result;
-use crate::history::Reader;
+use crate::input::Reader;
 use crate::models::{Coverage, Opened};
 use crate::process::with_retries;
 use crate::topic::{Block, Position, Role};

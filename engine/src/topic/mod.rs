@@ -1,22 +1,22 @@
 //! Topics: ordered, durable logs through which the layers meet.
 
 mod address;
-mod block;
 mod embedded;
 mod kafka;
 mod lineage;
 mod partitioner;
-mod position;
 #[cfg(test)]
 mod tests;
 
 use std::time::Duration;
 
 pub(crate) use address::Address;
-pub(crate) use block::{Block, WriteMark};
 pub(crate) use lineage::{Fingerprint, Lineage, Rewind};
 pub(crate) use partitioner::Partitioner;
-pub(crate) use position::{Position, distance, epoch_of, epoch_start};
+
+pub(crate) use crate::block::{Block, WriteMark};
+pub(crate) use crate::error::TopicError;
+pub(crate) use crate::position::{Position, distance, epoch_of, epoch_start};
 
 /// How long an append to the embedded log waits for its turn.
 pub(crate) const WRITE_PATIENCE: Duration = Duration::from_secs(5);
@@ -125,31 +125,5 @@ impl Role {
 
     pub fn name(self) -> &'static str {
         ["input", "update", "control"][self as usize]
-    }
-}
-
-/// A topic could not be opened, read or written.
-#[derive(Clone, Debug, thiserror::Error)]
-pub(crate) enum TopicError {
-    #[error("topic {topic} does not exist; create it with `gemsbok setup`")]
-    Missing { topic: String },
-    /// Trying again cannot help: a damaged block, a newer format, a refused setting.
-    #[error("topic {topic} cannot be used: {cause}")]
-    Unusable { topic: String, cause: String },
-    /// It may work later: a broker is down or a disk is full.
-    #[error("topic {topic} is unavailable: {cause}")]
-    Unavailable { topic: String, cause: String },
-}
-
-impl TopicError {
-    /// The same fault, of a topic that is known to exist and so is expected back.
-    pub fn passing(self) -> Self {
-        match self {
-            Self::Missing { topic } => {
-                let cause = "the broker does not know it; if it was deleted, create it with `gemsbok setup`";
-                Self::Unavailable { topic, cause: cause.into() }
-            }
-            other => other,
-        }
     }
 }

@@ -1,13 +1,13 @@
-//! Chooses hyperparameters: what may vary, which sets to try, and how each one scored.
+//! Chooses hyperparameters: which sets to try, and how each one scored.
 
 mod selection;
-mod space;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub(crate) use selection::{ModelSelection, Verdict};
-pub use space::{Hyperparameter, Params};
+
+use crate::{Params, Scores};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Candidate {
@@ -57,28 +57,5 @@ pub(crate) fn cell(value: Option<&Value>) -> String {
             real => format!("{real:.4}"),
         },
         Some(other) => other.to_string(),
-    }
-}
-
-/// How well a model did on the held-out rows.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Scores {
-    pub(crate) score: f64,
-    #[serde(flatten)]
-    pub(crate) metrics: Map<String, Value>,
-}
-
-impl Scores {
-    /// `score` picks the winner: higher is better, so an error is negated.
-    pub fn new(score: f64) -> Self {
-        Self { score, metrics: Map::new() }
-    }
-
-    /// Adds a figure to report. Numbers become columns of the table of candidates; an object of
-    /// objects with the same keys, such as a confusion table, is printed below it.
-    #[must_use]
-    pub fn with(mut self, name: &str, value: impl Into<Value>) -> Self {
-        self.metrics.insert(name.to_owned(), value.into());
-        self
     }
 }

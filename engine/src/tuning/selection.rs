@@ -2,10 +2,10 @@
 
 use operators::team::Team;
 
-use super::space::Search;
-use super::{Candidate, Hyperparameter, Params};
+use super::Candidate;
 use crate::app::AnyTrainer;
 use crate::cluster::agree;
+use crate::hyperparameters::{Hyperparameter, Params, Search};
 use crate::{AppError, Build, Config, ConfigError, Progress, Rows};
 
 const MAX_CANDIDATES: usize = 65_536;

@@ -4,14 +4,15 @@ use object_store::PutMode;
 use operators::team::Team;
 
 use super::{Leader, PLAN};
+use crate::announce::announce;
 use crate::batch::build::{Built, Lead, Order, build};
 use crate::batch::feed::read_ahead;
 use crate::batch::schedule::Plan;
 use crate::clock::now_ms;
 use crate::control::Erasures;
 use crate::error::{Error, Result};
-use crate::history::History;
-use crate::models::{self, Coverage, Manifest};
+use crate::input;
+use crate::models::{Coverage, Manifest};
 use crate::process::with_retries;
 use crate::status::{BuildReport, Building};
 use crate::topic::Role;
@@ -38,11 +39,7 @@ impl Leader<'_> {
             ))),
             None => self.lead(team, &plan, &erasures, &mut report),
         };
-        outcome = outcome.and(models::announce(
-            &self.deployment,
-            &**self.plugin,
-            self.config.oryx_mode(),
-        ));
+        outcome = outcome.and(announce(&self.deployment, &**self.plugin, self.config.oryx_mode()));
         if !erasures.is_empty() {
             self.stage("erasing".into());
             outcome = outcome.and(self.upkeep.purge(&plan, &erasures, self.config.oryx_mode()));
@@ -81,7 +78,7 @@ impl Leader<'_> {
         let (served, expired) = (models.open_active()?, deployment.history.index()?.expired);
         // A broker may lose what a generation was built from.
         if !deployment.address(Role::Input).is_embedded() {
-            History::archive(deployment, &plan.position, self.settings.merge_since_ms())?;
+            input::archive(deployment, &plan.position, self.settings.merge_since_ms())?;
         }
         let limits = served.as_ref().map(|(_, it)| it.manifest.outlier_limits.clone());
         let (fresh_from, previous) =

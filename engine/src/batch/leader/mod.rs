@@ -11,13 +11,13 @@ use operators::team::Team;
 use super::schedule::{LastBuild, News, Plan, Settings};
 use super::upkeep::Upkeep;
 use super::{changes, copier};
+use crate::announce::announce;
 use crate::app::Plugin;
 use crate::clock::now_ms;
 use crate::control::{Command, Commands, Erasures};
 use crate::deployment::Deployment;
 use crate::error::{Error, Result};
-use crate::history::History;
-use crate::models::{self, Coverage, Releases};
+use crate::models::{Coverage, Releases};
 use crate::process::{is_stopping, with_retries};
 use crate::status::{Batch, Reporter, Status};
 use crate::topic::{Position, Role};
@@ -70,7 +70,7 @@ impl<'a> Leader<'a> {
             Ok(())
         };
         let releases = with_retries(|| deployment.models.update(take_over))?;
-        with_retries(|| History::begin(&deployment, &settings.start))?;
+        with_retries(|| settings.start.begin(&deployment))?;
         let overwrites = (!with_retries(|| deployment.history.is_exclusive())?).then(|| {
             "the store ignores conditional writes, so two writers can undo each other's changes; \
              use one that supports If-None-Match"
@@ -160,7 +160,7 @@ impl<'a> Leader<'a> {
         self.releases = self.deployment.models.releases()?;
         self.upkeep.check_claim(&self.releases)?;
         if self.releases.announced_at.is_none() && self.releases.active.is_some() {
-            models::announce(&self.deployment, &**self.plugin, self.config.oryx_mode())?;
+            announce(&self.deployment, &**self.plugin, self.config.oryx_mode())?;
         }
         self.imports = self.upkeep.survey(&self.reporter)?;
         self.erasures = self.erasures.within(self.releases.purged..);

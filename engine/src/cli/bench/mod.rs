@@ -69,7 +69,7 @@ pub(super) fn run(apps: &[Registered], options: &Options, args: &BenchArgs) -> R
         .zip(measured.latencies.iter().map(Latency::percentiles))
         .collect();
     let rate = rows.values().map(|row| row.count).sum::<u64>() as f64 / elapsed.as_secs_f64();
-    super::print(&match options.json {
+    super::output::print(&match options.json {
         true => format!(
             "{}\n",
             json!({ "per_second": rate, "failures": measured.failures, "latency": rows })

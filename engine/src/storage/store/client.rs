@@ -1,11 +1,12 @@
 //! The client for each kind of store.
 
 use std::error::Error;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use object_store::local::LocalFileSystem;
 use object_store::{ClientConfigKey, ObjectStore, RetryConfig};
+use tokio::runtime::{Builder, Runtime};
 use url::Url;
 
 /// How long a store may send nothing.
@@ -14,6 +15,13 @@ const SILENCE: &str = "30s";
 const UPLOAD_SILENCE: &str = "10m";
 /// The client's limit on a whole request cannot be turned off through its options.
 const NEVER: &str = "365d";
+
+/// Drives the requests of all stores.
+pub(super) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    let runtime =
+        Builder::new_multi_thread().worker_threads(1).thread_name("storage").enable_all().build();
+    runtime.expect("the system allows one more thread")
+});
 
 /// The clients of one store.
 #[derive(Clone)]
@@ -43,7 +51,7 @@ fn client(
     let retry = RetryConfig { retry_timeout: Duration::from_secs(20), ..RetryConfig::default() };
     macro_rules! remote {
         ($builder:ty) => {{
-            crate::http::install_cryptography();
+            crate::tls::install_cryptography();
             let mut builder = <$builder>::from_env().with_url(url.as_str()).with_retry(retry);
             let limits =
                 [(ClientConfigKey::Timeout, NEVER), (ClientConfigKey::ReadTimeout, silence)];
@@ -65,7 +73,7 @@ fn client(
             let builder = hdfs_native_object_store::HdfsObjectStoreBuilder::new();
             let builder = builder.with_url(&url[..url::Position::BeforePath]);
             let builder = builder.with_config(options.iter().cloned());
-            Arc::new(builder.with_io_runtime(super::RUNTIME.handle().clone()).build()?)
+            Arc::new(builder.with_io_runtime(RUNTIME.handle().clone()).build()?)
         }
         #[cfg(not(feature = "hdfs"))]
         "hdfs" => return Err("this build lacks HDFS; install with `--features hdfs`".into()),

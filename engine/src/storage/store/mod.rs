@@ -9,28 +9,22 @@ mod upload;
 use std::error::Error;
 use std::fmt::Display;
 use std::path::{Component, PathBuf};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt};
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tokio::runtime::{Builder, Runtime};
 use url::Url;
 
-use self::client::Clients;
+use self::client::{Clients, RUNTIME};
 pub(super) use self::upload::Upload;
-use super::{FORMAT, StorageError};
+use crate::error::StorageError;
+use crate::limits::FORMAT;
 
 /// A slow link may take longer over a larger body than a store may otherwise be silent.
 const LARGE_BODY_BYTES: usize = 256 << 10;
-
-static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-    let runtime =
-        Builder::new_multi_thread().worker_threads(1).thread_name("storage").enable_all().build();
-    runtime.expect("the system allows one more thread")
-});
 
 /// A folder on a disk or in a bucket. A [`put`](Self::put) is atomic, and durable when it returns.
 #[derive(Clone)]

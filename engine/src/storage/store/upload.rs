@@ -9,7 +9,8 @@ use object_store::{ObjectStoreExt, PutMode};
 use tokio::io::AsyncWriteExt;
 use tokio::task::JoinHandle;
 
-use super::{RUNTIME, Store, with_causes};
+use super::client::RUNTIME;
+use super::{Store, with_causes};
 use crate::storage::StorageError;
 
 /// S3 wants parts of at least 5 MiB, and some stores want them all of one size.

@@ -2,8 +2,7 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::topic::Block;
-use crate::topic::block::Arrivals;
+use crate::block::{Arrivals, Block};
 
 pub(super) struct Row {
     pub records: u64,

@@ -19,6 +19,8 @@ use crate::topic::{Role, TopicError};
 
 /// The longest wait for an answer about metadata or offsets.
 pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+/// How soon partitions that were added are noticed.
+pub(super) const METADATA_AGE: Duration = Duration::from_secs(10);
 /// How long a connection's failure explains other errors. librdkafka repeats one after 30 s.
 const FAILURE_AGE: Duration = Duration::from_secs(45);
 

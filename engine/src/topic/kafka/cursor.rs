@@ -8,8 +8,8 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
-use super::client::{Clients, Context};
-use super::{METADATA_AGE, message};
+use super::client::{Clients, Context, METADATA_AGE};
+use super::message;
 use crate::topic::{Block, Cursor, Position, Role, TopicError};
 
 /// A partition whose records cannot be read stands still, and only a new cursor tries it again.

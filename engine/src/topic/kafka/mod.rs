@@ -17,13 +17,10 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::producer::{BaseRecord, Producer, ThreadedProducer};
 use rdkafka::{Offset, TopicPartitionList};
 
-use self::client::{Clients, Context, REQUEST_TIMEOUT};
+use self::client::{Clients, Context, METADATA_AGE, REQUEST_TIMEOUT};
 pub(crate) use self::settings::Settings;
 pub(super) use self::setup::create_if_missing;
 use super::{Block, Bounds, Cursor, Position, Topic, TopicError};
-
-/// How soon partitions that were added are noticed.
-const METADATA_AGE: Duration = Duration::from_secs(10);
 
 /// It deals in the broker's own offsets, which can go back.
 pub(super) struct Kafka {

@@ -1,65 +1,15 @@
-//! Changes to history: archiving the topic, importing, purging and expiry.
+//! Changes to history: importing, purging and expiry.
 
-use std::sync::Arc;
-
-use super::segment::{SMALL_SEGMENT_BYTES, Segment, Writer};
-use super::{History, Import, Index, Reader, sequence_file};
-use crate::clock::now_ms;
-use crate::control::Erasures;
-use crate::deployment::Deployment;
+use super::segment::{Segment, Writer};
+use super::{History, Import, Index, sequence_file};
 use crate::error::{Error, Result};
-use crate::fail;
 use crate::storage::{Store, created_ms};
-use crate::topic::{Block, Position, Role};
+use crate::topic::{Block, Position};
 
 impl History {
-    /// Moves the input before `until` from the topic to segments. Small segments that were opened
-    /// after `merge_since_ms` take it in.
-    pub fn archive(
-        deployment: &Arc<Deployment>,
-        until: &Position,
-        merge_since_ms: i64,
-    ) -> Result<()> {
-        let (history, topic) = (&deployment.history, deployment.topic(Role::Input)?);
-        let _writing = history.writing.lock();
-        let before = history.index()?;
-        let mut after = before.clone();
-        if !before.end.covers(until) || before.ledger.has_keys() {
-            topic.verify()?;
-            let mut reader = Reader::open(deployment, before.end.clone(), Some(until.clone()))?;
-            let mut next = reader.next_until_end()?;
-            while let Some(partition) = next.as_ref().map(|block| block.partition) {
-                let mut writer = Writer::new(&history.segments);
-                let last = after.segments.iter().rposition(|it| it.partition == partition);
-                let small = last.filter(|&last| {
-                    let last = &after.segments[last];
-                    last.file.bytes < SMALL_SEGMENT_BYTES && last.opened_ms > merge_since_ms
-                });
-                let small = small.map(|last| after.segments.remove(last));
-                if let Some(small) = &small {
-                    small.read(&history.segments)?.try_for_each(|block| writer.push(block?))?;
-                }
-                while let Some(block) = next.take_if(|block| block.partition == partition) {
-                    writer.push(block)?;
-                    next = reader.next_until_end()?;
-                }
-                let opened_ms = small.map_or_else(now_ms, |small| small.opened_ms);
-                after
-                    .segments
-                    .extend(writer.finish()?.into_iter().map(|it| Segment { opened_ms, ..it }));
-            }
-            topic.verify()?;
-            let (Index { end, lost, lineage, .. }, ledger) = reader.finish();
-            let (ledger, keys) = ledger.store(&history.keys)?;
-            fail::point("archive-written");
-            history.replace(&before, Index { end, ledger, keys, lost, lineage, ..after })?;
-            fail::point("archive-listed");
-        }
-        Ok(topic.trim(until)?)
-    }
-
-    /// Rewrites the segments that hold records of the erased subjects.
-    pub fn purge(&self, erasures: &Erasures) -> Result<()> {
+    /// Rewrites the segments from which `filter` drops records. It is told whether a block is of
+    /// an import.
+    pub fn purge(&self, filter: impl Fn(Block, bool) -> Vec<Block>) -> Result<()> {
         let _writing = self.writing.lock();
         let before = self.index()?;
         let purged = |segments: &[Segment], is_imported: bool| {
@@ -67,7 +17,7 @@ impl History {
             for segment in segments {
                 let mut blocks = Vec::new();
                 for block in segment.read(&self.segments)? {
-                    blocks.extend(erasures.sift(block?, is_imported));
+                    blocks.extend(filter(block?, is_imported));
                 }
                 if blocks.iter().map(|block| block.len() as u64).sum::<u64>() == segment.records {
                     kept.push(segment.clone());
@@ -161,7 +111,7 @@ impl History {
     }
 
     /// Lists `after` in place of `before`, and deletes the files that this drops.
-    fn replace(&self, before: &Index, after: Index) -> Result<()> {
+    pub fn replace(&self, before: &Index, after: Index) -> Result<()> {
         self.index.update(|index| {
             if (&index.end, &index.segments, &index.keys, &index.lineage)
                 != (&before.end, &before.segments, &before.keys, &before.lineage)

@@ -1,21 +1,11 @@
-//! Brings users' text in: [`Lines`] decodes it, the app checks it, and a [`Spool`] holds the
-//! messages until all are known to be good.
-
-mod append;
-mod lines;
-mod spool;
+//! A file or a request body that cannot be used.
 
 use std::fmt::{self, Display};
-
-pub(crate) use append::{Write, append};
-pub use lines::{Line, Lines, MAX_LINE_BYTES};
-pub(crate) use lines::{decoded, unzipped};
-pub use spool::{NoteSpool, Spool};
 
 /// Why a file or a request body was refused.
 #[derive(Debug, thiserror::Error)]
 pub struct InputError {
-    pub(crate) fault: Fault,
+    pub(crate) fault: InputFault,
     name: Option<String>,
     line: Option<u64>,
     cause: String,
@@ -23,7 +13,7 @@ pub struct InputError {
 
 /// Whose fault a refusal is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Fault {
+pub(crate) enum InputFault {
     Content,
     Size,
     Disk,
@@ -32,7 +22,7 @@ pub(crate) enum Fault {
 impl InputError {
     /// A fault of the input as a whole.
     pub fn new(cause: impl Display) -> Self {
-        Self { fault: Fault::Content, name: None, line: None, cause: cause.to_string() }
+        Self { fault: InputFault::Content, name: None, line: None, cause: cause.to_string() }
     }
 
     /// A fault in one line, counted from 1.
@@ -40,7 +30,7 @@ impl InputError {
         Self { line: Some(line), ..Self::new(cause) }
     }
 
-    pub(crate) fn with_fault(self, fault: Fault) -> Self {
+    pub(crate) fn with_fault(self, fault: InputFault) -> Self {
         Self { fault, ..self }
     }
 
@@ -50,7 +40,7 @@ impl InputError {
 
     pub(crate) fn disk(error: impl Display) -> Self {
         Self::new(format_args!("cannot spool the upload: {error}; free some disk space"))
-            .with_fault(Fault::Disk)
+            .with_fault(InputFault::Disk)
     }
 }
 

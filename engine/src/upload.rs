@@ -2,7 +2,7 @@
 
 use std::iter::{from_fn, once};
 
-use super::Spool;
+use crate::Spool;
 use crate::app::Plugin;
 use crate::deployment::Deployment;
 use crate::error::Result;

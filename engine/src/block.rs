@@ -19,14 +19,14 @@ pub(crate) struct Block {
     values: Column,
     /// Stored apart, because the blocks of earlier releases lack it.
     #[serde(skip)]
-    pub(super) arrivals: Arrivals,
+    pub(crate) arrivals: Arrivals,
     /// When history took the records in, if it has.
     #[serde(skip)]
     pub archived_ms: Option<i64>,
 }
 
 /// When records arrived: a record's index, and the time of those from it on.
-pub(super) type Arrivals = Vec<(u32, Option<i64>)>;
+pub(crate) type Arrivals = Vec<(u32, Option<i64>)>;
 
 /// Ties records to the write that brought them, so that a repeated write counts once.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{BufReader, BufWriter, Seek, Write};
 use std::path::PathBuf;
 
-use super::InputError;
+use crate::InputError;
 use crate::topic::Block;
 
 /// Takes the messages of one upload. None reaches the topic until all were accepted.

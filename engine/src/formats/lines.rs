@@ -6,10 +6,9 @@ use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 
-use super::{Fault, InputError};
+use crate::error::{InputError, InputFault};
+use crate::limits::MAX_LINE_BYTES;
 
-/// The longest line that is read.
-pub const MAX_LINE_BYTES: usize = 1 << 19;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const NOT_TEXT: &str = "not UTF-8 text; name its encoding, as in --encoding windows-1252 or, over \
     HTTP, with a charset in the Content-Type";
@@ -155,7 +154,7 @@ impl<'a> Lines<'a> {
             InputError::new(
                 "unpacks to more than oryx.serving.api.max-unpacked-bytes; send it in parts",
             )
-            .with_fault(Fault::Size)
+            .with_fault(InputFault::Size)
         })?;
         let valid = Encoding::utf8_valid_up_to(&self.raw);
         let clean = memchr::memchr(0, &self.raw[..valid]).unwrap_or(valid);

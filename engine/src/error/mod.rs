@@ -1,13 +1,22 @@
-//! Why a command or a layer ends, and with which exit code.
+//! Every error type, and the exit code of a command or a layer that one of them ends.
+
+mod app;
+mod config;
+mod input;
+mod storage;
+mod topic;
 
 use std::fmt::Display;
 use std::path::Path;
 
 use operators::team::{ClusterError, PEER_LOST_EXIT_CODE};
 
-use crate::storage::StorageError;
-use crate::topic::TopicError;
-use crate::{AppError, ConfigError, InputError};
+pub use self::app::{AppError, BadRecord};
+pub use self::config::ConfigError;
+pub use self::input::InputError;
+pub(crate) use self::input::InputFault;
+pub(crate) use self::storage::StorageError;
+pub(crate) use self::topic::TopicError;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 

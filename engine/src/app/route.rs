@@ -2,29 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::{ApiError, App, Model, NoteSpool, Reply, Request, Shape, Spool};
-
-/// An HTTP method. HEAD is answered as GET.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(missing_docs, reason = "the names are HTTP's")]
-pub enum Method {
-    Get,
-    Post,
-    Put,
-    Delete,
-}
-
-/// The type of a query parameter, for the OpenAPI document and the console.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Param {
-    /// A whole number.
-    Integer,
-    /// `true` or `false`.
-    Flag,
-    /// Text that may be given several times.
-    Texts,
-}
+use crate::api::Endpoint;
+use crate::{ApiError, App, Method, Model, NoteSpool, Param, Reply, Request, Shape, Spool};
 
 /// What a query is answered from. It does not change while the handler runs.
 pub struct Served<'a, A: App> {
@@ -40,19 +19,6 @@ impl<'a, A: App> Served<'a, A> {
     pub fn model(&self) -> Result<&'a A::Model, ApiError> {
         self.model.map_err(|explain| explain())
     }
-}
-
-/// The part of a route that does not depend on the app's types.
-#[derive(Clone, Debug)]
-pub(crate) struct Endpoint {
-    pub method: Method,
-    pub path: &'static str,
-    pub summary: &'static str,
-    pub params: Vec<(&'static str, Param, &'static str)>,
-    /// What the body holds, if the route takes one.
-    pub body: Option<&'static str>,
-    /// `None` for a write, which answers with no content.
-    pub shape: Option<Shape>,
 }
 
 type Query<A> = dyn Fn(&Served<A>, &Request) -> Result<Reply, ApiError> + Send + Sync;

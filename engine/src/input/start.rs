@@ -1,8 +1,8 @@
 //! Where in the input topic a new history begins.
 
-use super::History;
 use crate::deployment::Deployment;
 use crate::error::{Error, Result};
+use crate::history::History;
 use crate::topic::{Bounds, Lineage, Position, Role, Topic};
 use crate::{Config, ConfigError};
 
@@ -62,11 +62,9 @@ impl Start {
             }
         })
     }
-}
 
-impl History {
     /// Sets where reading starts, unless history has begun.
-    pub fn begin(deployment: &Deployment, start: &Start) -> Result<()> {
+    pub fn begin(&self, deployment: &Deployment) -> Result<()> {
         let index = deployment.history.index()?;
         if index.begun {
             return Ok(());
@@ -74,7 +72,7 @@ impl History {
         let (topic, is_kafka) =
             (deployment.topic(Role::Input)?, !deployment.address(Role::Input).is_embedded());
         let bounds = topic.bounds()?;
-        let stated = start.find(topic, &bounds)?;
+        let stated = self.find(topic, &bounds)?;
         let is_unstated = stated.is_none() && is_kafka;
         let began_by_default = is_unstated && index.imports.is_empty();
         if is_unstated && !index.imports.is_empty() && bounds.start != bounds.end {
@@ -100,8 +98,8 @@ impl History {
     }
 
     /// Refuses an import whose events history may have taken from the topic already.
-    pub fn check_import(&self, start: &Start) -> Result<()> {
-        if self.index()?.began_by_default && !matches!(start, Start::Beginning) {
+    pub fn check_import(&self, history: &History) -> Result<()> {
+        if history.index()?.began_by_default && !matches!(self, Self::Beginning) {
             return Err(Error::usage(format_args!(
                 "history holds all that the input topic held, so imported events may count twice; \
                  import into an empty data-dir before the first batch layer starts or, if none of \

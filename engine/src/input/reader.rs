@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Index, Ledger};
 use crate::deployment::Deployment;
 use crate::error::{Error, Result};
+use crate::history::{Index, Ledger};
 use crate::storage::StorageError;
 use crate::topic::{Block, Cursor, Position, Role, TopicError, distance, epoch_of};
 

@@ -1,22 +1,15 @@
-//! Changes which generation is served, and says so on the update topic.
+//! Says on the update topic which generation is served.
 
-use super::{Opened, Releases};
+use crate::AppError;
 use crate::app::Plugin;
 use crate::deployment::Deployment;
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::models::{MANIFEST, Opened, Releases, model_file};
 use crate::topic::{Block, Role, TopicError};
 use crate::updates::{BATCH_HEADER, MODEL, MODEL_REF, UP};
-use crate::{AppError, Generation};
 
 /// Room for a message's key, headers and framing.
 const OVERHEAD_BYTES: usize = 1024;
-
-/// The name and bytes of the file that stands for a model.
-pub(crate) fn model_file(generation: &Generation) -> Option<(&'static str, &[u8])> {
-    ["model.pmml", "model.json"]
-        .into_iter()
-        .find_map(|name| Some((name, generation.file(name).ok()?)))
-}
 
 /// Announces the served generation, unless that has been done. Our own layers then read the
 /// register; with `for_oryx`, all that Oryx's layers need follows.
@@ -36,7 +29,7 @@ pub(crate) fn announce(deployment: &Deployment, plugin: &dyn Plugin, for_oryx: b
     let end = match fitting.map(|(_, model)| send(Block::of(MODEL, model))) {
         // The broker's own limit may be lower than the setting.
         None | Some(Err(TopicError::Unusable { .. })) => {
-            let name = file.map_or(super::MANIFEST, |(name, _)| name);
+            let name = file.map_or(MANIFEST, |(name, _)| name);
             send(Block::of(MODEL_REF, models.folders.folder(&entry.folder).url_of(name).as_str()))
         }
         Some(sent) => sent,
@@ -61,28 +54,4 @@ pub(crate) fn announce(deployment: &Deployment, plugin: &dyn Plugin, for_oryx: b
         Ok(())
     };
     models.update(record).map(drop)
-}
-
-/// Holds generation `id`, or else the one before the served one.
-pub(crate) fn roll_back(releases: &mut Releases, id: Option<u64>) -> Result<()> {
-    let earlier = || releases.sound().find(|entry| Some(entry.id) < releases.active);
-    let entry = match id {
-        Some(id) => releases.entry(id)?,
-        None => earlier().ok_or_else(|| Error::Refused("no older generation is kept".into()))?,
-    };
-    if let Some(fault) = &entry.damaged {
-        return Err(Error::Refused(format!("generation {} cannot be served: {fault}", entry.id)));
-    }
-    releases.activate(Some(entry.id));
-    releases.held = true;
-    Ok(())
-}
-
-/// Ends a hold, and serves the newest generation.
-pub(crate) fn release(releases: &mut Releases) -> Result<()> {
-    let newest = releases.sound().next().map(|entry| entry.id);
-    if std::mem::take(&mut releases.held) && newest != releases.active {
-        releases.activate(newest);
-    }
-    Ok(())
 }

@@ -1,0 +1,49 @@
+//! What is known of an app before it is configured.
+
+/// An app's name and bundled text. Start from [`AppInfo::new`] and set what else applies.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct AppInfo {
+    /// The app's command, and its value of `oryx.app`.
+    pub name: &'static str,
+    /// One line for `--help`.
+    pub about: &'static str,
+    /// A small input file. Its last lines are sent one by one to [`Self::add_route`].
+    pub sample: &'static str,
+    /// `-D` pairs that the sample needs, as in `("oryx.kmeans.hyperparams.k", "4")`.
+    pub sample_settings: &'static [(&'static str, &'static str)],
+    /// The route that takes lines of input by POST.
+    pub add_route: &'static str,
+    /// HOCON that gives every key of the app its default. An empty section takes any key.
+    pub defaults: &'static [&'static str],
+    /// The full names of the Oryx classes that select this app.
+    pub oryx_classes: &'static [&'static str],
+    /// HOCON laid over the defaults when one of those classes is named.
+    pub oryx_defaults: &'static str,
+    /// The app's keys that a build does not read, as in `als.sample-rate`. A change to any other
+    /// calls for a new model.
+    pub serving_keys: &'static [&'static str],
+    /// Whether a model can be built from no input at all.
+    pub starts_empty: bool,
+    /// A JavaScript module whose default export fills the app's panel of the console.
+    pub console: &'static str,
+}
+
+impl AppInfo {
+    /// An app with no settings of its own, which takes input at `/add`.
+    pub const fn new(name: &'static str, about: &'static str, sample: &'static str) -> Self {
+        Self {
+            name,
+            about,
+            sample,
+            sample_settings: &[],
+            add_route: "/add",
+            defaults: &[],
+            oryx_classes: &[],
+            oryx_defaults: "",
+            serving_keys: &[],
+            starts_empty: false,
+            console: "",
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Admits each request, and passes it to the app's route or the engine's.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+
+use super::admin;
+use super::service::Serving;
+use crate::api::Endpoint;
+use crate::app::Effect;
+use crate::http::{Answer, Service};
+use crate::{ApiError, AppInfo, Method, Request};
+
+impl Service for Serving {
+    fn info(&self) -> &AppInfo {
+        self.plugin.info()
+    }
+
+    fn endpoints(&self) -> &[Endpoint] {
+        &self.endpoints
+    }
+
+    fn admit(&self, endpoint: usize) -> Result<(), ApiError> {
+        let effect = self.effects.get(endpoint);
+        let changes = effect
+            .map_or(self.endpoints[endpoint].method != Method::Get, |it| *it != Effect::Query);
+        if changes && self.settings.http.read_only {
+            return Err(ApiError::new(
+                403,
+                "this server is read-only (oryx.serving.api.read-only)",
+            ));
+        }
+        if effect == Some(&Effect::Write)
+            && let Some(lag) = self.lag().filter(|&lag| lag > self.settings.max_lag_records)
+        {
+            return Err(ApiError::new(
+                429,
+                format_args!(
+                    "the answers trail the input by {lag} records, more than oryx.serving.max-lag-records; try again shortly"
+                ),
+            ));
+        }
+        Ok(())
+    }
+
+    fn handle(
+        self: Arc<Self>,
+        endpoint: usize,
+        request: Request,
+    ) -> BoxFuture<'static, Result<Answer, ApiError>> {
+        match self.effects.get(endpoint) {
+            Some(Effect::Query) => Box::pin(self.query(endpoint, request)),
+            Some(Effect::Write) => Box::pin(self.write(endpoint, request)),
+            Some(Effect::Note) => Box::pin(self.note(endpoint, request)),
+            Some(Effect::Erase) => Box::pin(self.erase(request)),
+            None => Box::pin(admin::ROUTES[endpoint - self.effects.len()].handle(self, request)),
+        }
+    }
+
+    fn observe(&self, endpoint: Option<usize>, status: u16, elapsed: Duration) {
+        *self.meters.answers.lock().entry((endpoint, status)).or_default() += 1;
+        if endpoint.is_some_and(|endpoint| endpoint < self.effects.len()) {
+            self.meters.requests.record(elapsed);
+        }
+    }
+}
