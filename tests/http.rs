@@ -50,6 +50,19 @@ fn bodies_may_be_multipart_or_compressed_and_a_refused_one_leaves_nothing() {
         std::io::read_to_string(flate2::read::GzDecoder::new(&packed[..])).unwrap(),
         server.text("/distinct")
     );
+    for (accepted, path, coding) in [
+        ("deflate, gzip", "/distinct", Some("gzip")),
+        ("gzip;q=0.5, deflate", "/distinct", Some("deflate")),
+        ("gzip;q=0, br", "/distinct", None),
+        ("gzip", "/distinct/caf%C3%A9", None),
+    ] {
+        let reply = server.request("GET", path, &[("accept-encoding", accepted)], "");
+        let header = |name| reply.headers.get(name).map(|value| value.to_str().unwrap());
+        assert_eq!(header("content-encoding"), coding, "{accepted}");
+        assert_eq!(header("content-length"), Some(&*reply.bytes.len().to_string()));
+        assert_eq!(header("vary"), Some("Accept, Accept-Encoding"));
+        assert_eq!(header("x-content-type-options"), Some("nosniff"));
+    }
     server.request("GET", "/distinct", &[("accept", "image/png")], "").expect(406);
     assert_eq!(server.request("DELETE", "/distinct", &[], "").headers["allow"], "GET");
     server.get("/distinct/%FF").expect(400);

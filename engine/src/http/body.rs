@@ -1,4 +1,6 @@
 //! Receives a request's body, with bounded memory.
+//!
+//! Not by `tower-http`: its refusals name no remedy, and its timeout hides the declared length.
 
 use std::io::{self, Read, Seek, Write};
 use std::path::Path;
@@ -11,7 +13,7 @@ use hyper::body::{Body, Incoming};
 use tempfile::SpooledTempFile;
 
 use super::Settings;
-use super::exchange::header;
+use super::headers::header;
 use crate::api::Part;
 use crate::{ApiError, InputError};
 

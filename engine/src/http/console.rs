@@ -2,8 +2,8 @@
 
 use hyper::HeaderMap;
 
-use super::exchange::Site;
 use super::respond::{self, Response};
+use super::site::Site;
 use super::{Answer, openapi};
 use crate::ApiError;
 

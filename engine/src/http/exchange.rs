@@ -1,43 +1,27 @@
-//! One request's way from its head to its response.
+//! Checks one request's credentials and origin, routes it, and has the service answer it.
+//!
+//! `tower-http`'s CORS only tells a browser what it may read; a foreign write must be refused.
 
 use std::net::IpAddr;
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::Instant;
 
-use hyper::HeaderMap;
 use hyper::body::Incoming;
 use hyper::http::request::Parts;
 use hyper::http::uri::Authority;
 
-use super::auth::Guard;
+use super::headers::header;
 use super::respond::{self, Response};
 use super::router::{self, Miss};
-use super::{Service, Settings, body, console};
+use super::site::Site;
+use super::{body, console};
 use crate::{ApiError, Request};
 
 const PROBES: [&str; 2] = ["/health", "/ready"];
 
-/// What all connections share.
-pub(super) struct Site {
-    pub settings: Settings,
-    pub service: Arc<dyn Service>,
-    pub guard: Guard,
-    pub is_loopback: bool,
-    pub spool_folder: PathBuf,
-}
-
-pub(super) fn header<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
-    headers.get(name).and_then(|value| str::from_utf8(value.as_bytes()).ok()).unwrap_or_default()
-}
-
 impl Site {
-    pub async fn answer(&self, request: hyper::Request<Incoming>) -> Response {
-        let (started, (head, body), mut endpoint) = (Instant::now(), request.into_parts(), None);
-        let response =
-            self.route(&head, body, &mut endpoint).await.unwrap_or_else(respond::refusal);
-        self.service.observe(endpoint, response.status().as_u16(), started.elapsed());
-        response
+    /// The response, and the endpoint that matched.
+    pub async fn answer(&self, request: hyper::Request<Incoming>) -> (Response, Option<usize>) {
+        let ((head, body), mut endpoint) = (request.into_parts(), None);
+        (self.route(&head, body, &mut endpoint).await.unwrap_or_else(respond::refusal), endpoint)
     }
 
     async fn route(

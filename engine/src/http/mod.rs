@@ -4,62 +4,16 @@ mod auth;
 mod body;
 mod console;
 mod exchange;
+mod headers;
+mod middleware;
 mod openapi;
 mod respond;
 mod router;
 mod server;
+mod service;
 mod settings;
-
-use std::sync::Arc;
-use std::time::Duration;
-
-use futures_util::future::BoxFuture;
+mod site;
 
 pub(crate) use self::server::Server;
+pub(crate) use self::service::{Answer, Service};
 pub(crate) use self::settings::Settings;
-use crate::api::Endpoint;
-use crate::{ApiError, AppInfo, Reply, Request};
-
-/// What the server answers for. It adds the console, `/openapi.json` and `/error` itself.
-pub(crate) trait Service: Send + Sync + 'static {
-    /// The app, for the console and the OpenAPI document.
-    fn info(&self) -> &AppInfo;
-
-    /// Every route. The other methods name one by its place here.
-    fn endpoints(&self) -> &[Endpoint];
-
-    /// Lets a request be refused before its body is read.
-    fn admit(&self, endpoint: usize) -> Result<(), ApiError>;
-
-    /// Answers a request whose body has arrived.
-    fn handle(
-        self: Arc<Self>,
-        endpoint: usize,
-        request: Request,
-    ) -> BoxFuture<'static, Result<Answer, ApiError>>;
-
-    /// Told of every answer, with the time since the request's head arrived.
-    fn observe(&self, endpoint: Option<usize>, status: u16, elapsed: Duration);
-}
-
-/// A successful answer.
-pub(crate) enum Answer {
-    /// 200, in the form that the client accepts.
-    Reply(Reply),
-    /// As `Reply`, with something to hold on to until its text is made.
-    Heavy(Reply, Box<dyn Send>),
-    /// The answer to a write that stored so many records.
-    Stored(Box<Answer>, u64),
-    /// 200, always of this content type.
-    Document(&'static str, String),
-    /// This status, with no body.
-    Empty(u16),
-    /// 202: done as far as the text says.
-    Accepted(String),
-}
-
-impl Answer {
-    pub fn json(value: impl serde::Serialize) -> Self {
-        Self::Document("application/json", serde_json::json!(value).to_string())
-    }
-}

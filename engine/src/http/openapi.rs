@@ -1,8 +1,10 @@
 //! The OpenAPI document, made from the same table that routes requests.
+//!
+//! Not by `utoipa`: apps give their schemas as JSON, and its types lose keywords such as `const`.
 
 use serde_json::{Value, json};
 
-use super::exchange::Site;
+use super::site::Site;
 use crate::api::Endpoint;
 use crate::{Param, Shape};
 

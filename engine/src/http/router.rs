@@ -15,7 +15,7 @@ pub(super) enum Miss {
     WrongMethod(String),
 }
 
-/// The endpoint's place, and the segments that its parameters matched, still encoded.
+/// The endpoint's index, and the segments that its parameters matched, still encoded.
 pub(super) fn find(
     endpoints: &[Endpoint],
     method: &str,
@@ -23,9 +23,9 @@ pub(super) fn find(
 ) -> Result<(usize, Vec<String>), Miss> {
     let method = if method == "HEAD" { "GET" } else { method };
     let mut allowed = Vec::new();
-    for (place, endpoint) in endpoints.iter().enumerate() {
+    for (index, endpoint) in endpoints.iter().enumerate() {
         match capture(endpoint.path, path) {
-            Some(segments) if endpoint.method.name() == method => return Ok((place, segments)),
+            Some(segments) if endpoint.method.name() == method => return Ok((index, segments)),
             Some(_) => allowed.push(endpoint.method.name()),
             None => {}
         }

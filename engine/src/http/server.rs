@@ -17,8 +17,8 @@ use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
 use super::auth::Guard;
-use super::exchange::Site;
-use super::{Service, Settings};
+use super::site::Site;
+use super::{Service, Settings, middleware};
 use crate::error::{Error, Result};
 
 const MAX_HEAD_BYTES: usize = 64 << 10;
@@ -44,7 +44,7 @@ impl Server {
             listener.set_nonblocking(true)?;
             listener.local_addr().map(|address| (listener, address))
         };
-        // The process that this one replaces may hold the port a moment longer.
+        // The process that this one repermits may hold the port a moment longer.
         let retried = (0..40)
             .find_map(|_| bind().map_err(|_| std::thread::sleep(Duration::from_millis(50))).ok());
         let (listener, address) = retried.map_or_else(bind, Ok).map_err(|error| {
@@ -73,18 +73,20 @@ impl Server {
     /// in `spool_folder`.
     pub async fn run(self, service: Arc<dyn Service>, spool_folder: PathBuf) -> Result<()> {
         let listener = TcpListener::from_std(self.listener).map_err(Error::io("listen"))?;
-        let (places, open) =
+        let (permits, open) =
             (Arc::new(Semaphore::new(self.settings.max_connections)), GracefulShutdown::new());
         let (guard, is_loopback) = (Guard::new(&self.settings), self.address.ip().is_loopback());
         let site =
             Arc::new(Site { settings: self.settings, service, guard, is_loopback, spool_folder });
         while !crate::process::is_stopping() {
             let pause = Duration::from_millis(20);
-            match (timeout(STOP_CHECK, listener.accept()).await, places.clone().try_acquire_owned())
-            {
-                (Ok(Ok((stream, _))), Ok(place)) => {
+            match (
+                timeout(STOP_CHECK, listener.accept()).await,
+                permits.clone().try_acquire_owned(),
+            ) {
+                (Ok(Ok((stream, _))), Ok(permit)) => {
                     let serving = serve(site.clone(), stream, open.watcher());
-                    tokio::spawn(async move { drop((serving.await, place)) });
+                    tokio::spawn(async move { drop((serving.await, permit)) });
                 }
                 (Ok(Ok((mut stream, _))), Err(_)) => {
                     _ = timeout(pause, stream.write_all(TOO_MANY)).await
@@ -102,17 +104,19 @@ impl Server {
 
 async fn serve(site: Arc<Site>, stream: TcpStream, watcher: Watcher) {
     _ = stream.set_nodelay(true);
-    let Some(tls) = site.settings.tls.clone() else { return speak(site, stream, watcher).await };
+    let Some(tls) = site.settings.tls.clone() else {
+        return serve_http(site, stream, watcher).await;
+    };
     if let Ok(Ok(stream)) =
         timeout(site.settings.idle_timeout, tokio_rustls::TlsAcceptor::from(tls).accept(stream))
             .await
     {
-        speak(site, stream, watcher).await;
+        serve_http(site, stream, watcher).await;
     }
 }
 
 /// Serves one connection until it ends, or has had no request under way for the idle timeout.
-async fn speak(
+async fn serve_http(
     site: Arc<Site>,
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     watcher: Watcher,
@@ -123,7 +127,7 @@ async fn speak(
     let service = hyper::service::service_fn(move |request| {
         let (site, answered) = (site.clone(), weak.upgrade());
         async move {
-            let response = site.answer(request).await;
+            let response = middleware::answer(site, request).await;
             answered.inspect(|answered| *answered.lock() = Instant::now());
             Ok::<_, Infallible>(response)
         }

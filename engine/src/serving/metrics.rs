@@ -1,165 +1,205 @@
 //! `/metrics`, in Prometheus's text format. No label holds users' text.
 
-use std::fmt::Write;
+use std::sync::atomic::Ordering::Relaxed;
 
+use prometheus::TextEncoder;
+use prometheus::proto::{
+    Bucket, Counter, Gauge, Histogram, LabelPair, Metric, MetricFamily, MetricType, Quantile,
+    Summary,
+};
+
+use super::overview::{LayerReport, QualityReport, Report};
 use super::service::Serving;
 use crate::http::Service;
-use crate::latency::BUCKET_BOUNDS;
+use crate::latency::{BUCKET_BOUNDS, Buckets, Percentiles};
 
-type Samples = Vec<(String, f64)>;
+type Labels = Vec<(&'static str, String)>;
 
 pub(super) fn text(serving: &Serving) -> String {
-    let (report, mut text) = (serving.report(), String::new());
-    let mut family = |name: &str, kind: &str, help: &str, samples: Samples| {
-        _ = writeln!(text, "# HELP gemsbok_{name} {help}\n# TYPE gemsbok_{name} {kind}");
-        samples
-            .iter()
-            .for_each(|(labels, value)| _ = writeln!(text, "gemsbok_{name}{labels} {value}"));
-    };
-    let one = |value: u64| vec![(String::new(), value as f64)];
-    let has_failed = report.last_build.as_ref().is_some_and(|build| !build["error"].is_null());
-    family("ready", "gauge", "Whether this server answers queries.", one(report.ready.into()));
-    family(
-        "generation",
-        "gauge",
-        "The served generation, or 0.",
-        one(report.generation.unwrap_or(0)),
-    );
-    family("last_build_failed", "gauge", "Whether the last build failed.", one(has_failed.into()));
-    family("records_total", "counter", "Records accepted.", one(report.records));
-    family("rejected_records_total", "counter", "Records set aside.", one(report.rejected));
-    family(
-        "lost_records_total",
-        "counter",
-        "Records that the broker dropped unread.",
-        one(report.lost_records),
-    );
-    family(
-        "problems",
-        "gauge",
-        "Entries under `problems` in /admin/status.",
-        one(report.problems.len() as u64),
-    );
-    family(
-        "heavy_queries_total",
-        "counter",
-        "Queries that had to take their turn.",
-        one(serving.throttle.heavy.load(std::sync::atomic::Ordering::Relaxed)),
-    );
-    let rewinds = report
-        .rewinds
-        .iter()
-        .map(|(topic, count)| (format!(r#"{{topic="{topic}"}}"#), *count as f64));
-    family(
-        "topic_rewinds_total",
-        "counter",
-        "Times that a topic went back or was replaced.",
-        rewinds.collect(),
-    );
+    let (report, mut families) = (serving.report(), Families::default());
+    families.add_server(&report);
+    families.add_layers(&report);
+    families.add_quality(&report);
+    let heavy = one(serving.throttle.heavy.load(Relaxed));
+    families.counter("heavy_queries_total", "Queries that had to take their turn.", heavy);
+    let answers = serving.meters.answers.lock().clone();
+    let answers = answers.into_iter().map(|((endpoint, status), count)| {
+        let endpoint = endpoint.map(|endpoint| &serving.endpoints()[endpoint]);
+        let (method, route) = endpoint.map_or(("", "other"), |it| (it.method.name(), it.path));
+        let status = status.to_string();
+        (vec![("method", method.into()), ("route", route.into()), ("status", status)], count as f64)
+    });
+    families.counter("http_requests_total", "Requests answered.", answers);
+    families.add_latencies(&report);
+    TextEncoder.encode_to_string(&families.0).expect("every family has a name and a sample")
+}
 
-    let by_layer = |value: fn(&super::overview::LayerReport) -> u64| {
-        report
-            .layers
-            .iter()
-            .map(|(name, layer)| (format!(r#"{{layer="{name}"}}"#), value(layer) as f64))
-            .collect()
-    };
-    family(
-        "layer_healthy",
-        "gauge",
-        "Whether the layer has reported lately.",
-        by_layer(|it| it.healthy.into()),
-    );
-    family(
-        "layer_errors",
-        "gauge",
-        "Lasting errors, such as of a fetch or of storage, that the layer is waiting out.",
-        by_layer(|it| it.errors as u64),
-    );
-    family("lag_records", "gauge", "Input that the layer has not taken in.", by_layer(|it| it.lag));
-    family(
-        "broadcast_sent_bytes_total",
-        "counter",
-        "Bytes of blocks that process 0 sent.",
-        by_layer(|it| it.broadcast.bytes_sent),
-    );
-    family(
-        "broadcast_live_variables",
-        "gauge",
-        "Variables that process 0 holds.",
-        by_layer(|it| it.broadcast.live_variables),
-    );
-    family(
-        "broadcast_damaged_blocks_total",
-        "counter",
-        "Blocks that process 0 fetched again.",
-        by_layer(|it| it.broadcast.damaged_blocks),
-    );
+fn one(value: u64) -> [(Labels, f64); 1] {
+    [(Labels::new(), value as f64)]
+}
 
-    let by_generation = |value: fn(&super::overview::QualityReport) -> f64| {
-        let labels = |it: &super::overview::QualityReport| {
-            format!(r#"{{generation="{}",metric="{}"}}"#, it.generation, it.metric)
+/// The values of one scrape. Most come from other processes, so there is no registry to count in.
+#[derive(Default)]
+struct Families(Vec<MetricFamily>);
+
+impl Families {
+    fn add_server(&mut self, report: &Report) {
+        let has_failed = report.last_build.as_ref().is_some_and(|build| !build["error"].is_null());
+        let (generation, problems) = (report.generation.unwrap_or(0), report.problems.len() as u64);
+        self.gauge("ready", "Whether this server answers queries.", one(report.ready.into()));
+        self.gauge("generation", "The served generation, or 0.", one(generation));
+        self.gauge("last_build_failed", "Whether the last build failed.", one(has_failed.into()));
+        self.counter("records_total", "Records accepted.", one(report.records));
+        self.counter("rejected_records_total", "Records set aside.", one(report.rejected));
+        let lost = one(report.lost_records);
+        self.counter("lost_records_total", "Records that the broker dropped unread.", lost);
+        self.gauge("problems", "Entries under `problems` in /admin/status.", one(problems));
+        self.counter(
+            "topic_rewinds_total",
+            "Times that a topic went back or was replaced.",
+            report
+                .rewinds
+                .iter()
+                .map(|(&topic, &count)| (vec![("topic", topic.into())], count as f64)),
+        );
+    }
+
+    fn add_layers(&mut self, report: &Report) {
+        let each = |value: fn(&LayerReport) -> u64| {
+            let layers = report.layers.iter();
+            layers.map(move |(&name, layer)| (vec![("layer", name.into())], value(layer) as f64))
         };
-        report.quality.iter().map(|it| (labels(it), value(it))).collect()
-    };
-    family(
-        "live_quality",
-        "gauge",
-        "The mean score of events before they were learnt.",
-        by_generation(|it| it.value),
-    );
-    family(
-        "live_quality_samples",
-        "gauge",
-        "The events behind that mean.",
-        by_generation(|it| it.samples as f64),
-    );
+        let healthy = each(|it| it.healthy.into());
+        self.gauge("layer_healthy", "Whether the layer has reported lately.", healthy);
+        self.gauge(
+            "layer_errors",
+            "Lasting errors, such as of a fetch or of storage, that the layer is waiting out.",
+            each(|it| it.errors as u64),
+        );
+        self.gauge("lag_records", "Input that the layer has not taken in.", each(|it| it.lag));
+        let sent = each(|it| it.broadcast.bytes_sent);
+        self.counter("broadcast_sent_bytes_total", "Bytes of blocks that process 0 sent.", sent);
+        let live = each(|it| it.broadcast.live_variables);
+        self.gauge("broadcast_live_variables", "Variables that process 0 holds.", live);
+        self.counter(
+            "broadcast_damaged_blocks_total",
+            "Blocks that process 0 fetched again.",
+            each(|it| it.broadcast.damaged_blocks),
+        );
+    }
 
-    let answers =
-        serving.meters.answers.lock().clone().into_iter().map(|((endpoint, status), count)| {
-            let endpoint = endpoint.map(|endpoint| &serving.endpoints()[endpoint]);
-            let (method, route) = endpoint.map_or(("", "other"), |it| (it.method.name(), it.path));
-            (format!(r#"{{method="{method}",route="{route}",status="{status}"}}"#), count as f64)
+    fn add_quality(&mut self, report: &Report) {
+        let each = |value: fn(&QualityReport) -> f64| {
+            report.quality.iter().map(move |it| {
+                let (generation, metric) = (it.generation.to_string(), it.metric.to_string());
+                (vec![("generation", generation), ("metric", metric)], value(it))
+            })
+        };
+        let means = each(|it| it.value);
+        self.gauge("live_quality", "The mean score of events before they were learnt.", means);
+        let counts = each(|it| it.samples as f64);
+        self.gauge("live_quality_samples", "The events behind that mean.", counts);
+    }
+
+    fn add_latencies(&mut self, report: &Report) {
+        let of = |name: &String| labelled(vec![("of", name.clone())]);
+        self.add(
+            "latency_seconds",
+            MetricType::SUMMARY,
+            "Requests, events, steps and stages since each layer's start.",
+            report
+                .latency
+                .iter()
+                .map(|(name, times)| with(of(name), Metric::set_summary, summary(times))),
+        );
+        let histograms = report.buckets.iter().map(|(name, counts)| {
+            let times = report.latency.get(name).copied().unwrap_or_default();
+            with(of(name), Metric::set_histogram, histogram(&times, counts))
         });
-    family("http_requests_total", "counter", "Requests answered.", answers.collect());
+        let help = "Requests, events, steps and stages, for rates over any span.";
+        self.add("duration_seconds", MetricType::HISTOGRAM, help, histograms);
+    }
 
-    let latencies = report.latency.iter().flat_map(|(of, times)| {
-        let quantiles = [
-            (0.5, times.p50_ms),
-            (0.9, times.p90_ms),
-            (0.99, times.p99_ms),
-            (0.999, times.p999_ms),
-        ];
-        let quantiles =
-            quantiles.map(|(at, ms)| (format!(r#"{{of="{of}",quantile="{at}"}}"#), ms / 1e3));
-        let count = times.count as f64;
-        let totals = [("_sum", times.mean_ms * count / 1e3), ("_count", count)];
-        quantiles
-            .into_iter()
-            .chain(totals.map(|(name, value)| (format!(r#"{name}{{of="{of}"}}"#), value)))
+    fn gauge(&mut self, name: &str, help: &str, samples: impl IntoIterator<Item = (Labels, f64)>) {
+        let metrics = samples.into_iter().map(|(labels, value)| {
+            let gauge = with(Gauge::default(), Gauge::set_value, value);
+            with(labelled(labels), Metric::set_gauge, gauge)
+        });
+        self.add(name, MetricType::GAUGE, help, metrics);
+    }
+
+    fn counter(
+        &mut self,
+        name: &str,
+        help: &str,
+        samples: impl IntoIterator<Item = (Labels, f64)>,
+    ) {
+        let metrics = samples.into_iter().map(|(labels, value)| {
+            let counter = with(Counter::default(), Counter::set_value, value);
+            with(labelled(labels), Metric::set_counter, counter)
+        });
+        self.add(name, MetricType::COUNTER, help, metrics);
+    }
+
+    /// The encoder refuses a family without samples, so that is left out.
+    fn add(&mut self, name: &str, kind: MetricType, help: &str, all: impl Iterator<Item = Metric>) {
+        let mut family = MetricFamily::default();
+        family.set_name(format!("gemsbok_{name}"));
+        family.set_help(help.into());
+        family.set_field_type(kind);
+        family.set_metric(all.collect());
+        if !family.get_metric().is_empty() {
+            self.0.push(family);
+        }
+    }
+}
+
+/// Calls a setter within an expression.
+fn with<T, V>(mut target: T, set: fn(&mut T, V), value: V) -> T {
+    set(&mut target, value);
+    target
+}
+
+fn labelled(labels: Labels) -> Metric {
+    let pairs = labels.into_iter().map(|(name, value)| {
+        let mut pair = LabelPair::default();
+        pair.set_name(name.into());
+        pair.set_value(value);
+        pair
     });
-    family(
-        "latency_seconds",
-        "summary",
-        "Requests, events, steps and stages since each layer's start.",
-        latencies.collect(),
-    );
-    let durations = report.buckets.iter().flat_map(|(of, counts)| {
-        let times = report.latency.get(of).copied().unwrap_or_default();
-        let count = times.count as f64;
-        let bounds =
-            BUCKET_BOUNDS.iter().zip(counts).map(|(le, &within)| (le.to_string(), within as f64));
-        let buckets = bounds.chain([("+Inf".to_owned(), count)]);
-        let totals = [("_sum", times.mean_ms * count / 1e3), ("_count", count)];
-        buckets
-            .map(move |(le, within)| (format!(r#"_bucket{{of="{of}",le="{le}"}}"#), within))
-            .chain(totals.map(|(name, value)| (format!(r#"{name}{{of="{of}"}}"#), value)))
+    Metric::from_label(pairs.collect())
+}
+
+fn total_seconds(times: &Percentiles) -> f64 {
+    times.mean_ms * times.count as f64 / 1e3
+}
+
+fn summary(times: &Percentiles) -> Summary {
+    let quantiles =
+        [(0.5, times.p50_ms), (0.9, times.p90_ms), (0.99, times.p99_ms), (0.999, times.p999_ms)];
+    let quantiles = quantiles.map(|(at, ms)| {
+        let mut quantile = Quantile::default();
+        quantile.set_quantile(at);
+        quantile.set_value(ms / 1e3);
+        quantile
     });
-    family(
-        "duration_seconds",
-        "histogram",
-        "Requests, events, steps and stages, for rates over any span.",
-        durations.collect(),
-    );
-    text
+    let mut summary = Summary::default();
+    summary.set_quantile(quantiles.into());
+    summary.set_sample_sum(total_seconds(times));
+    summary.set_sample_count(times.count);
+    summary
+}
+
+fn histogram(times: &Percentiles, counts: &Buckets) -> Histogram {
+    let buckets = BUCKET_BOUNDS.iter().zip(counts).map(|(&bound, &count)| {
+        let mut bucket = Bucket::default();
+        bucket.set_upper_bound(bound);
+        bucket.set_cumulative_count(count);
+        bucket
+    });
+    let mut histogram = Histogram::default();
+    histogram.set_bucket(buckets.collect());
+    histogram.set_sample_sum(total_seconds(times));
+    histogram.set_sample_count(times.count);
+    histogram
 }

@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
+use self::files::KINDS;
 use super::args::{AppArgs, BenchArgs, Options};
 use super::client::{Client, block_on};
 use super::context::Context;
@@ -22,9 +23,6 @@ use crate::Summary;
 use crate::app::Registered;
 use crate::error::{Error, Result};
 use crate::latency::{self, Latency};
-
-/// A write waits until the answers reflect it.
-const KINDS: [&str; 2] = ["request", "event to answer"];
 
 #[derive(Default)]
 struct Measured {

@@ -2,44 +2,39 @@
 //! cannot be had that way is asked for on the side channel.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::io;
+use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{Sender, channel};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tempfile::NamedTempFile;
 
 use super::RunningTransport;
+use super::block_server::{self, BlockServer};
 use crate::broadcast::BroadcastStats;
 use crate::broadcast::assembly::Assembly;
 use crate::broadcast::manager::Manager;
 use crate::team::{MAX_STRANGERS, TeamConfig};
 
 const FOLDER_PREFIX: &str = "gemsbok-broadcast-";
-/// How long a request may take to come, and how long it waits for a block to be written.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// How long a source may be silent before its block is asked for on the side channel.
+const READ_TIMEOUT: Duration = Duration::from_secs(10);
 
 type Wanted = (Arc<Assembly>, u32);
 
 pub(super) struct Http {
-    server: Arc<Server>,
-    hosts: Vec<String>,
-    /// The queue of the thread that fetches from each process.
-    fetchers: Mutex<Vec<Sender<Wanted>>>,
-}
-
-struct Server {
     folder: PathBuf,
     /// Tells other processes that the folder is in use, however old it is.
     _lock: File,
     token: blake3::Hash,
-    stats: BroadcastStats,
-    closed: AtomicBool,
+    server: BlockServer,
+    hosts: Vec<String>,
+    /// The queue of the thread that fetches from each process.
+    fetchers: Mutex<Vec<Sender<Wanted>>>,
 }
 
 impl Http {
@@ -55,11 +50,10 @@ impl Http {
         let folder = tempfile::Builder::new().prefix(FOLDER_PREFIX).tempdir_in(parent)?.keep();
         let lock = File::open(&folder)?;
         lock.lock()?;
-        let server = Arc::new(Server { folder, _lock: lock, token, stats, closed: false.into() });
-        let accepting = Arc::clone(&server);
-        let most = MAX_STRANGERS + config.hosts.len();
-        thread::Builder::new().spawn(move || accepting.accept(&listener, most))?;
-        Ok(Self { server, hosts: config.hosts.clone(), fetchers: Mutex::default() })
+        let connections = MAX_STRANGERS + config.hosts.len();
+        let server = BlockServer::start(listener, connections, folder.clone(), token, stats)?;
+        let (hosts, fetchers) = (config.hosts.clone(), Mutex::default());
+        Ok(Self { folder, _lock: lock, token, server, hosts, fetchers })
     }
 }
 
@@ -67,10 +61,10 @@ impl RunningTransport for Http {
     fn attach(&self, manager: &Arc<Manager>) {
         for (process, host) in self.hosts.iter().cloned().enumerate() {
             let (queue, wanted) = channel::<Wanted>();
-            let (manager, token) = (Arc::clone(manager), self.server.token);
+            let (manager, token) = (Arc::clone(manager), self.token);
             self.fetchers.lock().push(queue);
             thread::spawn(move || {
-                let mut client = Client { host, process, token, connection: None };
+                let client = Client::new(host, process, token);
                 for (copy, block) in wanted {
                     // The server closes a connection that was idle, hence the second try.
                     if !(0..2).any(|_| client.get(&manager, copy.id, block).is_ok()) {
@@ -90,19 +84,19 @@ impl RunningTransport for Http {
 
     fn publish(&self, manager: &Manager, copy: &Assembly, blocks: Vec<u32>) {
         let write = |block| {
-            let mut file = NamedTempFile::new_in(&self.server.folder)?;
+            let mut file = NamedTempFile::new_in(&self.folder)?;
             copy.send(block, manager.settings.compress, &mut file)?;
-            file.persist(self.server.folder.join(format!("{}-{block}", copy.id)))?;
+            file.persist(self.folder.join(block_server::file_name(copy.id, block)))?;
             io::Result::Ok(())
         };
         if let Err(error) = blocks.into_iter().try_for_each(write) {
-            tracing::warn!("cannot write blocks to {}: {error}", self.server.folder.display());
+            tracing::warn!("cannot write blocks to {}: {error}", self.folder.display());
         }
     }
 
     fn forget(&self, variable: u64) {
         let prefix = format!("{variable}-");
-        for file in fs::read_dir(&self.server.folder).into_iter().flatten().flatten() {
+        for file in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
             if file.file_name().to_string_lossy().starts_with(&prefix) {
                 _ = fs::remove_file(file.path());
             }
@@ -110,9 +104,9 @@ impl RunningTransport for Http {
     }
 
     fn close(&self) {
-        self.server.closed.store(true, Relaxed);
+        self.server.stop();
         self.fetchers.lock().clear();
-        _ = fs::remove_dir_all(&self.server.folder);
+        _ = fs::remove_dir_all(&self.folder);
     }
 }
 
@@ -129,107 +123,30 @@ fn remove_abandoned(parent: &Path, time_to_live: Duration) -> io::Result<()> {
     Ok(())
 }
 
-/// Shows that the sender knows the secret, and is good for this block of this start alone.
-fn proof(token: blake3::Hash, path: &str) -> blake3::Hash {
-    blake3::keyed_hash(token.as_bytes(), path.as_bytes())
-}
-
-/// Reads a request's or a response's head.
-fn read_head(source: &mut impl BufRead) -> io::Result<Vec<u8>> {
-    let (mut head, mut source) = (Vec::new(), source.take(4096));
-    while !head.ends_with(b"\r\n\r\n") {
-        if source.read_until(b'\n', &mut head)? == 0 {
-            return Err(io::ErrorKind::UnexpectedEof.into());
-        }
-    }
-    Ok(head)
-}
-
-impl Server {
-    fn accept(self: Arc<Self>, listener: &TcpListener, most_clients: usize) {
-        let clients = Arc::new(());
-        while !self.closed.load(Relaxed) {
-            match listener.accept() {
-                Ok(_) if Arc::strong_count(&clients) > most_clients => {}
-                Ok((stream, _)) => {
-                    let (server, client) = (Arc::clone(&self), Arc::clone(&clients));
-                    _ = thread::Builder::new().spawn(move || drop((server.serve(&stream), client)));
-                }
-                Err(_) => thread::sleep(Duration::from_millis(5)),
-            }
-        }
-    }
-
-    fn serve(&self, mut stream: &TcpStream) -> io::Result<()> {
-        stream.set_nonblocking(false)?;
-        stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(PATIENCE))?;
-        let mut requests = BufReader::new(stream);
-        loop {
-            let head = read_head(&mut requests)?;
-            let (status, file) =
-                match self.authorised_name(&head).map(|name| self.await_file(&name)) {
-                    None => ("401 Unauthorized", None),
-                    Some(None) => ("404 Not Found", None),
-                    Some(file) => ("200 OK", file),
-                };
-            let length = file.as_ref().map_or(Ok(0), |file| file.metadata().map(|it| it.len()))?;
-            stream.write_all(
-                format!("HTTP/1.1 {status}\r\nContent-Length: {length}\r\n\r\n").as_bytes(),
-            )?;
-            let Some(mut file) = file else { return Ok(()) };
-            self.stats.0.bytes_sent.fetch_add(length, Relaxed);
-            io::copy(&mut file, &mut stream)?;
-        }
-    }
-
-    fn authorised_name(&self, head: &[u8]) -> Option<String> {
-        let mut headers = [httparse::EMPTY_HEADER; 16];
-        let mut request = httparse::Request::new(&mut headers);
-        request.parse(head).ok()?;
-        let given =
-            request.headers.iter().find(|it| it.name.eq_ignore_ascii_case("authorization"))?;
-        let given = blake3::Hash::from_hex(given.value.strip_prefix(b"Bearer ")?).ok()?;
-        let name =
-            request.path.filter(|path| given == proof(self.token, path))?.strip_prefix('/')?;
-        name.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-').then(|| name.to_owned())
-    }
-
-    fn await_file(&self, name: &str) -> Option<File> {
-        let started = Instant::now();
-        loop {
-            match File::open(self.folder.join(name)) {
-                Err(_) if started.elapsed() < PATIENCE => thread::sleep(Duration::from_micros(500)),
-                opened => return opened.ok(),
-            }
-        }
-    }
-}
-
+/// Fetches from one process, over a connection that is kept between blocks.
 struct Client {
+    agent: ureq::Agent,
     host: String,
     process: usize,
     token: blake3::Hash,
-    connection: Option<BufReader<TcpStream>>,
 }
 
 impl Client {
-    fn get(&mut self, manager: &Manager, variable: u64, block: u32) -> io::Result<()> {
-        let mut connection = match self.connection.take() {
-            Some(connection) => connection,
-            None => BufReader::new(TcpStream::connect(&self.host)?),
-        };
-        connection.get_ref().set_read_timeout(Some(5 * PATIENCE))?;
-        let path = format!("/{variable}-{block}");
-        let (host, proof) = (&self.host, proof(self.token, &path));
-        let request =
-            format!("GET {path} HTTP/1.1\r\nHost: {host}\r\nAuthorization: Bearer {proof}\r\n\r\n");
-        connection.get_mut().write_all(request.as_bytes())?;
-        if !read_head(&mut connection)?.starts_with(b"HTTP/1.1 200") {
-            return Err(io::ErrorKind::NotFound.into());
-        }
-        manager.receive(self.process, false, &mut connection)?;
-        self.connection = Some(connection);
-        Ok(())
+    fn new(host: String, process: usize, token: blake3::Hash) -> Self {
+        // Peers reach each other directly, whatever proxy the environment names.
+        let config = ureq::Agent::config_builder().proxy(None).max_redirects(0);
+        let agent = config.timeout_per_read(Some(READ_TIMEOUT)).build().into();
+        Self { agent, host, process, token }
+    }
+
+    fn get(&self, manager: &Manager, variable: u64, block: u32) -> io::Result<()> {
+        let path = format!("/{}", block_server::file_name(variable, block));
+        let proof = block_server::proof(self.token, &path);
+        let request = self.agent.get(format!("http://{}{path}", self.host));
+        let response = request.header("authorization", format!("Bearer {proof}")).call();
+        let mut body = response.map_err(ureq::Error::into_io)?.into_body().into_reader();
+        manager.receive(self.process, false, &mut body)?;
+        // A connection is reused only once its body has been read to the end.
+        io::copy(&mut body, &mut io::sink()).map(drop)
     }
 }

@@ -1,6 +1,7 @@
 //! The ways in which a variable's blocks first reach a process. A block that must be fetched
 //! again always comes from its source, over the side channel.
 
+mod block_server;
 mod direct;
 mod http;
 mod torrent;
