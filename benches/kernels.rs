@@ -22,7 +22,7 @@ fn normal(count: usize) -> Vec<f32> {
 
 fn factorisation(criterion: &mut Criterion) {
     const ITEMS: usize = 10_000;
-    let (mut by_user, mut random) = (als::Rows::starting_at(0, 0), Random::new(1));
+    let (mut by_user, mut random) = (als::SparseRows::starting_at(0, 0), Random::new(1));
     for user in 0..20_000 {
         let items = std::collections::BTreeSet::from_iter(
             (0..50).map(|_| (random.unit().powi(3) * ITEMS as f64) as u32),
@@ -78,7 +78,7 @@ fn search(criterion: &mut Criterion) {
 /// Rows of 32 numbers, whose class is the sign of the first two's product.
 struct Table(Vec<f64>);
 
-impl forest::Rows for Table {
+impl forest::TrainingSet for Table {
     fn count(&self) -> usize {
         self.0.len() / 32
     }
@@ -101,7 +101,7 @@ fn tables(criterion: &mut Criterion) {
     let cluster = |team: &mut Team| {
         let points = kmeans::Points::prepare(
             team,
-            kmeans::Rows::new(32, table.0.clone()),
+            kmeans::DenseRows::new(32, table.0.clone()),
             (0..100_000).collect(),
             false,
         );

@@ -2,6 +2,8 @@
 
 pub mod als;
 pub mod broadcast;
+mod cluster;
+pub mod collectives;
 pub mod cooccurrence;
 pub mod forest;
 pub mod kmeans;
@@ -10,6 +12,7 @@ mod simd;
 pub mod team;
 pub mod topn;
 mod vector;
+mod wire;
 
 // Re-exported so that a program builds its dataflows with the versions that the operators use.
 pub use differential_dataflow;

@@ -16,7 +16,7 @@ use super::settings::Recipe;
 use crate::ids::Names;
 
 /// A matrix by user, and by item.
-type Both = [Arc<als::Rows>; 2];
+type Both = [Arc<als::SparseRows>; 2];
 
 pub(crate) struct Factoriser {
     recipes: Box<dyn Fn(&Params) -> Recipe>,
@@ -30,7 +30,7 @@ pub(crate) struct Factoriser {
     items: Names,
     evaluation: Evaluation,
     item_count: usize,
-    all: Arc<als::Rows>,
+    all: Arc<als::SparseRows>,
     times: Vec<i64>,
     deleted: Vec<(u64, i64)>,
     popularity: Vec<f64>,
@@ -166,7 +166,7 @@ impl Trainer<Als> for Factoriser {
     }
 }
 
-fn both(team: &mut Team, by_user: Arc<als::Rows>, items: usize) -> Both {
+fn both(team: &mut Team, by_user: Arc<als::SparseRows>, items: usize) -> Both {
     let by_item = Arc::new(by_user.transpose(team, items));
     [by_user, by_item]
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use engine::{AppError, Array, Artifacts, Generation};
-use operators::als::{Row, Rows, gram};
+use operators::als::{Row, SparseRows, gram};
 use operators::topn::{Items, build_index};
 
 use super::deletes::pair_key;
@@ -51,7 +51,7 @@ pub(super) struct SideDraft {
     pub vectors: Vec<f32>,
     pub has_vector: Vec<u8>,
     /// All rows, in pieces.
-    pub pairs: Vec<Arc<Rows>>,
+    pub pairs: Vec<Arc<SparseRows>>,
 }
 
 impl SideDraft {
@@ -89,7 +89,7 @@ impl SideDraft {
 
 impl Draft {
     /// Gives both sides their pairs, from a row for each user.
-    pub fn with_pairs(mut self, mut by_user: Rows) -> Self {
+    pub fn with_pairs(mut self, mut by_user: SparseRows) -> Self {
         by_user.extend_to(self.users.ids.len() as u32);
         self.items.pairs = vec![by_user.transposed(self.items.ids.len()).into()];
         self.users.pairs = vec![by_user.into()];
@@ -225,7 +225,7 @@ impl Checkpoint {
         let erased: foldhash::HashSet<u32> =
             erased.iter().filter_map(|id| self.users.ids.find(id)).collect();
         let (mut users, mut items, mut pairs, mut times) =
-            (SideDraft::default(), SideDraft::default(), Rows::starting_at(0, 0), Vec::new());
+            (SideDraft::default(), SideDraft::default(), SparseRows::starting_at(0, 0), Vec::new());
         let mut deleted = Vec::new();
         for user in self.users.ids.all().filter(|user| !erased.contains(user)) {
             let row = users.ids.len() as u32;

@@ -1,7 +1,7 @@
 //! Scores a model on held-out pairs: AUC, RMSE, and recall and NDCG at 10.
 
 use engine::Scores;
-use operators::als::{Rows, dot};
+use operators::als::{SparseRows, dot};
 use operators::random::Random;
 use operators::team::Team;
 use operators::topn::{Items, Metric, Query, build_index};
@@ -46,7 +46,7 @@ impl Mean {
 
 impl Evaluation {
     /// A pair is held out if training has none of its events. A collective.
-    pub fn set(team: &mut Team, all: &Rows, training: &Rows, seed: u64) -> Self {
+    pub fn set(team: &mut Team, all: &SparseRows, training: &SparseRows, seed: u64) -> Self {
         let examinable = all.numbers().filter(|&user| {
             (1..all.row(user).columns.len()).contains(&training.row(user).columns.len())
         });

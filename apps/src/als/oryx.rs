@@ -9,7 +9,7 @@ use std::slice::Chunks;
 use engine::{AppError, BadRecord, ForeignParts};
 use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
-use operators::als::{Feedback, Objective, Rows};
+use operators::als::{Feedback, Objective, SparseRows};
 use serde::Deserialize;
 
 use super::checkpoint::{Checkpoint, Draft, SideDraft};
@@ -199,7 +199,7 @@ pub(super) fn import(
         vectors.iter().for_each(|(id, (vector, _))| side.push(id, vector.as_deref(), features));
         side
     };
-    let (item_ids, mut pairs) = (Vec::from_iter(items.keys()), Rows::starting_at(0, 0));
+    let (item_ids, mut pairs) = (Vec::from_iter(items.keys()), SparseRows::starting_at(0, 0));
     let mut counts = vec![0.0_f64; items.len()];
     for (user, (_, known)) in (0..).zip(users.values()) {
         let rows = std::collections::BTreeSet::from_iter(

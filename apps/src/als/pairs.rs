@@ -1,7 +1,7 @@
 //! From events to pairs: each worker ends up with all the pairs of a range of users.
 
 use engine::{AppError, Build, Events};
-use operators::als::Rows;
+use operators::als::SparseRows;
 use operators::team::Team;
 
 use super::Als;
@@ -14,13 +14,13 @@ use crate::ids::Numbering;
 pub(super) struct Pairs {
     pub users: Numbering,
     pub items: Numbering,
-    pub all: Rows,
+    pub all: SparseRows,
     /// The time of each pair's last event.
     pub times: Vec<i64>,
     /// Each pair that was ever deleted, in order, with the time of its last delete.
     pub deleted: Vec<(u64, i64)>,
     /// Without the test events, if there are any to be had.
-    pub training: Option<Rows>,
+    pub training: Option<SparseRows>,
     /// For every item, the binary logarithm of its summed [`Weighing::recency`].
     pub popularity: Vec<f64>,
 }
@@ -66,9 +66,9 @@ impl Pairs {
         let newest_ms = newest_ms.min(build.clock_ms);
         let mut popularity = vec![0.0; items.count];
         let (mut all, mut times) =
-            (Rows::starting_at(share.start, most_pairs), Vec::with_capacity(most_pairs));
+            (SparseRows::starting_at(share.start, most_pairs), Vec::with_capacity(most_pairs));
         let mut training =
-            (build.test_fraction > 0.0).then(|| Rows::starting_at(share.start, most_pairs));
+            (build.test_fraction > 0.0).then(|| SparseRows::starting_at(share.start, most_pairs));
         grouped.for_each_user(|of_user| {
             of_user.sort_unstable_by_key(|event| (event.item, event.stamp >> 1, event.sequence));
             for of_pair in of_user.chunk_by_mut(|a, b| a.item == b.item) {

@@ -73,8 +73,9 @@ impl Trainer<KMeans> for Clusterer {
                 share.ids.push(event.sequence);
             }
         })?;
-        let rows =
-            |share: Share| (kmeans::Rows::new(app.schema.active.len(), share.values), share.ids);
+        let rows = |share: Share| {
+            (kmeans::DenseRows::new(app.schema.active.len(), share.values), share.ids)
+        };
         let split = (build.test_fraction > 0.0).then(|| {
             let ((training, ids), (test, test_ids)) = (rows(training), rows(test));
             let training = Points::prepare(team, training, ids, app.standardizes);
@@ -98,7 +99,7 @@ impl Trainer<KMeans> for Clusterer {
                 let Share { values, ids } = std::mem::take(&mut self.all);
                 Rc::new(Points::prepare(
                     team,
-                    kmeans::Rows::new(self.app.schema.active.len(), values),
+                    kmeans::DenseRows::new(self.app.schema.active.len(), values),
                     ids,
                     self.app.standardizes,
                 ))
@@ -163,15 +164,15 @@ impl Trainer<KMeans> for Clusterer {
     }
 }
 
-fn centres(clusters: &Clusters) -> kmeans::Rows {
-    kmeans::Rows::collect(
+fn centres(clusters: &Clusters) -> kmeans::DenseRows {
+    kmeans::DenseRows::collect(
         clusters.replacements.len(),
         clusters.all.iter().map(|cluster| &cluster.center[..]),
     )
 }
 
 impl Clusterer {
-    fn score_centres(&self, team: &mut Team, centres: &kmeans::Rows) -> Option<Scores> {
+    fn score_centres(&self, team: &mut Team, centres: &kmeans::DenseRows) -> Option<Scores> {
         let (_, test) = self.split.as_ref().filter(|(_, test)| test.total() >= MIN_TEST_POINTS)?;
         let kmeans::Scores { sse, davies_bouldin, dunn, silhouette, .. } =
             kmeans::score(team, test, centres, self.build.seed);

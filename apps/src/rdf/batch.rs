@@ -38,7 +38,7 @@ struct Subset<'a> {
     rows: &'a [u32],
 }
 
-impl forest::Rows for Subset<'_> {
+impl forest::TrainingSet for Subset<'_> {
     fn count(&self) -> usize {
         self.rows.len()
     }

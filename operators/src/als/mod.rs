@@ -1,17 +1,17 @@
 //! Matrix factorisation by alternating least squares.
 //!
 //! [`train`] is the dataflow that fits both sides of a sparse matrix, of which each worker holds
-//! some [`Rows`]. [`Solver`] and [`FoldIn`] fit a single row against a finished side.
+//! some [`SparseRows`]. [`Solver`] and [`FoldIn`] fit a single row against a finished side.
 //!
 //! ```
 //! use std::sync::Arc;
-//! use operators::als::{self, Feedback, Objective, Rows, Training};
+//! use operators::als::{self, Feedback, Objective, SparseRows, Training};
 //! use operators::team::{self, TeamConfig};
 //!
 //! let estimates = team::execute(TeamConfig::threads(2), |team| {
 //!     // Each worker holds one user. The second rates both items twice as high as the first.
 //!     let user = team.index() as u32;
-//!     let mut by_user = Rows::starting_at(user, 2);
+//!     let mut by_user = SparseRows::starting_at(user, 2);
 //!     by_user.push(user, 0, 1.0 + user as f32);
 //!     by_user.push(user, 1, 2.0 + 2.0 * user as f32);
 //!     let by_item = by_user.transpose(team, 2);
@@ -39,9 +39,13 @@ mod train;
 
 pub use self::objective::{Feedback, Objective};
 pub use self::solve::{Change, FoldIn, Solver, gram};
-pub use self::sparse::{Row, Rows, balance};
+pub use self::sparse::{Row, SparseRows, balance};
 pub use self::train::{Factorisation, Factors, Training, train};
 pub use crate::vector::dot;
+
+/// The former name of [`SparseRows`].
+#[deprecated(note = "renamed to `SparseRows`")]
+pub type Rows = SparseRows;
 
 /// The distance between vectors while training: zeros pad each to whole cache lines.
 fn stride(features: usize) -> usize {

@@ -32,18 +32,18 @@ impl<'a> Row<'a> {
 
 /// Consecutive rows of a sparse matrix, in compressed form.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Rows {
+pub struct SparseRows {
     first: u32,
     starts: Vec<usize>,
     columns: Vec<u32>,
     strengths: Vec<f32>,
 }
 
-impl Rows {
+impl SparseRows {
     /// No rows yet, with room for `pairs`; the first row will have the number `first`.
     pub fn starting_at(first: u32, pairs: usize) -> Self {
         let (columns, strengths) = (Vec::with_capacity(pairs), Vec::with_capacity(pairs));
-        Rows { first, starts: vec![0], columns, strengths }
+        SparseRows { first, starts: vec![0], columns, strengths }
     }
 
     /// Appends a pair. Pairs come in order of row, then column.
@@ -69,7 +69,7 @@ impl Rows {
         self.first..self.first + (self.starts.len() - 1) as u32
     }
 
-    /// The row with this number, which must be among [`Rows::numbers`].
+    /// The row with this number, which must be among [`SparseRows::numbers`].
     pub fn row(&self, number: u32) -> Row<'_> {
         let at = (number - self.first) as usize;
         let pairs = self.starts[at]..self.starts[at + 1];
@@ -87,7 +87,7 @@ impl Rows {
     }
 
     /// The same pairs with other strengths.
-    pub fn map_strengths(&self, map: impl Fn(f32) -> f32) -> Rows {
+    pub fn map_strengths(&self, map: impl Fn(f32) -> f32) -> SparseRows {
         let mut mapped = self.clone();
         mapped.strengths.iter_mut().for_each(|strength| *strength = map(*strength));
         mapped
@@ -96,16 +96,16 @@ impl Rows {
     /// This worker's share of the transposed matrix, which has `columns` rows, balanced by pairs.
     ///
     /// All workers call this together, and their rows follow each other in worker order.
-    pub fn transpose(&self, team: &mut Team, columns: usize) -> Rows {
+    pub fn transpose(&self, team: &mut Team, columns: usize) -> SparseRows {
         let counts = self.column_counts(columns);
         let totals = team.all_sum(counts.clone());
         let shares = balance(&totals, team.peers());
         let pieces = team.exchange(self.transposed_pieces(&counts, &shares));
-        Rows::side_by_side(pieces, shares[team.index()].clone())
+        SparseRows::side_by_side(pieces, shares[team.index()].clone())
     }
 
     /// The transpose of these rows alone, which has `columns` rows.
-    pub fn transposed(&self, columns: usize) -> Rows {
+    pub fn transposed(&self, columns: usize) -> SparseRows {
         let whole = 0..columns as u32;
         self.transposed_pieces(&self.column_counts(columns), &[whole]).remove(0)
     }
@@ -117,7 +117,7 @@ impl Rows {
     }
 
     /// The transpose of these rows alone, cut into `shares`, by a counting sort.
-    fn transposed_pieces(&self, counts: &[u64], shares: &[Range<u32>]) -> Vec<Rows> {
+    fn transposed_pieces(&self, counts: &[u64], shares: &[Range<u32>]) -> Vec<SparseRows> {
         let mut pieces = Vec::with_capacity(shares.len());
         let mut cursors = Vec::with_capacity(counts.len());
         for (owner, share) in shares.iter().enumerate() {
@@ -128,7 +128,7 @@ impl Rows {
                 starts.push(pairs);
             }
             let (columns, strengths) = (vec![0; pairs], vec![0.0; pairs]);
-            pieces.push(Rows { first: share.start, starts, columns, strengths });
+            pieces.push(SparseRows { first: share.start, starts, columns, strengths });
         }
         for (number, row) in self.numbers().zip(self.iter()) {
             for (column, strength) in row.pairs() {
@@ -142,12 +142,12 @@ impl Rows {
     }
 
     /// Joins pieces that hold different columns of the rows `numbers`.
-    fn side_by_side(mut pieces: Vec<Rows>, numbers: Range<u32>) -> Rows {
+    fn side_by_side(mut pieces: Vec<SparseRows>, numbers: Range<u32>) -> SparseRows {
         if pieces.len() == 1 {
             return pieces.remove(0);
         }
         let pairs = pieces.iter().map(|piece| piece.columns.len()).sum();
-        let mut joined = Rows::starting_at(numbers.start, pairs);
+        let mut joined = SparseRows::starting_at(numbers.start, pairs);
         for number in numbers {
             for row in pieces.iter().map(|piece| piece.row(number)) {
                 joined.columns.extend_from_slice(row.columns);

@@ -10,7 +10,7 @@ use timely::dataflow::operators::vec::Filter;
 use super::axes::Axes;
 use super::conjugate::{Effort, Improve};
 use super::precision::Precision;
-use super::{Objective, Rows, gram, stride};
+use super::{Objective, SparseRows, gram, stride};
 use crate::broadcast::Dense;
 use crate::random::Random;
 use crate::simd::Level;
@@ -65,7 +65,7 @@ pub struct Factorisation {
 }
 
 /// Launches the dataflow that factorises a matrix, of which this worker holds the rows `by_user`
-/// and the [transposed](Rows::transpose) rows `by_item`.
+/// and the [transposed](SparseRows::transpose) rows `by_item`.
 ///
 /// A round of the loop all-reduces one side's Gram matrix, broadcasts its principal axes,
 /// all-gathers that side's vectors on those axes, and solves this worker's rows of the other side.
@@ -74,8 +74,8 @@ pub struct Factorisation {
 pub fn train(
     team: &mut Team,
     training: Training,
-    by_user: Arc<Rows>,
-    by_item: Arc<Rows>,
+    by_user: Arc<SparseRows>,
+    by_item: Arc<SparseRows>,
     mut progress: impl FnMut(usize, usize) + 'static,
 ) -> Pending<Factorisation> {
     let first = first_vectors(training, &by_user);
@@ -112,7 +112,7 @@ pub fn train(
 struct Share {
     training: Training,
     /// By user, then by item.
-    rows: [Arc<Rows>; 2],
+    rows: [Arc<SparseRows>; 2],
     /// The vectors of those rows, at full precision.
     vectors: [Vec<f32>; 2],
     /// The last round only gathers, and has none.
@@ -173,7 +173,7 @@ impl Share {
 }
 
 /// A random unit vector for each user with a pair, which depends only on the seed and the user.
-fn first_vectors(Training { features, seed, .. }: Training, by_user: &Rows) -> Vec<f32> {
+fn first_vectors(Training { features, seed, .. }: Training, by_user: &SparseRows) -> Vec<f32> {
     let mut vectors = vec![0.0; by_user.numbers().len() * stride(features)];
     let users = by_user.numbers().zip(vectors.chunks_exact_mut(stride(features)));
     for (user, vector) in users.filter(|&(user, _)| !by_user.row(user).columns.is_empty()) {
@@ -197,7 +197,7 @@ mod tests {
         let models = team::execute(TeamConfig::threads(workers), |team| {
             let lengths: Vec<u64> = matrix.iter().map(|row| row.len() as u64).collect();
             let users = balance(&lengths, workers)[team.index()].clone();
-            let mut by_user = Rows::starting_at(users.start, 0);
+            let mut by_user = SparseRows::starting_at(users.start, 0);
             for user in users.clone() {
                 matrix[user as usize].iter().for_each(|&(item, r)| by_user.push(user, item, r));
             }

@@ -1,6 +1,6 @@
 //! The table of one process's variables, and what it does on each message.
 
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::Sender;
@@ -11,9 +11,8 @@ use timely::worker::Worker;
 
 use super::assembly::Assembly;
 use super::header::{Header, Kind};
-use super::transport::{Message, RunningTransport};
-use super::{BroadcastSettings, BroadcastStats, Dense, Offer, Ticket};
-use crate::team::Shape;
+use super::{BroadcastStats, Dense, Offer, Ticket};
+use crate::cluster::{BroadcastSettings, Shape};
 
 /// One process's manager of broadcast variables. Clones share it.
 #[derive(Clone)]
@@ -32,12 +31,12 @@ pub(super) struct Manager {
 
 type Waker = Box<dyn Fn() + Send>;
 
-/// Lives from the first word of a variable until every process has let go of it.
+/// Lives from the first message about a variable until every process has released it.
 #[derive(Default)]
 pub(super) struct Entry {
     copy: Option<Arc<Assembly>>,
     /// Requests for blocks that are not here yet.
-    parked: Vec<Request>,
+    waiting: Vec<Request>,
     wakers: Vec<Waker>,
     closed_workers: usize,
     released_processes: usize,
@@ -57,6 +56,51 @@ pub(super) enum Found {
     Whole(Arc<Assembly>, Dense<u8>),
     Coming,
     Destroyed,
+}
+
+/// A transport at work in one process.
+pub(super) trait RunningTransport: Send + Sync {
+    /// Starts to fetch `blocks`, whose sources are other processes.
+    fn fetch(&self, manager: &Manager, copy: &Arc<Assembly>, blocks: Vec<u32>);
+
+    /// `blocks`, of which this process is the source, are in place.
+    fn publish(&self, _manager: &Manager, _copy: &Assembly, _blocks: Vec<u32>) {}
+
+    /// Answers a request that this transport brought.
+    fn answer(&self, manager: &Manager, process: usize, message: Message) {
+        manager.send(process, message);
+    }
+
+    /// Nobody will ask for this variable again.
+    fn forget(&self, _variable: u64) {}
+
+    /// Called once, when the manager exists.
+    fn attach(&self, _manager: &Arc<Manager>) {}
+
+    /// Called while each worker builds its standing dataflow.
+    fn install(&self, _manager: &Arc<Manager>, _scope: timely::dataflow::Scope<'_, u64>) {}
+
+    /// The team has ended.
+    fn close(&self) {}
+}
+
+/// Something to send. A block is read from its variable's buffer only when its turn comes.
+pub(super) enum Message {
+    Signal(Header),
+    Block(Arc<Assembly>, u32),
+}
+
+impl Message {
+    pub fn write(&self, manager: &Manager, out: &mut impl Write) -> io::Result<()> {
+        match self {
+            Self::Signal(header) => header.write(out),
+            Self::Block(copy, block) => {
+                let sent = copy.send(*block, manager.settings.compress, out)?;
+                manager.stats.0.bytes_sent.fetch_add(sent, Relaxed);
+                Ok(())
+            }
+        }
+    }
 }
 
 impl Broadcasts {
@@ -86,7 +130,7 @@ impl Broadcasts {
 }
 
 impl Manager {
-    /// Takes in a variable that was made whole in this process.
+    /// Adds a variable that was created in this process.
     pub fn adopt(&self, assembly: Assembly) {
         let assembly = Arc::new(assembly);
         self.change(assembly.id, |entry| entry.copy = Some(Arc::clone(&assembly)));
@@ -154,10 +198,10 @@ impl Manager {
         }
     }
 
-    /// Queues a message on a side channel. A line that has ended has already reported why.
+    /// Queues a message on a side channel. If the channel has closed, its thread has reported why.
     pub fn send(&self, process: usize, message: Message) {
-        if let Some(line) = &self.side_channels[process] {
-            _ = line.send(message);
+        if let Some(queue) = &self.side_channels[process] {
+            _ = queue.send(message);
         }
     }
 
@@ -180,7 +224,7 @@ impl Manager {
             Kind::Ping | Kind::Bye => {}
             Kind::Release | Kind::Destroy => self.retire(header),
             Kind::Want => self.change(variable, |entry| {
-                entry.parked.push(Request { process, block, by_transport });
+                entry.waiting.push(Request { process, block, by_transport });
             }),
             Kind::Lack => self.copy(variable).iter().for_each(|copy| self.ask_source(copy, block)),
             Kind::Plain | Kind::Compressed => {
@@ -231,7 +275,7 @@ impl Manager {
         self.entries.lock().get(&id)?.copy.clone()
     }
 
-    /// Changes an entry, which starts empty, and then does all that has become possible.
+    /// Changes an entry, creating it if need be, then answers requests and frees it if released.
     fn change<T>(&self, id: u64, change: impl FnOnce(&mut Entry) -> T) -> T {
         let mut entries = self.entries.lock();
         let entry = entries.entry(id).or_default();
@@ -247,7 +291,7 @@ impl Manager {
 
     /// Answers the requests that can be answered, and wakes the workers once there is an outcome.
     fn settle(&self, id: u64, entry: &mut Entry) {
-        entry.parked.retain(|&Request { process, block, by_transport }| {
+        entry.waiting.retain(|&Request { process, block, by_transport }| {
             let answer = match &entry.copy {
                 Some(copy) if copy.has(block) => Message::Block(Arc::clone(copy), block),
                 _ if entry.unpersisted => Message::Signal(Header::signal(Kind::Lack, id, block)),

@@ -9,10 +9,10 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use super::header::{Header, Kind};
-use super::manager::Manager;
-use super::transport::{self, Message};
+use super::manager::{Manager, Message};
+use super::transport;
 use super::{BroadcastStats, Broadcasts};
-use crate::team::{ClusterError, Mesh, Shape, TeamConfig};
+use crate::cluster::{ClusterError, Mesh, Shape, TeamConfig};
 
 const PING_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -29,7 +29,7 @@ impl Broadcasts {
         shape: Shape,
         mesh: &mut Mesh,
     ) -> Result<(Self, SideChannels), ClusterError> {
-        let queue = |line: &Option<TcpStream>| line.as_ref().map(|_| channel()).unzip();
+        let queue = |stream: &Option<TcpStream>| stream.as_ref().map(|_| channel()).unzip();
         let (side_channels, queues): (Vec<_>, Vec<_>) =
             mesh.side_channels.iter().map(queue).unzip();
         let stats = BroadcastStats::new();
@@ -59,8 +59,8 @@ impl Broadcasts {
                 });
                 spawned.map(|thread| threads.push(thread)).map_err(ClusterError::Thread)
             };
-            run(Box::new(move |manager, stream| listen(manager, peer, stream)))?;
-            run(Box::new(move |manager, stream| speak(manager, &queue, stream)))?;
+            run(Box::new(move |manager, stream| read_messages(manager, peer, stream)))?;
+            run(Box::new(move |manager, stream| write_messages(manager, &queue, stream)))?;
         }
         Ok((Self(Arc::clone(&manager)), SideChannels { manager, threads }))
     }
@@ -79,13 +79,17 @@ impl SideChannels {
     }
 }
 
-fn listen(manager: &Manager, peer: usize, stream: &TcpStream) -> io::Result<()> {
+fn read_messages(manager: &Manager, peer: usize, stream: &TcpStream) -> io::Result<()> {
     let mut source = BufReader::new(stream);
     while manager.receive(peer, false, &mut source)?.kind != Kind::Bye {}
     Ok(())
 }
 
-fn speak(manager: &Manager, queue: &Receiver<Message>, stream: &TcpStream) -> io::Result<()> {
+fn write_messages(
+    manager: &Manager,
+    queue: &Receiver<Message>,
+    stream: &TcpStream,
+) -> io::Result<()> {
     let mut out = BufWriter::new(stream);
     loop {
         let message = match queue.try_recv() {

@@ -9,7 +9,7 @@ use super::assembly::Assembly;
 use super::header::Kind;
 use super::manager::Found;
 use super::{Broadcasts, Dense, Ticket};
-use crate::team::Wire;
+use crate::wire::Wire;
 
 /// What a variable can hold: plain numbers as [`Dense`], which travel as they are, or any
 /// serialisable value in an [`Arc`]. Clones must share their memory.

@@ -5,10 +5,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::model::Test;
-use super::search::Rule;
-use super::{Kind, Rows};
+use super::{Kind, TrainingSet};
 use crate::random::Random;
-use crate::team::{Team, Wire};
+use crate::team::Team;
+use crate::wire::Wire;
 
 /// The code of a missing value.
 pub(super) const MISSING: u16 = 0;
@@ -19,6 +19,14 @@ const SAMPLE_ROWS: usize = 1 << 16;
 const SAMPLE_VALUES: usize = 1 << 24;
 /// One feature's histogram has at most this many cells; with many classes that means fewer bins.
 const MAX_HISTOGRAM_CELLS: usize = 1 << 20;
+
+/// A test on the codes of values that are present.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum Rule {
+    Above(u16),
+    /// In ascending order.
+    In(Box<[u16]>),
+}
 
 /// How one feature's values map to codes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -92,7 +100,7 @@ impl Bins {
         bin.map_or(MISSING, |bin| bin as u16 + 1)
     }
 
-    /// The test on values that parts rows as `rule` parts their codes.
+    /// The test on values that splits rows as `rule` splits their codes.
     pub fn test(&self, rule: &Rule, missing_passes: bool) -> Test {
         let bin = |code: &u16| usize::from(*code) - 1;
         match (self, rule) {
@@ -121,7 +129,7 @@ fn between(low: f64, high: f64) -> f64 {
 }
 
 /// What all workers agree on before they encode their rows.
-pub(super) struct Survey {
+pub(super) struct Binning {
     pub bins: Vec<Bins>,
     /// The number of rows on all workers.
     pub rows: usize,
@@ -129,16 +137,16 @@ pub(super) struct Survey {
     pub median_target: f64,
 }
 
-impl Survey {
+impl Binning {
     /// Samples the rows of all workers, each of which then bins a share of the features.
     pub fn take(
         team: &mut Team,
-        rows: &dyn Rows,
+        rows: &dyn TrainingSet,
         features: &[Kind],
         max_ranges: usize,
         tally_width: usize,
         random: Random,
-    ) -> Survey {
+    ) -> Binning {
         let all_rows = team.all_reduce(rows.count(), |sum, more| *sum += more);
         let wanted = SAMPLE_ROWS.min(SAMPLE_VALUES / features.len().max(1));
         let share = wanted as f64 / all_rows as f64;
@@ -172,7 +180,7 @@ impl Survey {
         let targets: Vec<f64> = sampled.iter().map(|&row| rows.target(row)).collect();
         let mut targets = team.all_reduce(targets, |all, more| all.extend(more));
         let middle = targets.len() / 2;
-        Survey {
+        Binning {
             bins: (0..features.len()).map(|f| by_owner[f % peers][f / peers].clone()).collect(),
             rows: all_rows,
             median_target: match targets.is_empty() {
@@ -211,7 +219,7 @@ pub(super) struct Encoded<B> {
 }
 
 impl<B: Code> Encoded<B> {
-    pub fn new(rows: &dyn Rows, bins: &[Bins]) -> Self {
+    pub fn new(rows: &dyn TrainingSet, bins: &[Bins]) -> Self {
         /// Few enough rows to stay in the cache while each of their features is visited.
         const BLOCK: usize = 256;
         let (count, width) = (rows.count(), bins.len());

@@ -5,7 +5,7 @@ use std::ops::{AddAssign, Sub};
 use std::sync::LazyLock;
 
 use super::model::Leaf;
-use crate::team::Wire;
+use crate::wire::Wire;
 
 /// The arithmetic of one kind of target. A *tally* is the `width()` cells that sum up some rows.
 pub(super) trait Criterion: Copy + 'static {

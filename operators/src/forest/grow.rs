@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 
 use super::bins::{Bins, Code};
 use super::criterion::Criterion;
-use super::histogram::{self, Sample, Sieve};
+use super::histogram::{self, Partitioner, Sample};
 use super::search::{Choice, Cut, Histogram, Search};
 use crate::random::Random;
 
 /// A node of a growing tree, which is a list of these with the root first.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) enum Sprout {
+pub(super) enum TreeNode {
     Leaf,
     /// The child that fails the cut stands at `children`, and the one that passes right after.
     Split {
@@ -25,9 +25,9 @@ pub(super) enum Sprout {
 
 /// A leaf that may yet be split.
 #[derive(Clone, Debug)]
-pub(super) struct Bud {
-    /// Its place in the list of sprouts.
-    pub node: usize,
+pub(super) struct OpenNode {
+    /// Its place in the list of nodes.
+    pub index: usize,
     /// The weight of its rows on all workers.
     pub weight: f64,
     /// Where this worker's share of them stands among the tree's samples.
@@ -39,28 +39,28 @@ pub(super) struct Bud {
     pub varying: Arc<[u32]>,
 }
 
-/// What the histograms of a bud showed.
+/// The best split of an open node, if it has one.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Verdict {
+pub(super) struct SplitDecision {
     choice: Option<Choice>,
     /// The drawn features that have one value in the node, in ascending order.
     constant: Vec<u32>,
 }
 
 /// The settings by which every tree of a forest grows.
-pub(super) struct Habit<C> {
+pub(super) struct GrowParams<C> {
     pub criterion: C,
     pub bins: Vec<Bins>,
     pub features_per_split: usize,
     pub max_depth: usize,
 }
 
-impl<C: Criterion> Habit<C> {
-    /// Makes `drawn` the features that `bud` tries.
-    pub fn draw(&self, bud: &Bud, drawn: &mut Vec<u32>) {
-        let mut random = bud.random;
+impl<C: Criterion> GrowParams<C> {
+    /// Makes `drawn` the features that `node` tries.
+    pub fn draw(&self, node: &OpenNode, drawn: &mut Vec<u32>) {
+        let mut random = node.random;
         drawn.clear();
-        drawn.extend_from_slice(&bud.varying);
+        drawn.extend_from_slice(&node.varying);
         let count = self.features_per_split.min(drawn.len());
         for place in 0..count {
             let other = place + random.below(drawn.len() - place);
@@ -69,69 +69,74 @@ impl<C: Criterion> Habit<C> {
         drawn.truncate(count);
     }
 
-    /// Acts on a verdict: splits `bud` in `sprouts`, having `part` sort its samples and count
-    /// those that fail, and gives `open` whatever is left to grow.
+    /// Applies a decision: splits `node` in `nodes`, and gives `open` the children that may
+    /// be split further. `part` partitions the samples and counts those that fail the cut.
     pub fn apply(
         &self,
-        mut bud: Bud,
-        verdict: Verdict,
-        sprouts: &mut Vec<Sprout>,
+        mut node: OpenNode,
+        decision: SplitDecision,
+        nodes: &mut Vec<TreeNode>,
         part: impl FnOnce(Range<usize>, &Cut) -> usize,
-        mut open: impl FnMut(Bud),
+        mut open: impl FnMut(OpenNode),
     ) {
-        if !verdict.constant.is_empty() {
-            let varies = |feature: &u32| verdict.constant.binary_search(feature).is_err();
-            bud.varying = bud.varying.iter().copied().filter(varies).collect();
+        if !decision.constant.is_empty() {
+            let varies = |feature: &u32| decision.constant.binary_search(feature).is_err();
+            node.varying = node.varying.iter().copied().filter(varies).collect();
         }
-        let Some(Choice { cut, sides }) = verdict.choice else {
+        let Some(Choice { cut, sides }) = decision.choice else {
             // A draw wasted on constants says nothing about the node: draw again.
-            if !verdict.constant.is_empty() && !bud.varying.is_empty() {
-                open(Bud { random: bud.random.at(2), ..bud });
+            if !decision.constant.is_empty() && !node.varying.is_empty() {
+                open(OpenNode { random: node.random.at(2), ..node });
             }
             return;
         };
-        let (children, depth) = (sprouts.len(), bud.depth + 1);
+        let (children, depth) = (nodes.len(), node.depth + 1);
         if depth < self.max_depth && sides.iter().any(|side| !side.is_pure) {
-            let middle = bud.samples.start + part(bud.samples.clone(), &cut);
-            let ranges = [bud.samples.start..middle, middle..bud.samples.end];
-            for (index, samples) in ranges.into_iter().enumerate().filter(|c| !sides[c.0].is_pure) {
-                let (node, weight) = (children + index, sides[index].weight);
-                let (random, varying) = (bud.random.at(index as u64), bud.varying.clone());
-                open(Bud { node, weight, samples, depth, random, varying });
+            let middle = node.samples.start + part(node.samples.clone(), &cut);
+            let ranges = [node.samples.start..middle, middle..node.samples.end];
+            for (side, samples) in ranges.into_iter().enumerate().filter(|c| !sides[c.0].is_pure) {
+                let (index, weight) = (children + side, sides[side].weight);
+                let (random, varying) = (node.random.at(side as u64), node.varying.clone());
+                open(OpenNode { index, weight, samples, depth, random, varying });
             }
         }
-        sprouts[bud.node] = Sprout::Split { cut, children: children as u32 };
-        sprouts.extend([Sprout::Leaf, Sprout::Leaf]);
+        nodes[node.index] = TreeNode::Split { cut, children: children as u32 };
+        nodes.extend([TreeNode::Leaf, TreeNode::Leaf]);
     }
 }
 
-/// Judges histograms and grows subtrees, keeping its scratch space from one to the next.
+/// Finds splits and grows subtrees, keeping its scratch space from one to the next.
 pub(super) struct Grower<C: Criterion> {
-    habit: Rc<Habit<C>>,
+    growth: Rc<GrowParams<C>>,
     search: Search<C>,
-    sieve: Sieve<Sample<C::Label>>,
+    partitioner: Partitioner<Sample<C::Label>>,
     present: Vec<u16>,
 }
 
 impl<C: Criterion> Grower<C> {
-    pub fn new(habit: Rc<Habit<C>>) -> Self {
-        Grower { search: Search::new(habit.criterion), habit, sieve: Sieve::new(), present: vec![] }
+    pub fn new(growth: Rc<GrowParams<C>>) -> Self {
+        Grower {
+            search: Search::new(growth.criterion),
+            growth,
+            partitioner: Partitioner::new(),
+            present: vec![],
+        }
     }
 
-    /// Judges the complete `histograms` of the features `drawn` for a node, and empties them.
+    /// Finds a split in the complete `histograms` of the features `drawn`, and zeroes them.
     ///
     /// `list_codes` may list a feature's codes, in any order and with repeats, and return true.
     /// That spares a node of few rows a search through many empty bins.
-    pub fn judge(
+    pub fn find_split(
         &mut self,
         drawn: &[u32],
         mut histograms: &mut [C::Cell],
         list_codes: impl Fn(u32, &mut Vec<u16>) -> bool,
-    ) -> Verdict {
-        let (criterion, present) = (self.habit.criterion, &mut self.present);
+    ) -> SplitDecision {
+        let (criterion, present) = (self.growth.criterion, &mut self.present);
         let (width, mut constant) = (criterion.width(), Vec::new());
         for &feature in drawn {
-            let bins = &self.habit.bins[feature as usize];
+            let bins = &self.growth.bins[feature as usize];
             let cells;
             (cells, histograms) = histograms.split_at_mut(bins.codes() * width);
             present.clear();
@@ -163,34 +168,34 @@ impl<C: Criterion> Grower<C> {
             }
         }
         constant.sort_unstable();
-        Verdict { choice: self.search.finish(), constant }
+        SplitDecision { choice: self.search.finish(), constant }
     }
 
-    /// Grows the whole subtree of `bud` from all its rows. `histograms` is all zeros, before and
+    /// Grows the whole subtree of `node` from all its rows. `histograms` is all zeros, before and
     /// after.
     pub fn grow<B: Code>(
         &mut self,
-        bud: &Bud,
+        node: &OpenNode,
         by_row: &[B],
         samples: &mut [Sample<C::Label>],
         histograms: &mut Vec<C::Cell>,
-    ) -> Vec<Sprout> {
+    ) -> Vec<TreeNode> {
         /// Sorting a node's codes beats scanning the bins when the bins are this many times more.
         const SPARSE: usize = 8;
-        let habit = self.habit.clone();
-        let (criterion, bins) = (habit.criterion, &habit.bins[..]);
+        let growth = self.growth.clone();
+        let (criterion, bins) = (growth.criterion, &growth.bins[..]);
         let code = |sample: &Sample<C::Label>, feature: u32| -> u16 {
             by_row[sample.row as usize * bins.len() + feature as usize].into()
         };
-        let (mut sprouts, mut drawn) = (vec![Sprout::Leaf], Vec::new());
-        let mut open = vec![Bud { node: 0, samples: 0..samples.len(), ..bud.clone() }];
-        while let Some(bud) = open.pop() {
-            habit.draw(&bud, &mut drawn);
+        let (mut nodes, mut drawn) = (vec![TreeNode::Leaf], Vec::new());
+        let mut open = vec![OpenNode { index: 0, samples: 0..samples.len(), ..node.clone() }];
+        while let Some(node) = open.pop() {
+            growth.draw(&node, &mut drawn);
             let cells = histogram::cells(bins, &drawn, criterion).max(histograms.len());
             histograms.resize(cells, C::Cell::default());
-            let rows = &samples[bud.samples.clone()];
+            let rows = &samples[node.samples.clone()];
             histogram::fill(histograms, criterion, bins, &drawn, by_row, rows);
-            let verdict = self.judge(&drawn, histograms, |feature, codes| {
+            let decision = self.find_split(&drawn, histograms, |feature, codes| {
                 let is_sparse = rows.len() * SPARSE < bins[feature as usize].codes();
                 if is_sparse {
                     codes.extend(rows.iter().map(|sample| code(sample, feature)));
@@ -198,10 +203,10 @@ impl<C: Criterion> Grower<C> {
                 is_sparse
             });
             let part = |range: Range<usize>, cut: &Cut| {
-                self.sieve.part(&mut samples[range], cut, |sample| code(sample, cut.feature))
+                self.partitioner.part(&mut samples[range], cut, |sample| code(sample, cut.feature))
             };
-            habit.apply(bud, verdict, &mut sprouts, part, |child| open.push(child));
+            growth.apply(node, decision, &mut nodes, part, |child| open.push(child));
         }
-        sprouts
+        nodes
     }
 }

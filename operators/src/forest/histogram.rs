@@ -1,14 +1,14 @@
-//! The two loops that touch every row at every level: summing histograms, and parting rows.
+//! The two loops that touch every row at every level: summing histograms, and partitioning rows.
 
 use serde::{Deserialize, Serialize};
 
-use super::bins::{Bins, Code, MISSING};
+use super::bins::{Bins, Code, MISSING, Rule};
 use super::criterion::Criterion;
-use super::search::{Cut, Rule};
+use super::search::Cut;
 use crate::simd::prefetch;
 
-/// Rows whose places are all found before any is written. A write to a place that is still being
-/// loaded holds up the loads after it.
+/// Rows whose cell indexes are all computed before any cell is written. A store whose address is
+/// still being loaded stalls the loads after it.
 const RUN: usize = 32;
 
 /// A row of one tree's bootstrap sample.
@@ -62,7 +62,7 @@ struct Pass<'a, B, C: Criterion> {
     bins: &'a [Bins],
     by_row: &'a [B],
     block: &'a [Sample<C::Label>],
-    /// The rows that the first histograms ask memory for.
+    /// The rows that are prefetched while the first histograms are filled.
     upcoming: &'a [Sample<C::Label>],
 }
 
@@ -99,16 +99,16 @@ impl<B: Code, C: Criterion> Pass<'_, B, C> {
     }
 }
 
-/// Parts rows by a [`Cut`], without a branch that depends on them.
-pub(super) struct Sieve<T> {
+/// Partitions rows by a [`Cut`], without a branch that depends on them.
+pub(super) struct Partitioner<T> {
     /// 1 for the codes that pass, while a set is being applied; otherwise all 0.
     members: Vec<u8>,
     passed: Vec<T>,
 }
 
-impl<T: Copy + Default> Sieve<T> {
+impl<T: Copy + Default> Partitioner<T> {
     pub fn new() -> Self {
-        Sieve { members: vec![0; 1 << 16], passed: Vec::new() }
+        Partitioner { members: vec![0; 1 << 16], passed: Vec::new() }
     }
 
     /// Moves the rows that fail `cut` to the front and returns their number. Both sides keep

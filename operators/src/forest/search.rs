@@ -4,17 +4,9 @@ use std::f64::consts::FRAC_2_PI;
 
 use serde::{Deserialize, Serialize};
 
-use super::bins::MISSING;
+use super::bins::{MISSING, Rule};
 use super::criterion::Criterion;
 use crate::vector::add_each;
-
-/// A test on the codes of values that are present.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) enum Rule {
-    Above(u16),
-    /// In ascending order.
-    In(Box<[u16]>),
-}
 
 /// A split, in terms of codes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

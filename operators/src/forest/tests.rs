@@ -16,7 +16,7 @@ struct Stripe {
     peers: usize,
 }
 
-impl Rows for Stripe {
+impl TrainingSet for Stripe {
     fn count(&self) -> usize {
         (self.worker..self.table.len()).step_by(self.peers).len()
     }

@@ -5,11 +5,11 @@ use std::ops::ControlFlow::{Break, Continue};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::bins::{Code, Encoded, Survey};
+use super::bins::{Binning, Code, Encoded};
 use super::criterion::{Classes, Criterion, Variance};
-use super::frontier::{Frontier, Task};
-use super::grow::Habit;
-use super::{Forest, Kind, MAX_CLASSES, Objective, Params, Rows, census};
+use super::grow::GrowParams;
+use super::level::{Task, TreeLevel};
+use super::{Forest, Kind, MAX_CLASSES, Objective, Params, TrainingSet, leaf_counts};
 use crate::random::Random;
 use crate::team::{self, AllToAll, Collectives, Pending, Team};
 use crate::vector::add_each;
@@ -23,7 +23,7 @@ use crate::vector::add_each;
 /// If `params` asks for no tree, for a depth of 0, or for no class or more than [`MAX_CLASSES`].
 pub fn fit(
     team: &mut Team,
-    rows: &dyn Rows,
+    rows: &dyn TrainingSet,
     features: &[Kind],
     params: &Params,
     progress: impl FnMut(usize) + 'static,
@@ -34,7 +34,7 @@ pub fn fit(
 /// Not generic, so the kernels are compiled once, with this crate's optimisation.
 fn bin_and_launch(
     team: &mut Team,
-    rows: &dyn Rows,
+    rows: &dyn TrainingSet,
     features: &[Kind],
     params: &Params,
     progress: Box<dyn FnMut(usize)>,
@@ -45,9 +45,9 @@ fn bin_and_launch(
     };
     assert!(params.trees > 0 && params.max_depth > 0 && (1..=MAX_CLASSES).contains(&width));
     let random = Random::new(params.seed).named("bins");
-    let survey = Survey::take(team, rows, features, params.max_bins, width, random);
-    let centre = survey.median_target;
-    let fit = Fit { team, rows, params, survey, progress };
+    let binning = Binning::take(team, rows, features, params.max_bins, width, random);
+    let centre = binning.median_target;
+    let fit = Fit { team, rows, params, binning, progress };
     match params.objective {
         Objective::Gini(classes) => fit.by(Classes::gini(classes)),
         Objective::Entropy(classes) => fit.by(Classes::entropy(classes)),
@@ -58,15 +58,15 @@ fn bin_and_launch(
 /// The arguments of a fit, while the types of its kernels are being chosen.
 struct Fit<'a> {
     team: &'a mut Team,
-    rows: &'a dyn Rows,
+    rows: &'a dyn TrainingSet,
     params: &'a Params,
-    survey: Survey,
+    binning: Binning,
     progress: Box<dyn FnMut(usize)>,
 }
 
 impl Fit<'_> {
     fn by<C: Criterion>(self, criterion: C) -> Pending<Arc<Forest>> {
-        if self.survey.bins.iter().all(|bins| bins.codes() <= 256) {
+        if self.binning.bins.iter().all(|bins| bins.codes() <= 256) {
             self.launch::<u8, C>(criterion)
         } else {
             self.launch::<u16, C>(criterion)
@@ -74,34 +74,38 @@ impl Fit<'_> {
     }
 
     fn launch<B: Code, C: Criterion>(self, criterion: C) -> Pending<Arc<Forest>> {
-        let Fit { team, rows, params, survey, progress } = self;
-        let encoded = Encoded::<B>::new(rows, &survey.bins);
+        let Fit { team, rows, params, binning, progress } = self;
+        let encoded = Encoded::<B>::new(rows, &binning.bins);
         let task = Task {
             worker: team.index(),
             peers: team.peers(),
-            rows: survey.rows,
+            rows: binning.rows,
             trees: params.trees,
             subtree_rows: params.subtree_rows,
             random: Random::new(params.seed).named("trees"),
         };
-        let features_per_split = params.features_per_split(survey.bins.len());
-        let habit =
-            Habit { criterion, bins: survey.bins, features_per_split, max_depth: params.max_depth };
-        dataflow(team, task, Rc::new(habit), Rc::new(encoded), progress)
+        let features_per_split = params.features_per_split(binning.bins.len());
+        let growth = GrowParams {
+            criterion,
+            bins: binning.bins,
+            features_per_split,
+            max_depth: params.max_depth,
+        };
+        dataflow(team, task, Rc::new(growth), Rc::new(encoded), progress)
     }
 }
 
 fn dataflow<B: Code, C: Criterion>(
     team: &mut Team,
     task: Task,
-    habit: Rc<Habit<C>>,
+    growth: Rc<GrowParams<C>>,
     encoded: Rc<Encoded<B>>,
     mut progress: Box<dyn FnMut(usize)>,
 ) -> Pending<Arc<Forest>> {
     let trees = task.trees;
-    let frontier = Rc::new(RefCell::new(Frontier::new(task, habit.clone(), encoded.clone())));
+    let level = Rc::new(RefCell::new(TreeLevel::new(task, growth.clone(), encoded.clone())));
     let [planner, packer, grower, counter, chooser, splitter] =
-        std::array::from_fn(|_| frontier.clone());
+        std::array::from_fn(|_| level.clone());
     team.launch("Forest", |scope| {
         let grown = team::repeat(scope, (), |rounds| {
             rounds
@@ -112,17 +116,19 @@ fn dataflow<B: Code, C: Criterion>(
                 .kernel("Histograms", move |_, ()| counter.borrow().histograms())
                 .all_reduce(|sums, more| add_each(sums, &more))
                 .kernel("ChooseSplits", move |_, sums| chooser.borrow_mut().choose(sums))
-                .all_reduce(|findings, more| findings.extend(more))
-                .kernel("ApplySplits", move |_, findings| {
-                    let mut frontier = splitter.borrow_mut();
-                    frontier.apply(findings);
-                    let finished = frontier.finished_trees();
+                .all_reduce(|results, more| results.extend(more))
+                .kernel("ApplySplits", move |_, results| {
+                    let mut level = splitter.borrow_mut();
+                    level.apply(results);
+                    let finished = level.finished_trees();
                     progress(finished);
-                    if finished < trees { Continue(()) } else { Break(frontier.take_trees()) }
+                    if finished < trees { Continue(()) } else { Break(level.take_trees()) }
                 })
         });
         grown
-            .kernel("CountLeaves", move |_, grown| Arc::new(census::count(grown, &habit, &encoded)))
-            .all_reduce(|forest, other| census::merge(Arc::make_mut(forest), &other))
+            .kernel("CountLeaves", move |_, grown| {
+                Arc::new(leaf_counts::count(grown, &growth, &encoded))
+            })
+            .all_reduce(|forest, other| leaf_counts::merge(Arc::make_mut(forest), &other))
     })
 }

@@ -9,10 +9,10 @@ use std::ops::Range;
 use super::grid::Grid;
 use super::rows::add_offset;
 use super::search::{Nearest, Search};
-use super::{Rows, Space};
+use super::{DenseRows, Space};
 use crate::simd::{Level, prefetch};
 
-/// Points are sifted and searched in blocks of this many, whose bounds stay in the cache.
+/// Points are checked and searched in blocks of this many, whose bounds stay in the cache.
 const BLOCK: usize = 2048;
 /// The share by which distances are widened, far above their rounding error.
 const SLACK: f64 = 1e-9;
@@ -21,11 +21,11 @@ const UNASSIGNED: Nearest = Nearest { centre: u32::MAX, upper: f64::INFINITY, lo
 /// Which centre each of a worker's points belongs to, and what the members add up to.
 pub(super) struct Assignment {
     nearest: Vec<Nearest>,
-    centres: Option<Rows>,
+    centres: Option<DenseRows>,
     /// Given up where it decides little, as when columns have very unequal scales.
     grid: Option<Grid>,
     /// For each cluster, the sum of its members' offsets from the columns' means.
-    pub sums: Rows,
+    pub sums: DenseRows,
     pub sizes: Vec<u64>,
 }
 
@@ -40,31 +40,35 @@ struct Shift {
 }
 
 impl Assignment {
-    pub(super) fn new(points: &Rows, grid: Grid, k: usize) -> Self {
+    pub(super) fn new(points: &DenseRows, grid: Grid, k: usize) -> Self {
         Assignment {
             nearest: vec![UNASSIGNED; points.len()],
             centres: None,
             grid: Some(grid),
-            sums: Rows::zeros(points.width(), k),
+            sums: DenseRows::zeros(points.width(), k),
             sizes: vec![0; k],
         }
     }
 
     /// Gives each point to the nearest of `centres`, and returns how many changed cluster.
-    pub(super) fn update(&mut self, space: &Space, points: &Rows, centres: &Rows) -> u64 {
+    pub(super) fn update(&mut self, space: &Space, points: &DenseRows, centres: &DenseRows) -> u64 {
         let search = Search::new(space, centres);
         let shifts =
             self.centres.replace(centres.clone()).map(|old| shifts(space, &search, &old, centres));
         let grid = self.grid.take().map(|grid| (grid.place(space, centres), grid));
-        let (mut unsure, mut undecided, mut movers) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut unsure, mut undecided, mut reassigned) = (Vec::new(), Vec::new(), Vec::new());
         let (mut screened, mut searched, mut moved) = (0, 0, 0);
         for start in (0..points.len()).step_by(BLOCK) {
-            self.sift(start..points.len().min(start + BLOCK), shifts.as_deref(), &mut unsure);
+            self.list_unsure(
+                start..points.len().min(start + BLOCK),
+                shifts.as_deref(),
+                &mut unsure,
+            );
             let mut found = |row: usize, nearest: Nearest| {
                 let was = std::mem::replace(&mut self.nearest[row], nearest).centre;
                 if was != nearest.centre {
                     prefetch(points.row(row));
-                    movers.push((row, was));
+                    reassigned.push((row, was));
                 }
             };
             undecided.clear();
@@ -79,10 +83,10 @@ impl Assignment {
             }
             search.some(points, &undecided, found);
             (screened, searched) = (screened + unsure.len(), searched + undecided.len());
-            moved += movers.len() as u64;
+            moved += reassigned.len() as u64;
             // In the order of the rows, the sums do not depend on who found a point's centre.
-            movers.sort();
-            for (row, was) in movers.drain(..) {
+            reassigned.sort();
+            for (row, was) in reassigned.drain(..) {
                 self.transfer(space, points.row(row), was, self.nearest[row].centre);
             }
         }
@@ -91,7 +95,12 @@ impl Assignment {
     }
 
     /// Lists the `rows` whose bounds no longer prove their centre.
-    fn sift(&mut self, rows: Range<usize>, shifts: Option<&[Shift]>, unsure: &mut Vec<usize>) {
+    fn list_unsure(
+        &mut self,
+        rows: Range<usize>,
+        shifts: Option<&[Shift]>,
+        unsure: &mut Vec<usize>,
+    ) {
         unsure.clear();
         unsure.extend(rows.clone());
         let Some(shifts) = shifts else { return };
@@ -125,7 +134,7 @@ impl Assignment {
     }
 }
 
-fn shifts(space: &Space, search: &Search, old: &Rows, new: &Rows) -> Vec<Shift> {
+fn shifts(space: &Space, search: &Search, old: &DenseRows, new: &DenseRows) -> Vec<Shift> {
     let distance = |(old, new)| space.metric().squared(old, new).sqrt() * (1.0 + SLACK);
     let moves: Vec<f64> = old.iter().zip(new.iter()).map(distance).collect();
     let mut longest_first = moves.clone();
@@ -162,9 +171,9 @@ mod tests {
             let mut random = Random::new(seed);
             let (width, k) = (1 + random.below(5), 1 + random.below(9));
             let points =
-                Rows::new(width, (0..width * 200).map(|_| random.below(9) as f64).collect());
+                DenseRows::new(width, (0..width * 200).map(|_| random.below(9) as f64).collect());
             let space = Space::new(&Moments::of(&points), seed % 2 == 0);
-            let mut centres = Rows::collect(width, points.iter().take(k));
+            let mut centres = DenseRows::collect(width, points.iter().take(k));
             let mut assignment = Assignment::new(&points, Grid::new(&space, &points, 200), k);
             for round in 0..10 {
                 assignment.update(&space, &points, &centres);

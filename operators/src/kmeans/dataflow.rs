@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use timely::dataflow::operators::vec::Filter;
 
-use super::course::Course;
+use super::planner::Planner;
 use super::shard::{Report, Shard, Step};
 use super::{Clustering, Points, Settings};
 use crate::random::Random;
@@ -30,13 +30,13 @@ pub fn fit(
     mut progress: impl FnMut(usize) + 'static,
 ) -> Pending<Clustering> {
     let is_leader = team.is_leader();
-    let mut course = Course::new(settings, points.space().clone());
+    let mut planner = Planner::new(settings, points.space().clone());
     let mut shard = Shard::new(points, Random::new(settings.seed).named("seeds"));
-    let first = Arc::new(course.first_step());
+    let first = Arc::new(planner.first_step());
     let mut last = Arc::clone(&first);
     let decide = move |_: &u64, report: Report| {
-        let next = course.after(&last, &report);
-        progress(course.rounds());
+        let next = planner.after(&last, &report);
+        progress(planner.rounds());
         match next {
             Continue(step) => {
                 last = Arc::new(step);

@@ -7,7 +7,7 @@
 use bytemuck::{cast, cast_slice, cast_slice_mut};
 
 use super::search::Nearest;
-use super::{Rows, Space};
+use super::{DenseRows, Space};
 use crate::simd::{Integers, Level, WithIntegers, prefetch};
 
 /// Centres and point vectors in a tile of sums, which stays in registers.
@@ -41,7 +41,7 @@ pub(super) struct Centres {
 
 impl Grid {
     /// `total` counts the points of all workers.
-    pub fn new(space: &Space, points: &Rows, total: u64) -> Self {
+    pub fn new(space: &Space, points: &DenseRows, total: u64) -> Self {
         let unit = (DEVIATIONS * space.reach() / (total as f64).sqrt()).max(1e-120) / RADIUS;
         let factors = space.metric().weights().iter().map(|weight| weight.sqrt() / unit).collect();
         let mut grid = Self { unit, factors, points: Vec::new(), squared_norms: Vec::new() };
@@ -55,7 +55,7 @@ impl Grid {
         Self { points: words, ..grid }
     }
 
-    pub fn place(&self, space: &Space, centres: &Rows) -> Centres {
+    pub fn place(&self, space: &Space, centres: &DenseRows) -> Centres {
         let (count, mut words) = (centres.len().div_ceil(TILE.0), vec![0; self.words()]);
         let mut tiles = vec![[0; TILE.0]; count * words.len()];
         let (mut half_norms, mut is_inside) = (vec![[i32::MAX as u32; TILE.0]; count], Vec::new());
@@ -194,7 +194,7 @@ mod tests {
             let (width, k) = (1 + random.below(40), 1 + random.below(30));
             let mut rows = |count: usize, outlier: f64| {
                 let scale = |at: usize| if at < width { outlier } else { 1.0 };
-                Rows::new(
+                DenseRows::new(
                     width,
                     (0..width * count).map(|at| 1e6 + scale(at) * random.normal()).collect(),
                 )

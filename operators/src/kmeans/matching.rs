@@ -3,13 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::{Metric, Rows};
+use super::{DenseRows, Metric};
 
 /// For each of the `new` centres, the `old` centre that it continues, if one is left for it.
 ///
 /// The closest pairs are matched first. Unlike the assignment of least total cost, this never
 /// takes an identity away from a cluster that stayed where it was.
-pub fn match_centres(metric: &Metric, old: &Rows, new: &Rows) -> Vec<Option<usize>> {
+pub fn match_centres(metric: &Metric, old: &DenseRows, new: &DenseRows) -> Vec<Option<usize>> {
     let mut taken = vec![false; old.len()];
     let nearest_free = |taken: &[bool], centre: usize| {
         let free = (0..old.len()).filter(|&index| !taken[index]);
@@ -38,8 +38,8 @@ mod tests {
     fn matches(old: &[f64], new: &[f64]) -> Vec<Option<usize>> {
         match_centres(
             &Metric::euclidean(1),
-            &Rows::new(1, old.to_vec()),
-            &Rows::new(1, new.to_vec()),
+            &DenseRows::new(1, old.to_vec()),
+            &DenseRows::new(1, new.to_vec()),
         )
     }
 

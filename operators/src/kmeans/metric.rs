@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Rows;
+use super::DenseRows;
 
 /// Euclidean distance with a weight on each column's squared difference.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -65,7 +65,7 @@ impl Metric {
 
     /// As [`Metric::nearest`], with the squared distance to the runner-up as well.
     #[inline(always)]
-    pub(super) fn nearest_two(&self, point: &[f64], centres: &Rows) -> (usize, f64, f64) {
+    pub(super) fn nearest_two(&self, point: &[f64], centres: &DenseRows) -> (usize, f64, f64) {
         let (mut best, mut first, mut second) = (0, f64::INFINITY, f64::INFINITY);
         for (index, centre) in centres.iter().enumerate() {
             let squared = self.squared(point, centre);

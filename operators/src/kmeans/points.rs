@@ -1,12 +1,12 @@
 //! A worker's points, made ready for training or scoring.
 
 use super::space::Moments;
-use super::{Metric, Rows, Space, fill_missing};
+use super::{DenseRows, Metric, Space, fill_missing};
 use crate::team::Team;
 
 /// This worker's share of a set of points, and what all workers know about the whole set.
 pub struct Points {
-    pub(super) rows: Rows,
+    pub(super) rows: DenseRows,
     /// What the random draws for each row are derived from.
     pub(super) ids: Vec<u64>,
     pub(super) space: Space,
@@ -19,7 +19,7 @@ impl Points {
     ///
     /// `ids` names each row uniquely, so that draws do not depend on which worker holds it. With
     /// `standardize`, distances count in standard deviations of each column.
-    pub fn prepare(team: &mut Team, mut rows: Rows, ids: Vec<u64>, standardize: bool) -> Self {
+    pub fn prepare(team: &mut Team, mut rows: DenseRows, ids: Vec<u64>, standardize: bool) -> Self {
         assert_eq!(rows.len(), ids.len(), "each row needs an id");
         let local = (rows.len() as u64, Moments::of(&rows));
         let (total, columns) = team.all_reduce(local, |(total, columns), (count, others)| {

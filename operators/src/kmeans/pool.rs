@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Rows;
+use super::DenseRows;
 
 /// The distinct points with the lowest keys seen so far.
 ///
@@ -41,8 +41,8 @@ impl Pool {
     }
 
     /// The points, lowest key first.
-    pub(super) fn rows(&self, width: usize) -> Rows {
-        Rows::collect(width, self.entries.iter().map(|(_, point)| point.as_slice()))
+    pub(super) fn rows(&self, width: usize) -> DenseRows {
+        DenseRows::collect(width, self.entries.iter().map(|(_, point)| point.as_slice()))
     }
 
     fn insert(&mut self, key: f64, point: &[f64]) {

@@ -2,7 +2,7 @@
 
 use super::rows::add_offset;
 use super::search::Search;
-use super::{Rows, Space};
+use super::{DenseRows, Space};
 use crate::random::Random;
 
 /// Lloyd's rounds over the candidates; they settle in fewer.
@@ -11,21 +11,22 @@ const MAX_ROUNDS: usize = 30;
 /// Distinct points, each weighing as many as the points that are nearest to it.
 pub(super) struct Candidates<'a> {
     pub space: &'a Space,
-    pub points: &'a Rows,
+    pub points: &'a DenseRows,
     pub weights: Vec<f64>,
 }
 
 impl Candidates<'_> {
     /// The cheapest of `runs` clusterings of the candidates into `k`, which must be fewer.
-    pub(super) fn reduce(&self, k: usize, runs: usize, random: Random) -> Rows {
+    pub(super) fn reduce(&self, k: usize, runs: usize, random: Random) -> DenseRows {
         let run = |number| self.refine(self.spread(k, random.at(number as u64)));
-        let cheaper =
-            |best: (f64, Rows), next: (f64, Rows)| if next.0 < best.0 { next } else { best };
+        let cheaper = |best: (f64, DenseRows), next: (f64, DenseRows)| {
+            if next.0 < best.0 { next } else { best }
+        };
         (1..runs).map(run).fold(run(0), cheaper).1
     }
 
     /// Greedy k-means++: each seed is the best of a few drawn by weighted squared distance.
-    fn spread(&self, k: usize, mut random: Random) -> Rows {
+    fn spread(&self, k: usize, mut random: Random) -> DenseRows {
         let trials = 2 + (k as f64).ln() as usize;
         let mut seeds = vec![draw(&self.weights, &mut random)];
         let mut costs = self.costs_with(seeds[0], &vec![f64::INFINITY; self.points.len()]);
@@ -40,7 +41,7 @@ impl Candidates<'_> {
             seeds.push(seed);
             costs = lowered;
         }
-        Rows::collect(self.points.width(), seeds.into_iter().map(|seed| self.points.row(seed)))
+        DenseRows::collect(self.points.width(), seeds.into_iter().map(|seed| self.points.row(seed)))
     }
 
     /// What each candidate costs once `seed` joins the seeds that gave `costs`.
@@ -53,10 +54,10 @@ impl Candidates<'_> {
     }
 
     /// Weighted Lloyd's rounds. Returns the cost and the centres.
-    fn refine(&self, mut centres: Rows) -> (f64, Rows) {
+    fn refine(&self, mut centres: DenseRows) -> (f64, DenseRows) {
         let mut last_cost = f64::INFINITY;
         for _ in 0..MAX_ROUNDS {
-            let mut sums = Rows::zeros(centres.width(), centres.len());
+            let mut sums = DenseRows::zeros(centres.width(), centres.len());
             let mut masses = vec![0.0; centres.len()];
             let mut cost = 0.0;
             Search::new(self.space, &centres).all(self.points, |row, nearest| {

@@ -4,29 +4,29 @@ use serde::{Deserialize, Serialize};
 
 /// Rows of equal, non-zero width, stored one after another.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Rows {
+pub struct DenseRows {
     width: usize,
     values: Vec<f64>,
 }
 
-impl Rows {
+impl DenseRows {
     /// The rows that `values` holds one after another.
     ///
     /// # Panics
     /// If `width` is zero or does not divide the number of values.
     pub fn new(width: usize, values: Vec<f64>) -> Self {
         assert!(width > 0 && values.len().is_multiple_of(width), "rows must be whole");
-        Rows { width, values }
+        DenseRows { width, values }
     }
 
     /// A copy of `rows`, each of which has `width` numbers.
     pub fn collect<'a>(width: usize, rows: impl IntoIterator<Item = &'a [f64]>) -> Self {
-        Rows::new(width, rows.into_iter().flatten().copied().collect())
+        DenseRows::new(width, rows.into_iter().flatten().copied().collect())
     }
 
     /// `len` rows of zeros.
     pub fn zeros(width: usize, len: usize) -> Self {
-        Rows::new(width, vec![0.0; width * len])
+        DenseRows::new(width, vec![0.0; width * len])
     }
 
     /// The numbers in a row.
@@ -72,7 +72,7 @@ impl Rows {
     }
 
     /// Appends the rows of `other`.
-    pub fn append(&mut self, other: &Rows) {
+    pub fn append(&mut self, other: &DenseRows) {
         assert_eq!(self.width, other.width);
         self.values.extend_from_slice(&other.values);
     }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::search::Search;
-use super::{Metric, Points, Rows};
+use super::{DenseRows, Metric, Points};
 use crate::random::Random;
 use crate::team::Team;
 use crate::vector::add_each;
@@ -37,14 +37,14 @@ struct Tally {
     sizes: Vec<u64>,
     /// For each cluster, the sum of its points' distances from the centre.
     distances: Vec<f64>,
-    sample: Rows,
+    sample: DenseRows,
     sample_clusters: Vec<usize>,
 }
 
 /// Scores `centres`, of which there is at least one, on `points`. Every worker must call it.
 ///
 /// It costs one search of all points, and the distances within a sample of at most about 10,000.
-pub fn score(team: &mut Team, points: &Points, centres: &Rows, seed: u64) -> Scores {
+pub fn score(team: &mut Team, points: &Points, centres: &DenseRows, seed: u64) -> Scores {
     let tally = team.all_reduce(tally(points, centres, seed), |total, other| {
         total.sse += other.sse;
         add_each(&mut total.sizes, &other.sizes);
@@ -67,7 +67,7 @@ pub fn score(team: &mut Team, points: &Points, centres: &Rows, seed: u64) -> Sco
     }
 }
 
-fn tally(points: &Points, centres: &Rows, seed: u64) -> Tally {
+fn tally(points: &Points, centres: &DenseRows, seed: u64) -> Tally {
     let (k, width) = (centres.len(), centres.width());
     let wanted = (SAMPLE_PER_CLUSTER * k).clamp(SAMPLE_LIMITS.0, SAMPLE_LIMITS.1);
     let rate = wanted.min((SILHOUETTE_BUDGET / width).isqrt()) as f64 / points.total() as f64;
@@ -85,11 +85,11 @@ fn tally(points: &Points, centres: &Rows, seed: u64) -> Tally {
             sample_clusters.push(cluster);
         }
     });
-    Tally { sse, sizes, distances, sample: Rows::collect(width, sampled), sample_clusters }
+    Tally { sse, sizes, distances, sample: DenseRows::collect(width, sampled), sample_clusters }
 }
 
 /// The Davies-Bouldin and Dunn indices over the clusters that have points.
-fn separation(metric: &Metric, centres: &Rows, tally: &Tally) -> Option<(f64, f64)> {
+fn separation(metric: &Metric, centres: &DenseRows, tally: &Tally) -> Option<(f64, f64)> {
     let filled = (0..centres.len()).filter(|&cluster| tally.sizes[cluster] > 0);
     let scatter = |cluster: usize| tally.distances[cluster] / tally.sizes[cluster] as f64;
     let clusters: Vec<_> = filled.map(|cluster| (centres.row(cluster), scatter(cluster))).collect();

@@ -6,7 +6,7 @@
 
 use pulp::{Simd, WithSimd};
 
-use super::{Rows, Space};
+use super::{DenseRows, Space};
 use crate::simd::{Level, MultiplyAdd, prefetch};
 
 /// Centres and point vectors in a tile. Its ten sums fill both multiply-add pipes and leave AVX2
@@ -31,7 +31,7 @@ pub(super) struct Nearest {
 /// Centres laid out for searching.
 pub(super) struct Search<'a> {
     space: &'a Space,
-    centres: &'a Rows,
+    centres: &'a DenseRows,
     level: Level,
     /// What a column's offset from its mean is multiplied by.
     factors: Vec<f64>,
@@ -46,7 +46,7 @@ pub(super) struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    pub(super) fn new(space: &'a Space, centres: &'a Rows) -> Self {
+    pub(super) fn new(space: &'a Space, centres: &'a DenseRows) -> Self {
         let (width, metric) = (centres.width(), space.metric());
         let reaches = centres.iter().map(|centre| metric.squared(centre, space.means()).sqrt());
         let unit = reaches.fold(space.reach(), f64::max).max(1e-120) / SCALED_REACH;
@@ -71,7 +71,7 @@ impl<'a> Search<'a> {
     }
 
     /// Tells `found` the nearest centre of every one of `points`, in order.
-    pub(super) fn all(&self, points: &Rows, mut found: impl FnMut(usize, Nearest)) {
+    pub(super) fn all(&self, points: &DenseRows, mut found: impl FnMut(usize, Nearest)) {
         const BLOCK: usize = 4096;
         let mut chosen = Vec::with_capacity(BLOCK);
         for start in (0..points.len()).step_by(BLOCK) {
@@ -82,7 +82,12 @@ impl<'a> Search<'a> {
     }
 
     /// Tells `found` the nearest centre of each of the `chosen` points, in order.
-    pub(super) fn some(&self, points: &Rows, chosen: &[usize], found: impl FnMut(usize, Nearest)) {
+    pub(super) fn some(
+        &self,
+        points: &DenseRows,
+        chosen: &[usize],
+        found: impl FnMut(usize, Nearest),
+    ) {
         self.level.dispatch(Kernel { search: self, points, chosen, found });
     }
 
@@ -110,7 +115,7 @@ impl<'a> Search<'a> {
 
 struct Kernel<'a, F> {
     search: &'a Search<'a>,
-    points: &'a Rows,
+    points: &'a DenseRows,
     chosen: &'a [usize],
     found: F,
 }
@@ -215,10 +220,10 @@ mod tests {
     use crate::random::Random;
 
     /// Few distinct values in each column, so that ties abound, at wild offsets and scales.
-    fn awkward_rows(random: &mut Random, width: usize, len: usize) -> Rows {
+    fn awkward_rows(random: &mut Random, width: usize, len: usize) -> DenseRows {
         let mut power = |range: usize| 10f64.powi(random.below(2 * range) as i32 - range as i32);
         let shapes: Vec<_> = (0..width).map(|_| (power(13), power(8))).collect();
-        let mut rows = Rows::zeros(width, len);
+        let mut rows = DenseRows::zeros(width, len);
         for row in rows.iter_mut() {
             let stretch = if random.below(40) == 0 { 1e30 } else { 1.0 };
             for (value, (offset, scale)) in row.iter_mut().zip(&shapes) {
@@ -234,7 +239,7 @@ mod tests {
             let mut random = Random::new(seed);
             let (width, k) = (1 + random.below(20), 1 + random.below(13));
             let points = awkward_rows(&mut random, width, 70);
-            let centres = Rows::collect(width, points.iter().take(k));
+            let centres = DenseRows::collect(width, points.iter().take(k));
             let space = Space::new(&Moments::of(&points), seed % 3 == 0);
             for level in Level::tested() {
                 Search { level, ..Search::new(&space, &centres) }.all(&points, |row, nearest| {

@@ -9,7 +9,7 @@ use super::grid::Grid;
 use super::pool::Pool;
 use super::rows::add_offset;
 use super::search::Search;
-use super::{Points, Rows};
+use super::{DenseRows, Points};
 use crate::random::Random;
 use crate::vector::add_each;
 
@@ -18,15 +18,15 @@ use crate::vector::add_each;
 pub(super) enum Step {
     /// Take in the `added` candidates for seeds, and draw `count` more, each point in proportion to
     /// its squared distance from the candidates (uniformly, while there are none).
-    Draw { added: Rows, count: usize, round: u64 },
+    Draw { added: DenseRows, count: usize, round: u64 },
     /// Assign the points to `centres` and sum each cluster. The sums are offsets from the columns'
     /// means, kept up to date by the points that moved.
-    Assign { centres: Rows },
+    Assign { centres: DenseRows },
     /// Offer the `count` points that lie farthest from their centre among `centres`.
-    Outliers { centres: Rows, count: usize },
+    Outliers { centres: DenseRows, count: usize },
     /// Assign the points to `centres` and sum each cluster afresh, as offsets from its own centre,
     /// so that the result holds no rounding error of earlier rounds.
-    Settle { centres: Rows },
+    Settle { centres: DenseRows },
 }
 
 /// What the workers found in a step. Reports add up.
@@ -82,7 +82,7 @@ impl Shard {
             }
             Step::Settle { centres } => {
                 let report = self.assign(centres);
-                let mut sums = Rows::zeros(centres.width(), centres.len());
+                let mut sums = DenseRows::zeros(centres.width(), centres.len());
                 for (point, cluster) in self.members() {
                     add_offset(sums.row_mut(cluster), 1.0, point, centres.row(cluster));
                 }
@@ -92,7 +92,7 @@ impl Shard {
     }
 
     /// Returns how many points are now nearest to each candidate.
-    fn add_candidates(&mut self, added: &Rows) -> Vec<u64> {
+    fn add_candidates(&mut self, added: &DenseRows) -> Vec<u64> {
         let Points { rows, space, .. } = &*self.points;
         if !added.is_empty() {
             self.closest.resize(rows.len(), (0, f64::INFINITY));
@@ -125,7 +125,7 @@ impl Shard {
         pool
     }
 
-    fn assign(&mut self, centres: &Rows) -> Report {
+    fn assign(&mut self, centres: &DenseRows) -> Report {
         let Points { rows, space, .. } = &*self.points;
         self.closest = Vec::new();
         let start =
@@ -136,7 +136,7 @@ impl Shard {
         Report { sizes, sums, moved, pool: Pool::default() }
     }
 
-    fn outliers(&self, centres: &Rows, count: usize) -> Pool {
+    fn outliers(&self, centres: &DenseRows, count: usize) -> Pool {
         let mut pool = Pool::new(count);
         for (point, cluster) in self.members() {
             let squared = self.points.space.metric().squared(point, centres.row(cluster));

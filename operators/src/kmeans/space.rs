@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Metric, Rows};
+use super::{DenseRows, Metric};
 
 /// The greatest magnitude of a coordinate. Squares and their sums stay finite below it.
 pub const MAX_MAGNITUDE: f64 = 1e90;
@@ -18,7 +18,7 @@ pub(super) struct Moments {
 
 impl Moments {
     /// The moments of each column of `rows`, in one pass.
-    pub(super) fn of(rows: &Rows) -> Vec<Moments> {
+    pub(super) fn of(rows: &DenseRows) -> Vec<Moments> {
         let width = rows.width();
         // Offsets from a value of the column keep a large common part out of the squares.
         let first_present =

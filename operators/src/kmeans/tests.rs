@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::course::Course;
+use super::planner::Planner;
 use super::shard::{Shard, Step};
 use super::*;
 use crate::random::Random;
@@ -17,14 +17,14 @@ fn settings(k: usize, seeding: Seeding) -> Settings {
 /// Deals `rows` to `workers`, and returns what `work` gives on each, which must be the same.
 fn on_workers<T: PartialEq + std::fmt::Debug + Send + 'static>(
     workers: usize,
-    rows: &Rows,
+    rows: &DenseRows,
     standardize: bool,
     work: impl Fn(&mut Team, Rc<Points>) -> T + Send + Sync + 'static,
 ) -> T {
     let rows = rows.clone();
     let results = team::execute(TeamConfig::threads(workers), move |team| {
         let mine = (team.index()..rows.len()).step_by(team.peers());
-        let share = Rows::collect(rows.width(), mine.clone().map(|row| rows.row(row)));
+        let share = DenseRows::collect(rows.width(), mine.clone().map(|row| rows.row(row)));
         let points =
             Points::prepare(team, share, mine.map(|row| row as u64).collect(), standardize);
         work(team, Rc::new(points))
@@ -34,22 +34,22 @@ fn on_workers<T: PartialEq + std::fmt::Debug + Send + 'static>(
     results.remove(0)
 }
 
-fn fitted(workers: usize, rows: &Rows, standardize: bool, settings: Settings) -> Clustering {
+fn fitted(workers: usize, rows: &DenseRows, standardize: bool, settings: Settings) -> Clustering {
     on_workers(workers, rows, standardize, move |team, points| {
         let pending = fit(team, points, settings, |_| {});
         team.wait(pending)
     })
 }
 
-fn sorted(rows: &Rows) -> Vec<Vec<f64>> {
+fn sorted(rows: &DenseRows) -> Vec<Vec<f64>> {
     let mut rows: Vec<_> = rows.iter().map(<[f64]>::to_vec).collect();
     rows.sort_by(|a, b| a.partial_cmp(b).unwrap());
     rows
 }
 
-fn noise(width: usize, len: usize) -> Rows {
+fn noise(width: usize, len: usize) -> DenseRows {
     let mut random = Random::new(1);
-    Rows::new(width, (0..width * len).map(|_| random.normal()).collect())
+    DenseRows::new(width, (0..width * len).map(|_| random.normal()).collect())
 }
 
 #[test]
@@ -86,7 +86,7 @@ fn runs_repeat_and_the_number_of_workers_changes_only_rounding() {
 
 #[test]
 fn three_distinct_points_give_three_centres_when_five_are_asked_for() {
-    let rows = Rows::new(1, [0.1, 0.7, 1e9].repeat(20));
+    let rows = DenseRows::new(1, [0.1, 0.7, 1e9].repeat(20));
     for seeding in SEEDINGS {
         let clustering = fitted(4, &rows, false, settings(5, seeding));
         assert_eq!(sorted(&clustering.centres), [[0.1], [0.7], [1e9]]);
@@ -98,7 +98,7 @@ fn three_distinct_points_give_three_centres_when_five_are_asked_for() {
 fn no_points_give_no_centres_and_one_point_gives_one() {
     for (len, seeding) in [0, 1].into_iter().flat_map(|len| SEEDINGS.map(|seeding| (len, seeding)))
     {
-        let rows = Rows::new(2, vec![4.0; 2 * len]);
+        let rows = DenseRows::new(2, vec![4.0; 2 * len]);
         assert_eq!(fitted(2, &rows, true, settings(3, seeding)).centres, rows);
     }
 }
@@ -107,7 +107,8 @@ fn no_points_give_no_centres_and_one_point_gives_one() {
 fn bursts_a_millisecond_apart_are_told_apart_across_a_decade_of_timestamps() {
     let bursts = [1.4e12, 1.7e12, 1.7e12 + 1.0];
     let times = bursts.iter().flat_map(|time| [time - 0.125, time + 0.125].repeat(10));
-    let clustering = fitted(2, &Rows::new(1, times.collect()), false, settings(3, SEEDINGS[1]));
+    let clustering =
+        fitted(2, &DenseRows::new(1, times.collect()), false, settings(3, SEEDINGS[1]));
     assert_eq!(sorted(&clustering.centres), bursts.map(|time| [time]));
 }
 
@@ -115,7 +116,7 @@ fn bursts_a_millisecond_apart_are_told_apart_across_a_decade_of_timestamps() {
 fn standardising_lets_a_small_column_outweigh_a_large_one() {
     let mut random = Random::new(3);
     let values = (0..200).flat_map(|row| [1e6 * random.normal(), f64::from(row % 2), 5.0]);
-    let rows = Rows::new(3, values.collect());
+    let rows = DenseRows::new(3, values.collect());
     let flags = |standardize| {
         let centres = fitted(2, &rows, standardize, settings(2, SEEDINGS[1])).centres;
         (centres.row(0)[1] - centres.row(1)[1]).abs()
@@ -125,20 +126,20 @@ fn standardising_lets_a_small_column_outweigh_a_large_one() {
 
 #[test]
 fn a_missing_value_counts_as_its_columns_mean() {
-    let rows = Rows::new(2, vec![0.0, 2.0, 100.0, f64::NAN, 200.0, 4.0]);
+    let rows = DenseRows::new(2, vec![0.0, 2.0, 100.0, f64::NAN, 200.0, 4.0]);
     let centres = fitted(2, &rows, false, settings(3, Seeding::Random)).centres;
     assert_eq!(sorted(&centres), [[0.0, 2.0], [100.0, 3.0], [200.0, 4.0]]);
 }
 
 #[test]
 fn an_empty_cluster_restarts_at_the_farthest_point() {
-    let rows = Rows::new(1, vec![0.0, 1.0, 2.0, 30.0]);
+    let rows = DenseRows::new(1, vec![0.0, 1.0, 2.0, 30.0]);
     let clustering = on_workers(1, &rows, false, |_, points| {
-        let mut course = Course::new(settings(2, Seeding::Random), points.space().clone());
+        let mut planner = Planner::new(settings(2, Seeding::Random), points.space().clone());
         let mut shard = Shard::new(points, Random::new(0));
-        let mut step = Step::Assign { centres: Rows::new(1, vec![1.0, -500.0]) };
+        let mut step = Step::Assign { centres: DenseRows::new(1, vec![1.0, -500.0]) };
         loop {
-            match course.after(&step, &shard.take(&step)) {
+            match planner.after(&step, &shard.take(&step)) {
                 std::ops::ControlFlow::Continue(next) => step = next,
                 std::ops::ControlFlow::Break(clustering) => return clustering,
             }
@@ -149,10 +150,10 @@ fn an_empty_cluster_restarts_at_the_farthest_point() {
 
 #[test]
 fn scores_equal_those_worked_out_on_paper() {
-    let rows = Rows::new(1, vec![0.0, 2.0, 8.0, 12.0]);
+    let rows = DenseRows::new(1, vec![0.0, 2.0, 8.0, 12.0]);
     let scored = |centres: &'static [f64]| {
         on_workers(3, &rows, false, |team, points| {
-            score(team, &points, &Rows::new(1, centres.to_vec()), 0)
+            score(team, &points, &DenseRows::new(1, centres.to_vec()), 0)
         })
     };
     let scores = scored(&[1.0, 10.0, 900.0]);

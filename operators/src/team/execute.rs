@@ -15,12 +15,11 @@ use timely::communication::allocator::zero_copy::initialize::{
 use timely::communication::{Allocator, AllocatorBuilder, Hooks};
 use timely::worker::Worker;
 
-use super::mesh::{Link, Mesh, Watch};
-
-use super::post::Post;
+use super::Team;
+use super::messages::Messenger;
 use super::profile::Recorder;
-use super::{ClusterError, Shape, Team, TeamConfig};
 use crate::broadcast::Broadcasts;
+use crate::cluster::{ClusterError, Link, Mesh, Shape, TeamConfig, Watch};
 
 /// Runs `work` on every worker of this process, and returns the results in worker order.
 ///
@@ -104,8 +103,8 @@ impl Team {
         broadcasts.register(&mut settings);
         let mut worker = Worker::new(settings, allocator, Some(Instant::now()));
         let recorder = Recorder::new(&worker, profile);
-        let post = Post::install(&mut worker, broadcasts.shape());
-        Self { worker, post, broadcasts, watch, recorder }
+        let messenger = Messenger::install(&mut worker, broadcasts.shape());
+        Self { worker, messenger, broadcasts, watch, recorder }
     }
 
     /// Runs what is still installed, then waits for everyone: a peer may yet need our blocks.

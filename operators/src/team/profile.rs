@@ -10,8 +10,6 @@ use serde::{Deserialize, Serialize};
 use timely::logging::{StartStop, TimelyEvent, TimelyEventBuilder};
 use timely::worker::Worker;
 
-use super::Team;
-
 /// What every worker did since the last profile.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Profile {
@@ -46,21 +44,6 @@ pub struct OperatorTime {
     pub calls: u64,
 }
 
-impl Team {
-    /// A collective that gives worker 0 what all workers did since the last call. It is `None` on
-    /// the other workers, and unless [`TeamConfig::profile`](super::TeamConfig::profile) is set.
-    pub fn profile(&mut self) -> Option<Profile> {
-        let mut own = self.recorder.take(&self.worker);
-        let is_first = self.index().is_multiple_of(self.broadcasts.shape().workers);
-        if let Some(own) = own.as_mut().filter(|_| is_first) {
-            own.dataflow_bytes = self.dataflow_bytes_sent();
-            own.broadcast_bytes = self.broadcasts.stats().bytes_sent();
-        }
-        let workers = self.gather(own)?.into_iter().flatten().collect::<Vec<_>>();
-        (!workers.is_empty()).then_some(Profile { workers })
-    }
-}
-
 pub(super) struct Recorder(Option<Rc<RefCell<Tally>>>);
 
 impl Recorder {
@@ -77,7 +60,7 @@ impl Recorder {
         }))
     }
 
-    fn take(&self, worker: &Worker) -> Option<WorkerProfile> {
+    pub fn take(&self, worker: &Worker) -> Option<WorkerProfile> {
         worker.log_register()?.flush();
         let mut tally = self.0.as_ref()?.borrow_mut();
         let mut profile = std::mem::take(&mut tally.profile);

@@ -77,7 +77,7 @@ pub struct Items {
 pub(super) struct Overlay {
     entries: HashMap<u32, u32>,
     pub slots: Vec<Slot>,
-    /// The same slots: the scan of the index passes them by.
+    /// The same slots: the scan of the index skips them.
     pub covered: Mask,
     pub vectors: Vec<f32>,
     pub stripes: Vec<u64>,

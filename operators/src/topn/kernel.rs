@@ -6,7 +6,7 @@ use super::codes::{BLOCK, BLOCKS, Line, Probe};
 use crate::simd::Integers;
 
 /// One query's part in the scan of a stripe.
-pub(super) struct Sieve {
+pub(super) struct Filter {
     pub probe: Probe,
     /// Sums above this are reported.
     pub floor: i16,
@@ -15,26 +15,26 @@ pub(super) struct Sieve {
     pub sums: [[i16; BLOCK]; BLOCKS],
 }
 
-impl Sieve {
+impl Filter {
     pub fn new(probe: Probe) -> Self {
-        Sieve { probe, floor: i16::MIN, above: [0; BLOCKS], sums: [[0; BLOCK]; BLOCKS] }
+        Filter { probe, floor: i16::MIN, above: [0; BLOCKS], sums: [[0; BLOCK]; BLOCKS] }
     }
 }
 
 /// Queries that share each load of a line; their sums fill half of AVX2's registers.
 const GROUP: usize = 4;
 
-/// Fills each sieve from the `lines` of one stripe, and meanwhile fetches the memory from `next`.
+/// Fills each filter from the `lines` of one stripe, and meanwhile fetches the memory from `next`.
 #[inline(always)]
-pub(super) fn sift(
+pub(super) fn filter_stripe(
     lanes: impl Integers,
     lines: &[Line],
-    sieves: &mut [&mut Sieve],
+    filters: &mut [&mut Filter],
     next: *const u8,
 ) {
     // The fetches are spread over all groups, so that memory and arithmetic overlap throughout.
-    let step = size_of::<Line>().div_ceil(sieves.len().div_ceil(GROUP).max(1));
-    for (number, group) in sieves.chunks_mut(GROUP).enumerate() {
+    let step = size_of::<Line>().div_ceil(filters.len().div_ceil(GROUP).max(1));
+    for (number, group) in filters.chunks_mut(GROUP).enumerate() {
         let next = next.wrapping_add(number * step * lines.len());
         match group {
             [a] => sift_group(lanes, lines, [a], next, step),
@@ -50,16 +50,16 @@ pub(super) fn sift(
 fn sift_group<L: Integers, const N: usize>(
     lanes: L,
     lines: &[Line],
-    sieves: [&mut Sieve; N],
+    filters: [&mut Filter; N],
     mut next: *const u8,
     step: usize,
 ) {
     let pairs = lines.len() / BLOCKS;
     for block in 0..BLOCKS {
-        let codes: [&[[i8; 4]]; N] = array::from_fn(|query| &sieves[query].probe.pairs[..pairs]);
+        let codes: [&[[i8; 4]]; N] = array::from_fn(|query| &filters[query].probe.pairs[..pairs]);
         let mut sums = [lanes.splat_sums(0); N];
         for query in 0..N {
-            sums[query] = lanes.splat_sums(sieves[query].probe.start);
+            sums[query] = lanes.splat_sums(filters[query].probe.start);
         }
         let lines = &lines[block * pairs..][..pairs];
         for pair in 0..pairs {
@@ -71,8 +71,8 @@ fn sift_group<L: Integers, const N: usize>(
             }
         }
         for query in 0..N {
-            sieves[query].above[block] = lanes.above(sums[query], sieves[query].floor);
-            sieves[query].sums[block] = bytemuck::cast(sums[query]);
+            filters[query].above[block] = lanes.above(sums[query], filters[query].floor);
+            filters[query].sums[block] = bytemuck::cast(sums[query]);
         }
     }
 }

@@ -20,6 +20,7 @@
 //! ```
 
 mod codes;
+mod dispatch;
 mod items;
 mod kernel;
 mod part;

@@ -1,13 +1,6 @@
-//! Questions to the items, and their answers.
+//! Queries and their results.
 
-use super::search::{Pass, Search};
-use super::{Items, Mask};
-use crate::simd::Level;
-
-/// A query that allows fewer than one item in so many visits them, instead of scanning all codes.
-const NARROW: usize = 16;
-/// An index of fewer words is scanned in less time than it takes to wake a thread.
-const WORTH_SHARING: usize = 1 << 17;
+use super::Mask;
 
 /// What is ranked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,7 +11,7 @@ pub enum Metric {
     Cosine,
 }
 
-/// A question to [`Items`].
+/// A search of [`Items`](super::Items).
 #[derive(Clone, Debug)]
 pub struct Query {
     /// As long as the items' vectors. Nothing matches one that is not finite.
@@ -27,7 +20,7 @@ pub struct Query {
     pub metric: Metric,
     /// The most items to return.
     pub count: usize,
-    /// [`Items::all`], or a part of it.
+    /// [`Items::all`](super::Items::all), or a part of it.
     pub allowed: Mask,
 }
 
@@ -47,44 +40,4 @@ pub struct Rescore<'a> {
     pub score: &'a dyn Fn(u32, f64) -> f64,
     /// Whether a new score can exceed the old. If so no bound holds, and every item is scored.
     pub may_raise: bool,
-}
-
-impl Items {
-    /// The best allowed items, best first. Ties fall the same way on every call.
-    ///
-    /// When more threads call this than there are cores, those that wait share one pass over the
-    /// index, which costs little more than a pass for one.
-    pub fn search(&self, query: Query) -> Vec<Hit> {
-        let pass = |queries| self.search_all(queries);
-        match self.index.len() >= WORTH_SHARING && !self.is_narrow(&query) {
-            true => self.passes.run(query, pass),
-            false => pass(vec![query]).swap_remove(0),
-        }
-    }
-
-    /// The answers to several queries, from one pass on this thread.
-    pub fn search_all(&self, queries: Vec<Query>) -> Vec<Vec<Hit>> {
-        self.search_at(Level::current(), queries, None)
-    }
-
-    /// Like [`Items::search`], but ranks by the changed scores, and returns those.
-    pub fn search_rescored(&self, query: Query, rescore: Rescore<'_>) -> Vec<Hit> {
-        self.search_at(Level::current(), vec![query], Some(rescore)).swap_remove(0)
-    }
-
-    pub(super) fn search_at(
-        &self,
-        level: Level,
-        queries: Vec<Query>,
-        rescore: Option<Rescore<'_>>,
-    ) -> Vec<Vec<Hit>> {
-        let start = |query| Search::new(self, query, rescore);
-        let mut searches: Vec<_> = queries.into_iter().map(start).collect();
-        level.dispatch_integers(Pass { items: self, searches: &mut searches });
-        searches.into_iter().map(Search::finish).collect()
-    }
-
-    pub(super) fn is_narrow(&self, query: &Query) -> bool {
-        query.allowed.count() * NARROW < self.rows()
-    }
 }

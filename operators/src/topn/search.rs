@@ -4,14 +4,14 @@ use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 
 use super::codes::{BLOCK, BLOCKS, GREATEST_COSINE, Head, Probe, STRIPE, Span, length};
-use super::kernel::{Sieve, sift};
+use super::kernel::{Filter, filter_stripe};
 use super::part::Part;
 use super::sets::bits;
 use super::{Hit, Items, Mask, Metric, Query, Rescore, Slot};
 use crate::simd::{Integers, WithIntegers};
 use crate::vector::dot;
 
-/// How many items ahead a visit asks for memory.
+/// How many items ahead to prefetch when items are scored one by one.
 const LOOKAHEAD: usize = 8;
 
 /// Ordered so that the worse is the greater, and so on top of a heap.
@@ -48,7 +48,7 @@ pub(super) struct Search<'a> {
     rescore: Option<Rescore<'a>>,
     best: BinaryHeap<Ranked>,
     /// An item whose score before rescoring is below this cannot be among the best.
-    bar: f64,
+    threshold: f64,
 }
 
 impl<'a> Search<'a> {
@@ -58,7 +58,14 @@ impl<'a> Search<'a> {
         if query.count == 0 || !length.is_finite() {
             query.allowed = Mask::default();
         }
-        Search { items, query, length, rescore, best: BinaryHeap::new(), bar: f64::NEG_INFINITY }
+        Search {
+            items,
+            query,
+            length,
+            rescore,
+            best: BinaryHeap::new(),
+            threshold: f64::NEG_INFINITY,
+        }
     }
 
     pub fn finish(self) -> Vec<Hit> {
@@ -88,13 +95,13 @@ impl<'a> Search<'a> {
             && self.query.metric == Metric::Dot
             && self.best.len() == self.query.count;
         // Later items lose ties, which ends the search for a zero vector at once.
-        sampled_enough || self.reach(length) * GREATEST_COSINE <= self.bar
+        sampled_enough || self.reach(length) * GREATEST_COSINE <= self.threshold
     }
 
-    /// An item of `span` with a lower cosine does not reach the bar.
+    /// An item of `span` with a lower cosine does not reach the threshold.
     fn least_cosine(&self, span: &Span) -> f64 {
-        let reach = self.reach(if self.bar > 0.0 { span.longest } else { span.shortest });
-        if reach > 0.0 || self.bar > 0.0 { self.bar / reach } else { f64::NEG_INFINITY }
+        let reach = self.reach(if self.threshold > 0.0 { span.longest } else { span.shortest });
+        if reach > 0.0 || self.threshold > 0.0 { self.threshold / reach } else { f64::NEG_INFINITY }
     }
 
     /// Scores an item exactly, and keeps it if it is among the best.
@@ -104,7 +111,7 @@ impl<'a> Search<'a> {
         if self.query.metric == Metric::Cosine && score != 0.0 {
             score /= self.length * length;
         }
-        if score < self.bar {
+        if score < self.threshold {
             return;
         }
         if let Some(rescore) = self.rescore {
@@ -123,7 +130,7 @@ impl<'a> Search<'a> {
             *worst = ranked;
         }
         if self.best.len() == self.query.count && self.is_bounded() {
-            self.bar = self.best.peek().map_or(self.bar, |worst| worst.hit.score);
+            self.threshold = self.best.peek().map_or(self.threshold, |worst| worst.hit.score);
         }
     }
 
@@ -133,7 +140,7 @@ impl<'a> Search<'a> {
         let (items, allowed) = (self.items, std::mem::take(&mut self.query.allowed));
         let (index, overlay) = (Part::index(items), Part::overlay(items));
         let mut slots = allowed.slots().filter(|&slot| !items.overlay.covered.contains(slot));
-        // Three steps, each on memory that the one before has asked for.
+        // Three stages, each of which reads what the one before prefetched.
         let mut ring = [None::<Slot>; 2 * LOOKAHEAD];
         let (mut step, mut left) = (0, ring.len());
         while left > 0 {
@@ -162,10 +169,10 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Scores those items of a stripe that its sieve could not rule out.
+    /// Scores those items of a stripe that its filter could not rule out.
     #[inline(always)]
-    fn follow_up(&mut self, sieve: &Sieve, part: Part<'_>, stripe: usize, head: &Head) {
-        for (block, &above) in sieve.above.iter().enumerate().filter(|(_, above)| **above != 0) {
+    fn follow_up(&mut self, filter: &Filter, part: Part<'_>, stripe: usize, head: &Head) {
+        for (block, &above) in filter.above.iter().enumerate().filter(|(_, above)| **above != 0) {
             let number = stripe * BLOCKS + block;
             let entries = match part.slots {
                 None => {
@@ -174,8 +181,8 @@ impl<'a> Search<'a> {
                 Some(_) => u32::MAX,
             };
             for lane in bits(above & entries) {
-                let cosine = sieve.probe.cosine_ceiling(sieve.sums[block][lane], &head.span);
-                if cosine * self.reach(head.lengths[block * BLOCK + lane]) < self.bar {
+                let cosine = filter.probe.cosine_ceiling(filter.sums[block][lane], &head.span);
+                if cosine * self.reach(head.lengths[block * BLOCK + lane]) < self.threshold {
                     continue;
                 }
                 let entry = number * BLOCK + lane;
@@ -191,9 +198,9 @@ impl<'a> Search<'a> {
 }
 
 impl Part<'_> {
-    /// Sifts each stripe for the searches that it could still improve.
+    /// Filters each stripe for the searches that it could still improve.
     #[inline(always)]
-    fn scan(self, lanes: impl Integers, searches: &mut [(&mut Search<'_>, Sieve)]) {
+    fn scan(self, lanes: impl Integers, searches: &mut [(&mut Search<'_>, Filter)]) {
         let (layout, sorted) = (self.items.layout, self.slots.is_none());
         let mut open: Vec<_> = searches.iter_mut().collect();
         for stripe in 0..self.stripes.len() / layout.stripe_words() {
@@ -204,26 +211,26 @@ impl Part<'_> {
             if open.is_empty() {
                 break;
             }
-            let mut sieves = Vec::with_capacity(open.len());
-            for (search, sieve) in &mut open {
-                sieve.above = [0; BLOCKS];
+            let mut filters = Vec::with_capacity(open.len());
+            for (search, filter) in &mut open {
+                filter.above = [0; BLOCKS];
                 if !sorted || search.query.allowed.touches_stripe(stripe) {
-                    sieve.floor =
-                        sieve.probe.sum_floor(search.least_cosine(&head.span), &head.span);
-                    sieves.push(sieve);
+                    filter.floor =
+                        filter.probe.sum_floor(search.least_cosine(&head.span), &head.span);
+                    filters.push(filter);
                 }
             }
             let next_span =
                 (&raw const head.span).cast::<u64>().wrapping_add(layout.stripe_words());
-            sift(lanes, lines, &mut sieves, next_span.cast());
-            for (search, sieve) in &mut open {
-                search.follow_up(sieve, self, stripe, head);
+            filter_stripe(lanes, lines, &mut filters, next_span.cast());
+            for (search, filter) in &mut open {
+                search.follow_up(filter, self, stripe, head);
             }
         }
     }
 }
 
-/// Takes several searches to their end.
+/// Runs several searches in one pass over the items.
 pub(super) struct Pass<'a, 'b> {
     pub items: &'a Items,
     pub searches: &'a mut [Search<'b>],
@@ -238,7 +245,7 @@ impl WithIntegers for Pass<'_, '_> {
                 search.visit(lanes);
             } else {
                 let probe = Probe::new(&search.query.vector, search.length);
-                scanning.push((search, Sieve::new(probe)));
+                scanning.push((search, Filter::new(probe)));
             }
         }
         for part in [Part::index(self.items), Part::overlay(self.items)] {

@@ -12,27 +12,26 @@ use timely::dataflow::Scope;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 use timely::scheduling::SyncActivator;
 
-use super::{Message, RunningTransport};
 use crate::broadcast::assembly::Assembly;
 use crate::broadcast::header::{Header, Kind};
-use crate::broadcast::manager::Manager;
+use crate::broadcast::manager::{Manager, Message, RunningTransport};
 
 /// Timely's queues have no bound, so a process asks for this many blocks of a variable at a time.
 const IN_FLIGHT: usize = 4;
 
 #[derive(Default)]
-pub(super) struct Direct(Arc<Courier>);
+pub(super) struct Direct(Arc<Queues>);
 
 #[derive(Default)]
-struct Courier {
+struct Queues {
     outbox: Mutex<Vec<(usize, Message)>>,
     /// By variable, the sources and blocks not yet asked for.
     due: Mutex<HashMap<u64, VecDeque<(usize, u32)>>>,
     activator: OnceLock<SyncActivator>,
 }
 
-impl Courier {
-    fn post(&self, process: usize, message: Message) {
+impl Queues {
+    fn send(&self, process: usize, message: Message) {
         self.outbox.lock().push((process, message));
         self.activator.get().map(SyncActivator::activate);
     }
@@ -40,7 +39,7 @@ impl Courier {
     fn ask_next(&self, variable: u64) {
         let next = self.due.lock().get_mut(&variable).and_then(VecDeque::pop_front);
         if let Some((source, block)) = next {
-            self.post(source, Message::Signal(Header::signal(Kind::Want, variable, block)));
+            self.send(source, Message::Signal(Header::signal(Kind::Want, variable, block)));
         }
     }
 }
@@ -53,7 +52,7 @@ impl RunningTransport for Direct {
     }
 
     fn answer(&self, _manager: &Manager, process: usize, message: Message) {
-        self.0.post(process, message);
+        self.0.send(process, message);
     }
 
     fn forget(&self, variable: u64) {
@@ -61,33 +60,33 @@ impl RunningTransport for Direct {
     }
 
     fn install(&self, manager: &Arc<Manager>, scope: Scope<'_, u64>) {
-        let (manager, courier, shape) = (Arc::clone(manager), Arc::clone(&self.0), manager.shape);
-        let builder = OperatorBuilder::new("Courier".to_owned(), scope);
+        let (manager, queues, shape) = (Arc::clone(manager), Arc::clone(&self.0), manager.shape);
+        let builder = OperatorBuilder::new("DirectTransport".to_owned(), scope);
         let (worker, address) = (scope.worker(), builder.operator_info().address);
         let is_first = worker.index().is_multiple_of(shape.workers);
         if is_first {
-            courier.activator.get_or_init(|| worker.sync_activator_for(address.to_vec()));
+            queues.activator.get_or_init(|| worker.sync_activator_for(address.to_vec()));
         }
         let (mut channels, mut arrivals) = worker.allocate(worker.new_identifier(), address);
         builder.build_reschedule(|_| {
             move |_| {
-                while let Some(Parcel(bytes)) = arrivals.recv() {
-                    let (sender, mut message) = bytes.split_first_chunk().expect("a whole parcel");
+                while let Some(Packet(bytes)) = arrivals.recv() {
+                    let (sender, mut message) = bytes.split_first_chunk().expect("a whole packet");
                     let sender = usize::from_le_bytes(*sender);
                     let header =
-                        manager.receive(sender, true, &mut message).expect("a whole parcel");
+                        manager.receive(sender, true, &mut message).expect("a whole packet");
                     if header.kind != Kind::Want {
-                        courier.ask_next(header.variable);
+                        queues.ask_next(header.variable);
                     }
                 }
                 let outbox =
-                    if is_first { std::mem::take(&mut *courier.outbox.lock()) } else { vec![] };
+                    if is_first { std::mem::take(&mut *queues.outbox.lock()) } else { vec![] };
                 for (process, message) in outbox {
                     let mut bytes = shape.process.to_le_bytes().to_vec();
                     message.write(&manager, &mut bytes).expect("memory takes any write");
                     // Timely's own messages rely on their alignment in the shared stream.
                     bytes.resize(bytes.len().next_multiple_of(8), 0);
-                    channels[process * shape.workers].send(Parcel(Box::new(bytes)));
+                    channels[process * shape.workers].send(Packet(Box::new(bytes)));
                 }
                 true
             }
@@ -96,9 +95,9 @@ impl RunningTransport for Direct {
 }
 
 /// The sender's number, then one message.
-struct Parcel(Box<dyn std::ops::Deref<Target = [u8]> + Send>);
+struct Packet(Box<dyn std::ops::Deref<Target = [u8]> + Send>);
 
-impl Bytesable for Parcel {
+impl Bytesable for Packet {
     fn from_bytes(bytes: Bytes) -> Self {
         Self(Box::new(bytes))
     }

@@ -13,12 +13,11 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tempfile::NamedTempFile;
 
-use super::RunningTransport;
 use super::block_server::{self, BlockServer};
 use crate::broadcast::BroadcastStats;
 use crate::broadcast::assembly::Assembly;
-use crate::broadcast::manager::Manager;
-use crate::team::{MAX_STRANGERS, TeamConfig};
+use crate::broadcast::manager::{Manager, RunningTransport};
+use crate::cluster::{MAX_STRANGERS, TeamConfig};
 
 const FOLDER_PREFIX: &str = "gemsbok-broadcast-";
 /// How long a source may be silent before its block is asked for on the side channel.

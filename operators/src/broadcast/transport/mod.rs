@@ -6,62 +6,11 @@ mod direct;
 mod http;
 mod torrent;
 
-use std::io::{self, Write};
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-
 use timely::worker::Worker;
 
-use super::assembly::Assembly;
-use super::header::Header;
-use super::manager::Manager;
-use super::{BroadcastStats, Broadcasts, Transport};
-use crate::team::{ClusterError, Mesh, TeamConfig};
-
-/// A transport at work in one process.
-pub(super) trait RunningTransport: Send + Sync {
-    /// Starts to fetch `blocks`, whose sources are other processes.
-    fn fetch(&self, manager: &Manager, copy: &Arc<Assembly>, blocks: Vec<u32>);
-
-    /// `blocks`, of which this process is the source, are in place.
-    fn publish(&self, _manager: &Manager, _copy: &Assembly, _blocks: Vec<u32>) {}
-
-    /// Answers a request that this transport brought.
-    fn answer(&self, manager: &Manager, process: usize, message: Message) {
-        manager.send(process, message);
-    }
-
-    /// Nobody will ask for this variable again.
-    fn forget(&self, _variable: u64) {}
-
-    /// Called once, when the manager exists.
-    fn attach(&self, _manager: &Arc<Manager>) {}
-
-    /// Called while each worker builds its standing dataflow.
-    fn install(&self, _manager: &Arc<Manager>, _scope: timely::dataflow::Scope<'_, u64>) {}
-
-    /// The team has ended.
-    fn close(&self) {}
-}
-
-/// Something to send. A block is read from its variable's buffer only when its turn comes.
-pub(super) enum Message {
-    Signal(Header),
-    Block(Arc<Assembly>, u32),
-}
-
-impl Message {
-    pub fn write(&self, manager: &Manager, out: &mut impl Write) -> io::Result<()> {
-        match self {
-            Self::Signal(header) => header.write(out),
-            Self::Block(copy, block) => {
-                let sent = copy.send(*block, manager.settings.compress, out)?;
-                manager.stats.0.bytes_sent.fetch_add(sent, Relaxed);
-                Ok(())
-            }
-        }
-    }
-}
+use super::manager::RunningTransport;
+use super::{BroadcastStats, Broadcasts};
+use crate::cluster::{ClusterError, Mesh, TeamConfig, Transport};
 
 pub(super) fn start(
     config: &TeamConfig,

@@ -3,10 +3,9 @@
 
 use std::sync::Arc;
 
-use super::{Message, RunningTransport};
 use crate::broadcast::assembly::Assembly;
 use crate::broadcast::header::{Header, Kind};
-use crate::broadcast::manager::Manager;
+use crate::broadcast::manager::{Manager, Message, RunningTransport};
 
 pub(super) struct Torrent;
 

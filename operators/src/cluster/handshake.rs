@@ -10,11 +10,11 @@ use std::time::Duration;
 use bincode::Options;
 use serde::{Deserialize, Serialize};
 
-use crate::team::{ClusterError, Shape, TeamConfig};
+use super::{ClusterError, Shape, TeamConfig};
 
 const MAGIC: [u8; 8] = *b"gemsbok1";
 const MAX_GREETING_BYTES: u32 = 1 << 20;
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) enum Purpose {
@@ -166,7 +166,7 @@ fn guarded(
 ) -> Result<Hello, Refusal> {
     stream.set_nonblocking(false)?;
     stream.set_nodelay(true)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_read_timeout(Some(TIMEOUT))?;
     let hello = shake(&mut stream)?;
     stream.set_read_timeout(None)?;
     Ok(hello)

@@ -4,19 +4,14 @@
 //! each start, and the others must all have the same one, so a restarted process cannot join a
 //! team that is dying.
 
-mod handshake;
-mod link;
-
 use std::io;
 use std::net::{TcpListener, TcpStream, ToSocketAddrs};
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use self::handshake::{Greeter, Hello, Purpose, Refusal};
-pub(super) use self::link::Link;
-pub(crate) use self::link::Watch;
-use super::{ClusterError, Shape, TeamConfig};
+use super::handshake::{Greeter, Hello, Purpose, Refusal};
+use super::{ClusterError, Shape, TeamConfig, Watch};
 
 /// The most connections that may be open without having proved anything.
 pub(crate) const MAX_STRANGERS: usize = 256;

@@ -1,6 +1,6 @@
 //! The standing dataflow that carries the blocking collectives.
 //!
-//! Each collective is one epoch, in which a worker sends at most one letter to each worker.
+//! Each collective is one epoch, in which a worker sends at most one message to each worker.
 //! Receivers know whom to expect, so an epoch needs no progress tracking and costs one message.
 
 use std::any::Any;
@@ -13,13 +13,14 @@ use timely::communication::{Bytesable, Push};
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 use timely::worker::Worker;
 
-use super::{Shape, Wire};
 use crate::broadcast::Broadcasts;
+use crate::cluster::Shape;
+use crate::wire::Wire;
 
 /// Timely's buffers grow to the largest message and stay so; a long value goes in pieces of this size.
 const PIECE_BYTES: usize = 1 << 18;
 
-struct Letter {
+struct Message {
     epoch: u64,
     from: usize,
     content: Content,
@@ -33,17 +34,17 @@ enum Content {
     Encoded { length: usize, bytes: Vec<u8> },
 }
 
-impl Letter {
+impl Message {
     fn encoded(&self) -> ([u64; 3], &[u8]) {
         match &self.content {
             Content::Encoded { length, bytes } => {
                 ([self.epoch, self.from as u64, *length as u64], bytes)
             }
-            Content::Value(_) => unreachable!("a letter to another process is encoded"),
+            Content::Value(_) => unreachable!("a message to another process is encoded"),
         }
     }
 
-    fn file_in(self, inbox: &mut Inbox) {
+    fn deliver(self, inbox: &mut Inbox) {
         match (inbox.get_mut(&(self.epoch, self.from)), self.content) {
             (Some(Content::Encoded { length, bytes }), Content::Encoded { bytes: more, .. }) => {
                 bytes.reserve_exact(*length - bytes.len());
@@ -54,7 +55,7 @@ impl Letter {
     }
 }
 
-impl Bytesable for Letter {
+impl Bytesable for Message {
     fn from_bytes(mut bytes: Bytes) -> Self {
         let [epoch, from, length]: [u64; 3] = bytemuck::pod_read_unaligned(&bytes.extract_to(24));
         let content = Content::Encoded { length: length as usize, bytes: bytes.to_vec() };
@@ -74,28 +75,28 @@ impl Bytesable for Letter {
 
 type Inbox = HashMap<(u64, usize), Content>;
 
-pub(super) struct Post {
+pub(super) struct Messenger {
     shape: Shape,
     index: usize,
     epoch: u64,
-    outboxes: Vec<Box<dyn Push<Letter>>>,
+    outboxes: Vec<Box<dyn Push<Message>>>,
     inbox: Rc<RefCell<Inbox>>,
 }
 
-impl Post {
+impl Messenger {
     pub fn install(worker: &mut Worker, shape: Shape) -> Self {
         let inbox = Rc::<RefCell<Inbox>>::default();
         let outboxes = worker.dataflow_named::<u64, _, _>("Collectives", |scope| {
             Broadcasts::install(scope);
-            let builder = OperatorBuilder::new("Post".to_owned(), scope);
+            let builder = OperatorBuilder::new("Messages".to_owned(), scope);
             let address = builder.operator_info().address;
             let (outboxes, mut arrivals) =
-                scope.worker().allocate::<Letter>(scope.worker().new_identifier(), address);
+                scope.worker().allocate::<Message>(scope.worker().new_identifier(), address);
             let inbox = Rc::clone(&inbox);
             builder.build_reschedule(|_| {
                 move |_| {
-                    while let Some(letter) = arrivals.recv() {
-                        letter.file_in(&mut inbox.borrow_mut());
+                    while let Some(message) = arrivals.recv() {
+                        message.deliver(&mut inbox.borrow_mut());
                     }
                     true
                 }
@@ -111,12 +112,12 @@ impl Post {
 
     pub fn send<T: Wire>(&mut self, to: usize, value: T) {
         let (epoch, from) = (self.epoch, self.index);
-        let letter = |content| Letter { epoch, from, content };
+        let message = |content| Message { epoch, from, content };
         if to == from {
-            return letter(Content::Value(Box::new(value))).file_in(&mut self.inbox.borrow_mut());
+            return message(Content::Value(Box::new(value))).deliver(&mut self.inbox.borrow_mut());
         }
         if self.shape.is_local(to) {
-            return self.outboxes[to].send(letter(Content::Value(Box::new(value))));
+            return self.outboxes[to].send(message(Content::Value(Box::new(value))));
         }
         let mut bytes = bincode::serialize(&value).expect("a value is plain data");
         drop(value);
@@ -124,7 +125,7 @@ impl Post {
         bytes.reserve_exact(length - bytes.len());
         bytes.resize(length, 0);
         for piece in bytes.chunks(PIECE_BYTES) {
-            self.outboxes[to].send(letter(Content::Encoded { length, bytes: piece.to_vec() }));
+            self.outboxes[to].send(message(Content::Encoded { length, bytes: piece.to_vec() }));
         }
     }
 

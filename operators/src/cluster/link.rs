@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use parking_lot::Mutex;
 use timely::communication::allocator::zero_copy::stream::Stream;
 
-use crate::team::{ClusterError, PEER_LOST_EXIT_CODE, TeamConfig};
+use super::{ClusterError, PEER_LOST_EXIT_CODE, TeamConfig};
 
 /// What all connections of a process report to.
 pub(crate) struct Watch {
@@ -45,7 +45,7 @@ impl Watch {
 }
 
 /// The connection on which timely talks to one peer.
-pub(in crate::team) struct Link {
+pub(crate) struct Link {
     pub stream: TcpStream,
     pub peer: usize,
     pub watch: Arc<Watch>,

@@ -14,9 +14,8 @@ use timely::dataflow::operators::{Concat, ConnectLoop, Feedback, OkErr, Operator
 use timely::dataflow::{Scope, StreamVec};
 use timely::progress::Timestamp;
 
-use super::Wire;
-use super::collectives::fold;
 use crate::broadcast::{Broadcasts, Dense, Payload, Ticket, Variable};
+use crate::wire::Wire;
 
 type Records<D> = CapacityContainerBuilder<Vec<D>>;
 
@@ -39,7 +38,7 @@ pub fn repeat<'s, S: 'static, R: 'static>(
     done
 }
 
-/// Operators for the dataflows of a [`Team`](super::Team). All keep their input's timestamps and
+/// Operators for the dataflows of a [`Team`](crate::team::Team). All keep their input's timestamps and
 /// work inside loops.
 pub trait Collectives<'s, T: Timestamp, D: 'static> {
     /// Maps each record, given its timestamp, under a `name` that profiles show.
@@ -210,4 +209,12 @@ fn one_from_each<'s, T: Timestamp, D: Wire>(
             assert!(waiting.all(|time| frontier.less_equal(time)), "{CONTRACT}");
         }
     })
+}
+
+/// Combines the workers' values from first to last.
+pub(crate) fn fold<T>(values: Vec<T>, mut combine: impl FnMut(&mut T, T)) -> T {
+    let mut values = values.into_iter();
+    let mut total = values.next().expect("there is a worker");
+    values.for_each(|value| combine(&mut total, value));
+    total
 }

@@ -1,25 +1,24 @@
 //! Turns grown trees into the model, by sending every training row down each of them.
 
-use super::bins::{Code, Encoded, MISSING};
+use super::bins::{Code, Encoded, MISSING, Rule};
 use super::criterion::Criterion;
-use super::grow::{Habit, Sprout};
+use super::grow::{GrowParams, TreeNode};
 use super::model::{Forest, Node, Split, Tree};
-use super::search::Rule;
 
 /// Rows that descend side by side, so that none waits for its own next load.
 const LANES: usize = 16;
 
 /// The forest of `grown` trees whose leaves count this worker's rows.
 pub(super) fn count<B: Code, C: Criterion>(
-    grown: Vec<Vec<Sprout>>,
-    habit: &Habit<C>,
+    grown: Vec<Vec<TreeNode>>,
+    growth: &GrowParams<C>,
     encoded: &Encoded<B>,
 ) -> Forest {
     let (mut reached, mut targets) = (vec![0; encoded.ids.len()], vec![0.0; encoded.ids.len()]);
-    let trees = grown.into_iter().map(|sprouts| {
-        Signposts::new(&sprouts, habit).descend(&encoded.by_row, habit.bins.len(), &mut reached);
+    let trees = grown.into_iter().map(|nodes| {
+        FlatTree::new(&nodes, growth).descend(&encoded.by_row, growth.bins.len(), &mut reached);
         // A counting sort puts each leaf's targets together; a start becomes an end as it fills.
-        let mut ends = vec![0; sprouts.len()];
+        let mut ends = vec![0; nodes.len()];
         reached.iter().for_each(|&node| ends[node as usize] += 1);
         ends.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
         for (&node, &target) in reached.iter().zip(&encoded.targets) {
@@ -30,7 +29,7 @@ pub(super) fn count<B: Code, C: Criterion>(
         let of_leaf = |node: usize| {
             &targets[node.checked_sub(1).map_or(0, |before| ends[before])..ends[node]]
         };
-        convert(&sprouts, 0, habit, &of_leaf, &mut tree);
+        convert(&nodes, 0, growth, &of_leaf, &mut tree);
         tree
     });
     Forest { trees: trees.collect() }
@@ -44,7 +43,7 @@ pub(super) fn merge(forest: &mut Forest, other: &Forest) {
 }
 
 /// A tree in which every step is the same few loads and no branch.
-struct Signposts {
+struct FlatTree {
     /// For each node: its feature, its first child, and where its bits start. A leaf is its own
     /// first child, and no code passes it.
     nodes: Vec<[u32; 3]>,
@@ -52,12 +51,12 @@ struct Signposts {
     passing: Vec<u32>,
 }
 
-impl Signposts {
-    fn new<C: Criterion>(sprouts: &[Sprout], habit: &Habit<C>) -> Self {
-        let mut passing = vec![0_u32; habit.bins[0].codes().div_ceil(32)];
-        let post = |(node, sprout): (u32, &Sprout)| {
-            let Sprout::Split { cut, children } = sprout else { return [0, node, 0] };
-            let (start, codes) = (passing.len(), habit.bins[cut.feature as usize].codes());
+impl FlatTree {
+    fn new<C: Criterion>(nodes: &[TreeNode], growth: &GrowParams<C>) -> Self {
+        let mut passing = vec![0_u32; growth.bins[0].codes().div_ceil(32)];
+        let flatten = |(index, node): (u32, &TreeNode)| {
+            let TreeNode::Split { cut, children } = node else { return [0, index, 0] };
+            let (start, codes) = (passing.len(), growth.bins[cut.feature as usize].codes());
             passing.resize(start + codes.div_ceil(32), 0);
             let mut pass = |code: usize| passing[start + code / 32] |= 1 << (code % 32);
             match &cut.rule {
@@ -69,7 +68,7 @@ impl Signposts {
             cut.missing_passes.then(|| pass(MISSING.into()));
             [cut.feature, *children, start as u32]
         };
-        Self { nodes: (0..).zip(sprouts).map(post).collect(), passing }
+        Self { nodes: (0..).zip(nodes).map(flatten).collect(), passing }
     }
 
     fn descend<B: Code>(&self, by_row: &[B], width: usize, reached: &mut [u32]) {
@@ -92,20 +91,20 @@ impl Signposts {
 
 /// Adds the subtree at `node` to `tree`.
 fn convert<'a, C: Criterion>(
-    sprouts: &[Sprout],
+    nodes: &[TreeNode],
     node: u32,
-    habit: &Habit<C>,
+    growth: &GrowParams<C>,
     targets: &impl Fn(usize) -> &'a [f64],
     tree: &mut Tree,
 ) -> Node {
-    let Sprout::Split { cut, children } = &sprouts[node as usize] else {
-        tree.leaves.push(habit.criterion.leaf(targets(node as usize).iter().copied()));
+    let TreeNode::Split { cut, children } = &nodes[node as usize] else {
+        tree.leaves.push(growth.criterion.leaf(targets(node as usize).iter().copied()));
         return Node::Leaf(tree.leaves.len() as u32 - 1);
     };
     let children =
-        [*children, children + 1].map(|child| convert(sprouts, child, habit, targets, tree));
+        [*children, children + 1].map(|child| convert(nodes, child, growth, targets, tree));
     let (feature, missing_passes) = (cut.feature, cut.missing_passes);
-    let test = habit.bins[feature as usize].test(&cut.rule, missing_passes);
+    let test = growth.bins[feature as usize].test(&cut.rule, missing_passes);
     tree.splits.push(Split { feature, test, missing_passes, children });
     Node::Split(tree.splits.len() as u32 - 1)
 }

@@ -3,21 +3,23 @@
 use std::ops::AddAssign;
 use std::sync::Arc;
 
-use super::{Team, Wire};
+use super::{Profile, Team};
 use crate::broadcast::{Payload, Variable};
+use crate::collectives::fold;
 use crate::vector::add_each;
+use crate::wire::Wire;
 
 impl Team {
     /// Sends `values[i]` to worker `i`, and returns what each worker sent here, by sender.
     pub fn exchange<T: Wire>(&mut self, values: Vec<T>) -> Vec<T> {
-        self.post.next_epoch();
+        self.messenger.next_epoch();
         self.send_each(values);
         self.receive_each()
     }
 
     /// Gives each worker its entry of worker 0's `values`. The other workers pass `None`.
     pub fn scatter<T: Wire>(&mut self, values: Option<Vec<T>>) -> T {
-        self.post.next_epoch();
+        self.messenger.next_epoch();
         if self.is_leader() {
             self.send_each(values.expect("worker 0 supplies the values"));
         }
@@ -26,8 +28,8 @@ impl Team {
 
     /// Gives worker 0 every worker's `value`, in worker order. The others get `None` at once.
     pub fn gather<T: Wire>(&mut self, value: T) -> Option<Vec<T>> {
-        self.post.next_epoch();
-        self.post.send(0, value);
+        self.messenger.next_epoch();
+        self.messenger.send(0, value);
         self.is_leader().then(|| self.receive_each())
     }
 
@@ -60,26 +62,31 @@ impl Team {
         variable
     }
 
+    /// A collective that gives worker 0 what all workers did since the last call. It is `None` on
+    /// the other workers, and unless [`TeamConfig::profile`](super::TeamConfig::profile) is set.
+    pub fn profile(&mut self) -> Option<Profile> {
+        let mut own = self.recorder.take(&self.worker);
+        let is_first = self.index().is_multiple_of(self.broadcasts.shape().workers);
+        if let Some(own) = own.as_mut().filter(|_| is_first) {
+            own.dataflow_bytes = self.dataflow_bytes_sent();
+            own.broadcast_bytes = self.broadcasts.stats().bytes_sent();
+        }
+        let workers = self.gather(own)?.into_iter().flatten().collect::<Vec<_>>();
+        (!workers.is_empty()).then_some(Profile { workers })
+    }
+
     fn send_each<T: Wire>(&mut self, values: Vec<T>) {
         assert_eq!(values.len(), self.peers(), "one value for each worker");
         for (to, value) in values.into_iter().enumerate() {
-            self.post.send(to, value);
+            self.messenger.send(to, value);
         }
     }
 
     fn receive<T: Wire>(&mut self, from: usize) -> T {
-        self.step_until(|team| team.post.try_receive(from))
+        self.step_until(|team| team.messenger.try_receive(from))
     }
 
     fn receive_each<T: Wire>(&mut self) -> Vec<T> {
         (0..self.peers()).map(|from| self.receive(from)).collect()
     }
-}
-
-/// Combines the workers' values from first to last.
-pub(super) fn fold<T>(values: Vec<T>, mut combine: impl FnMut(&mut T, T)) -> T {
-    let mut values = values.into_iter();
-    let mut total = values.next().expect("a team has a worker");
-    values.for_each(|value| combine(&mut total, value));
-    total
 }

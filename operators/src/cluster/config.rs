@@ -3,8 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{ClusterError, Shape};
-use crate::broadcast::BroadcastSettings;
+use super::{BroadcastSettings, ClusterError, Shape};
 
 /// Reports the loss of a peer. The process exits when it returns.
 pub type PeerLostHook = Arc<dyn Fn(&ClusterError) + Send + Sync>;
@@ -28,7 +27,7 @@ pub struct TeamConfig {
     pub heartbeat_timeout: Duration,
     /// How large values travel between processes.
     pub broadcast: BroadcastSettings,
-    /// Whether to record what [`Team::profile`](super::Team::profile) reports.
+    /// Whether to record what [`Team::profile`](crate::team::Team::profile) reports.
     pub profile: bool,
     /// Called once when a peer is lost. Timely cannot go on without a member, so the process then
     /// exits with [`PEER_LOST_EXIT_CODE`](super::PEER_LOST_EXIT_CODE). The default logs the error.

@@ -1,10 +1,10 @@
-//! The course of a fit: which step follows from the workers' summed reports.
+//! Chooses the next step of a fit from the workers' summed reports.
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
 use super::reduce::Candidates;
 use super::shard::{Report, Step};
-use super::{Clustering, Rows, Seeding, Settings, Space};
+use super::{Clustering, DenseRows, Seeding, Settings, Space};
 use crate::random::Random;
 
 /// The rounds of k-means|| that draw by distance, after a uniform first draw.
@@ -13,20 +13,20 @@ const OVERSAMPLING_ROUNDS: u64 = 3;
 const MIN_OVERSAMPLING: usize = 100;
 
 /// Decides the steps of a fit. Only the leader's is consulted.
-pub(super) struct Course {
+pub(super) struct Planner {
     settings: Settings,
     space: Space,
-    candidates: Rows,
+    candidates: DenseRows,
     /// Lloyd's rounds completed.
     rounds: usize,
     /// The centres of the next round, while those of its empty clusters await replacement.
-    waiting: Option<(Rows, Vec<usize>)>,
+    waiting: Option<(DenseRows, Vec<usize>)>,
 }
 
-impl Course {
+impl Planner {
     pub(super) fn new(settings: Settings, space: Space) -> Self {
-        let candidates = Rows::zeros(space.means().len(), 0);
-        Course { settings, space, candidates, rounds: 0, waiting: None }
+        let candidates = DenseRows::zeros(space.means().len(), 0);
+        Planner { settings, space, candidates, rounds: 0, waiting: None }
     }
 
     pub(super) fn first_step(&self) -> Step {
@@ -65,7 +65,7 @@ impl Course {
         }
     }
 
-    fn seed(&mut self, drawn: Rows, sizes: &[u64], round: u64) -> Step {
+    fn seed(&mut self, drawn: DenseRows, sizes: &[u64], round: u64) -> Step {
         let Settings { k, seeding, seed, .. } = self.settings;
         let Seeding::Parallel { runs } = seeding else { return self.lloyd(drawn) };
         if !drawn.is_empty() {
@@ -82,7 +82,7 @@ impl Course {
     }
 
     /// The next of Lloyd's rounds.
-    fn lloyd(&self, centres: Rows) -> Step {
+    fn lloyd(&self, centres: DenseRows) -> Step {
         if self.rounds + 1 < self.settings.iterations {
             Step::Assign { centres }
         } else {
@@ -90,7 +90,7 @@ impl Course {
         }
     }
 
-    fn improve(&mut self, centres: &Rows, report: &Report) -> Step {
+    fn improve(&mut self, centres: &DenseRows, report: &Report) -> Step {
         if report.moved == 0 {
             return Step::Settle { centres: centres.clone() };
         }
@@ -106,12 +106,12 @@ impl Course {
         step
     }
 
-    fn finish(&mut self, centres: &Rows, report: &Report) -> Clustering {
+    fn finish(&mut self, centres: &DenseRows, report: &Report) -> Clustering {
         self.rounds += 1;
         let means = means(centres, report, |cluster| centres.row(cluster));
         let filled = means.iter().zip(&report.sizes).filter(|&(_, &size)| size > 0);
         Clustering {
-            centres: Rows::collect(means.width(), filled.map(|(centre, _)| centre)),
+            centres: DenseRows::collect(means.width(), filled.map(|(centre, _)| centre)),
             sizes: report.sizes.iter().copied().filter(|&size| size > 0).collect(),
             rounds: self.rounds,
             converged: report.moved == 0,
@@ -120,7 +120,11 @@ impl Course {
 }
 
 /// The mean of each cluster whose sum is one of offsets from `origin`. An empty one stays put.
-fn means<'a>(centres: &Rows, report: &Report, origin: impl Fn(usize) -> &'a [f64]) -> Rows {
+fn means<'a>(
+    centres: &DenseRows,
+    report: &Report,
+    origin: impl Fn(usize) -> &'a [f64],
+) -> DenseRows {
     let mut means = centres.clone();
     let sums = report.sums.chunks_exact(centres.width());
     for (cluster, (sum, &size)) in
