@@ -177,3 +177,13 @@ fn a_folder_may_be_named_through_its_parent() {
     site.run("wordcount inner/text --dir inner/../state");
     assert_eq!(site.json("models list --dir state")[0]["records"], 1);
 }
+
+#[test]
+fn a_key_under_plugin_that_nothing_reads_draws_one_warning_and_stops_nothing() {
+    let site = Site::with("text", "a b");
+    for command in ["wordcount text", "config"] {
+        let output = site.attempt(&format!("{command} -D oryx.plugin.mine=1 --dir d"));
+        let warnings = output.log.matches("oryx.plugin.mine (command line) is not a setting");
+        assert_eq!((output.code, warnings.count()), (Some(0), 1), "{}", output.log);
+    }
+}

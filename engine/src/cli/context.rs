@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use encoding_rs::Encoding;
 use object_store::PutMode;
@@ -15,7 +15,7 @@ use crate::config::{self, Origin, Sources};
 use crate::deployment::Deployment;
 use crate::error::{Error, Result};
 use crate::storage::Store;
-use crate::{Config, FirstInput, InputError, Lines, Overlay, Setting};
+use crate::{Config, ConfigError, FirstInput, InputError, Lines, Overlay, Setting};
 
 pub(super) const MEMORY_FILE: &str = "gemsbok.json";
 const DEFAULT_PARENT: &str = "gemsbok-data";
@@ -39,6 +39,7 @@ pub(super) struct Context<'a> {
     pub dir: PathBuf,
     pub memory: Memory,
     apps: &'a [Registered],
+    warned: Once,
 }
 
 impl<'a> Context<'a> {
@@ -71,7 +72,13 @@ impl<'a> Context<'a> {
             sources.remembered = memory.settings.clone();
         }
         sources.options.extend(app.map(|app| ("app".to_owned(), Setting::Text(app))));
-        let mut context = Self { config: config::load(&sources, &infos)?, dir, memory, apps };
+        let mut context = Self {
+            config: config::load(&sources, &infos)?,
+            dir,
+            memory,
+            apps,
+            warned: Once::new(),
+        };
         context.apply_inferred()?;
         Ok(context)
     }
@@ -100,11 +107,21 @@ impl<'a> Context<'a> {
 
     /// Configures the app, and checks every other setting too.
     pub fn plugin(&self) -> Result<Arc<dyn Plugin>> {
-        let plugin = (self.app()?.configure)(&self.config)?;
+        let plugin = self.configure(self.app()?)?;
         crate::batch::Settings::read(&self.config, plugin.hyperparameters())?;
         crate::speed::Settings::read(&self.config)?;
         self.encoding()?;
         Ok(plugin)
+    }
+
+    /// Warns, once, of the keys under `oryx.plugin` that the app leaves unread.
+    fn configure(&self, app: &Registered) -> Result<Arc<dyn Plugin>, ConfigError> {
+        let plugin = (app.configure)(&self.config);
+        self.warned.call_once(|| {
+            let warnings = config::unread_plugin_keys(&self.config, plugin.is_err());
+            warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        });
+        plugin
     }
 
     /// Refuses whatever settings a start would, as far as that can be told without any input.
@@ -119,7 +136,7 @@ impl<'a> Context<'a> {
         let is_named = config.optional::<String>("app")?.is_some();
         let hyperparameters = match is_named.then(|| self.app()).transpose()? {
             None => Vec::new(),
-            Some(app) => match (app.configure)(config) {
+            Some(app) => match self.configure(app) {
                 Err(error) if error.awaits_input => Vec::new(),
                 plugin => plugin?.hyperparameters(),
             },

@@ -1,11 +1,14 @@
 //! Which keys exist, and which only Oryx needs.
 
-use super::{Config, Overlay};
+use super::{Config, Origin, Overlay};
 use crate::ConfigError;
 
 /// The keys whose values are Oryx's class names and select the app.
 pub(super) const CLASS_KEYS: [&str; 3] =
     ["batch.update-class", "speed.model-manager-class", "serving.model-manager-class"];
+
+/// A key within so many edits of a known one is taken to be misspelt.
+const NEAR_MISS: usize = 2;
 
 /// Keys and sections that matter only to Spark, YARN, ZooKeeper or the JVM.
 const NEEDLESS: &[&str] = &[
@@ -84,7 +87,7 @@ pub(super) fn check_known(
         let message =
             format!("oryx.{key} ({origin}) is not a setting; did you mean oryx.{nearest}?");
         // Oryx lets a file carry keys of its own, so there only a near miss is a mistake.
-        if config.oryx_mode && distance > 2 {
+        if config.oryx_mode && distance > NEAR_MISS {
             tracing::warn!("{message}");
         } else {
             return Err(ConfigError::new(message));
@@ -99,6 +102,25 @@ pub(super) fn check_known(
     Ok(())
 }
 
+/// A warning for each key under `oryx.plugin` that the user gave, and that nothing has declared or
+/// read. It is no error, as a program may read a key later, or only with other settings. After a
+/// reading that was `cut_short`, only the near misses of a key that it asked for are named.
+pub(crate) fn unread_plugin_keys(config: &Config, cut_short: bool) -> Vec<String> {
+    let known = config.asked.keys();
+    let is_given = |origin: &Origin| !matches!(origin, Origin::OryxDefault | Origin::Inferred);
+    let unread =
+        config.origins().filter(|(key, origin)| is_given(origin) && config.asked.lacks(key));
+    let warning = |(key, origin): (&str, &Origin)| {
+        let nearest = known.iter().map(|known| (distance(key, known), known)).min();
+        let hint = nearest.map(|(_, nearest)| format!("; did you mean oryx.{nearest}?"));
+        (!cut_short || nearest.is_some_and(|(distance, _)| distance <= NEAR_MISS)).then(|| {
+            let hint = hint.unwrap_or_default();
+            format!("oryx.{key} ({origin}) is not a setting that the app reads{hint}")
+        })
+    };
+    unread.filter_map(warning).collect()
+}
+
 /// Edit distance, except that the right name in the wrong section counts as near.
 fn distance(key: &str, known: &str) -> usize {
     let edits = strsim::damerau_levenshtein(key, known);
@@ -106,4 +128,44 @@ fn distance(key: &str, known: &str) -> usize {
         (key.split('.').next().map(String::from), key.rsplit('.').next().map(String::from))
     };
     if ends(key) == ends(known) { edits.min(3) } else { edits }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::AppInfo;
+    use crate::config::{Sources, load};
+
+    fn given(keys: &[&str]) -> Config {
+        let defaults = &["oryx.plugin { declared = 1, free {} }"];
+        let defines = keys.iter().map(|key| (format!("oryx.plugin.{key}"), "1".into())).collect();
+        let info = AppInfo { defaults, ..AppInfo::new("mine", "", "") };
+        load(&Sources { defines, ..Sources::default() }, &[&info]).unwrap()
+    }
+
+    #[test]
+    fn a_plugins_key_is_known_once_it_is_declared_or_read() {
+        let config = given(&["declared", "free.any", "read", "weights.buy", "windwo", "declard"]);
+        config.clone().get::<u32>("plugin.read").unwrap();
+        config.optional::<u32>("plugin.window").unwrap();
+        config.section("plugin.weights");
+        let warning = |given, known| {
+            format!(
+                "oryx.plugin.{given} (command line) is not a setting that the app reads; did you \
+                 mean oryx.plugin.{known}?"
+            )
+        };
+        let expected = [warning("declard", "declared"), warning("windwo", "window")];
+        assert_eq!(unread_plugin_keys(&config, false), expected);
+        config.names("plugin");
+        assert!(unread_plugin_keys(&config, false).is_empty());
+    }
+
+    #[test]
+    fn after_a_failure_only_near_misses_are_named() {
+        let config = given(&["windwo", "not-yet-read"]);
+        config.get::<u32>("plugin.window").unwrap_err();
+        let warnings = unread_plugin_keys(&config, true);
+        assert!(matches!(&warnings[..], [only] if only.contains("windwo")), "{warnings:?}");
+    }
 }

@@ -71,6 +71,9 @@ pub(crate) fn load(sources: &Sources, apps: &[&AppInfo]) -> Result<Config, Confi
         );
     }
     check_known(&config, &defaults.settings, &defaults.empty_sections)?;
+    defaults.settings.keys().for_each(|key| config.asked.key(key));
+    let declared = defaults.empty_sections.iter().filter(|section| *section != "plugin");
+    declared.for_each(|section| config.asked.section(section));
     check_no_cut_url(&config, &resolve(&layers)?)?;
     super::units::resolve(&mut config, |key| defaults.settings.contains_key(key));
     Ok(config)
@@ -146,7 +149,7 @@ fn flatten(layers: &[Layer]) -> Result<Config, ConfigError> {
         let origin = origins.get(&key).copied().or(file).cloned().unwrap_or(Origin::CommandLine);
         (key, (setting, origin))
     });
-    Ok(Config { entries: entries.collect(), oryx_mode: false })
+    Ok(Config { entries: entries.collect(), oryx_mode: false, asked: Default::default() })
 }
 
 /// The tree under `oryx` as dotted keys.

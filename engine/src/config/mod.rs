@@ -1,5 +1,6 @@
 //! Settings: HOCON files laid over commented defaults, flattened to dotted keys under `oryx.`.
 
+mod asked;
 mod keys;
 mod load;
 mod units;
@@ -12,6 +13,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use self::asked::Asked;
+pub(crate) use self::keys::unread_plugin_keys;
 pub(crate) use self::load::{Sources, load};
 use crate::ConfigError;
 
@@ -75,11 +78,19 @@ impl Display for Origin {
 pub struct Config {
     entries: BTreeMap<String, (Setting, Origin)>,
     oryx_mode: bool,
+    #[serde(skip)]
+    asked: Asked,
 }
 
 impl Config {
     /// The value as it was written.
     pub fn setting(&self, key: &str) -> &Setting {
+        self.asked.key(key);
+        self.peek(key)
+    }
+
+    /// As [`Self::setting`], but the key does not count as one that the program knows.
+    fn peek(&self, key: &str) -> &Setting {
         self.entries.get(key).map_or(&Setting::Unset, |(setting, _)| setting)
     }
 
@@ -152,6 +163,7 @@ impl Config {
 
     /// The names and values in a free-form section: one that is `{}` in the defaults.
     pub fn section(&self, key: &str) -> Vec<(String, String)> {
+        self.asked.section(key);
         let prefix = format!("{key}.");
         let values = self.entries.iter().filter_map(|(key, (setting, _))| match setting {
             Setting::Text(text) => Some((key.strip_prefix(&prefix)?.to_owned(), text.clone())),
@@ -176,12 +188,14 @@ impl Config {
 
     /// The names in a free-form section, whatever their values are.
     pub fn names(&self, key: &str) -> Vec<String> {
+        self.asked.section(key);
         let prefix = format!("{key}.");
         self.entries.keys().filter_map(|key| key.strip_prefix(&prefix)).map(String::from).collect()
     }
 
     /// Whether the value is the user's rather than a default.
     pub fn is_given(&self, key: &str) -> bool {
+        self.asked.key(key);
         self.entries
             .get(key)
             .is_some_and(|(_, origin)| !matches!(origin, Origin::Default | Origin::OryxDefault))
@@ -200,7 +214,7 @@ impl Config {
 
     /// The value as it may be logged.
     pub(crate) fn shown(&self, key: &str) -> String {
-        match self.setting(key) {
+        match self.peek(key) {
             Setting::Unset => "null".into(),
             _ if is_secret(key) => "\"*****\"".into(),
             setting => setting.to_string(),
@@ -230,7 +244,11 @@ impl Config {
     pub(crate) fn shaping(&self, app: &str) -> Self {
         let shaping = self.sections(&["seed", "ml", "plugin", "input-schema", app], |_| true);
         let entry = |key: String| self.entries.get(&key).cloned().map(|entry| (key, entry));
-        Self { entries: shaping.into_keys().filter_map(entry).collect(), ..*self }
+        Self {
+            entries: shaping.into_keys().filter_map(entry).collect(),
+            asked: self.asked.clone(),
+            ..*self
+        }
     }
 
     pub(crate) fn into_overlay(self) -> Overlay {
