@@ -21,4 +21,5 @@ mod shop;
 mod storage;
 mod strain;
 mod support;
+mod upkeep;
 mod wordcount;

@@ -170,6 +170,8 @@ fn builds_without_a_pause_do_not_keep_generations_from_being_trimmed() {
     let site = Site::with("w.txt", TEXT);
     let server = site.serve("wordcount w.txt -D oryx.batch.storage.max-generations=2");
     (0..12).for_each(|_| server.build());
-    let kept = site.json("models list --dir d");
-    assert!(kept.as_array().unwrap().len() <= 6, "{kept}");
+    until("most are trimmed", || {
+        server.build();
+        (server.json("/admin/models").as_array().unwrap().len() <= 6).then_some(())
+    });
 }

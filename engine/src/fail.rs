@@ -1,13 +1,22 @@
-//! Named places at which a test can crash the process or break a guarantee on purpose. A release
-//! build has none of them.
+//! Named places at which a test can crash the process, pause a thread or break a guarantee on
+//! purpose. A release build has none of them.
 
 /// With `GEMSBOK_FAIL=name:n`, the process dies as by SIGKILL when it gets here for the nth time.
+/// With `GEMSBOK_PAUSE=folder`, the thread waits here while that holds a file of this name.
 #[inline]
 pub(crate) fn point(_name: &str) {
     #[cfg(debug_assertions)]
     {
         use std::sync::atomic::{AtomicU64, Ordering};
         static PASSES: AtomicU64 = AtomicU64::new(0);
+        let file =
+            std::env::var_os("GEMSBOK_PAUSE").map(|it| std::path::Path::new(&it).join(_name));
+        if let Some(file) = file.filter(|file| file.exists()) {
+            tracing::warn!("paused at {_name}");
+            while file.exists() {
+                std::thread::sleep(std::time::Duration::from_millis(10));
+            }
+        }
         let wanted = std::env::var("GEMSBOK_FAIL").unwrap_or_default();
         let Some((_, nth)) = wanted.split_once(':').filter(|(name, _)| *name == _name) else {
             return;

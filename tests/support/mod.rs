@@ -34,6 +34,18 @@ pub struct Output {
     pub log: String,
 }
 
+pub struct Pauses(PathBuf);
+
+impl Pauses {
+    pub fn pause(&self, point: &str) {
+        std::fs::write(self.0.join(point), "").unwrap();
+    }
+
+    pub fn resume(&self, point: &str) {
+        std::fs::remove_file(self.0.join(point)).unwrap();
+    }
+}
+
 impl Site {
     pub fn new() -> Self {
         Self {
@@ -62,7 +74,15 @@ impl Site {
         std::fs::read_to_string(self.path(name)).unwrap()
     }
 
-    /// `arguments` are parted by blanks.
+    /// Has the processes that start from now on wait at the fail points named in this folder.
+    pub fn pauses(&mut self, folder: &str) -> Pauses {
+        let folder = self.path(folder);
+        std::fs::create_dir_all(&folder).unwrap();
+        self.environment.push(("GEMSBOK_PAUSE", folder.display().to_string()));
+        Pauses(folder)
+    }
+
+    /// `arguments` are separated by blanks.
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(&self.program);
         command.args(arguments.split_whitespace()).current_dir(&self.folder).stdin(Stdio::null());

@@ -19,8 +19,8 @@ pub(super) struct Order {
 
 /// What only worker 0 has.
 pub(super) struct Lead<'a> {
-    /// Starts reading history.
-    pub read: &'a dyn Fn() -> Rounds,
+    /// Starts reading history. Until it is dropped, none of that expires.
+    pub read: Box<dyn Fn() -> Rounds + 'a>,
     pub previous: Option<Generation>,
     /// The previous generation's, which mostly still hold.
     pub limits: Limits,
@@ -64,7 +64,8 @@ pub(super) fn build(
     // History is read again only if its outliers have changed, or if the gate needs older rows.
     let (mut trainer, tally, outliers, verdict) = loop {
         stage("loading".into());
-        let mut feed = HistoryFeed { rounds: read.map(|read| read()), tally: Tally::default() };
+        let mut feed =
+            HistoryFeed { rounds: read.as_ref().map(|read| read()), tally: Tally::default() };
         let mut screen = Screen::new(plugin.outlier_checks(), &limits);
         let trainer = plugin.trainer(team, &build, &mut feed, &mut screen);
         let (trainer, mut outliers) = (agree(team, trainer), screen.conclude(team));
@@ -83,6 +84,7 @@ pub(super) fn build(
         }
         build.holds_out_old = true;
     };
+    drop(read);
     let Some(winner) = &verdict.winner else {
         return Ok(Built { tally, outliers, verdict, load, fit: lap(), publish: Duration::ZERO });
     };

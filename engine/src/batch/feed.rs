@@ -65,6 +65,7 @@ fn read(
         Ok::<_, AppError>(())
     };
     let mut reader = Reader::open(deployment, Position::default(), Some(plan.position.clone()))?;
+    crate::fail::point("history-opened");
     for segment in reader.index().imports.iter().take(plan.imports).flat_map(|it| &it.segments) {
         for block in segment.read(&deployment.history.segments)? {
             deal(block?, true)?;

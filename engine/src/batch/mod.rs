@@ -1,5 +1,7 @@
-//! The batch layer. Worker 0 decides when to build and keeps storage in order; all workers build.
+//! The batch layer. Worker 0 decides when to build, and all workers build. A thread beside them
+//! archives and trims.
 
+mod background;
 mod build;
 mod changes;
 mod copier;
@@ -24,11 +26,13 @@ pub(crate) fn run(
     app: &Registered,
     membership: &Membership,
     build_since_ms: Option<i64>,
+    stays_up: bool,
 ) -> Result<()> {
     membership.execute(config, app, Dataflow::Batch, |team, config, plugin| {
         let settings = Settings::read(config, plugin.hyperparameters())?;
         if team.is_leader() {
-            Leader::start(team, config, dir, plugin, &settings, build_since_ms)?.run(team)?;
+            Leader::start(team, config, dir, plugin, &settings, build_since_ms, stays_up)?
+                .run(team)?;
             team.scatter(Some(vec![None::<build::Order>; team.peers()]));
             return Ok(());
         }

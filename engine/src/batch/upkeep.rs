@@ -1,7 +1,12 @@
 //! Keeps storage and topics from growing: archives, trims, expires and purges.
+//!
+//! All but a purge may run during a build. The build's reader follows input that moves from the
+//! topic to a segment, or from one segment to another, so only expiry and its draft need a guard.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 
 use super::schedule::{Plan, Settings};
 use crate::announce::announce;
@@ -12,51 +17,42 @@ use crate::deployment::Deployment;
 use crate::error::{Error, Result};
 use crate::input;
 use crate::models::{Entry, Releases};
-use crate::status::{Batch, Reporter, Speed, Status};
+use crate::status::{Speed, Status};
 use crate::topic::{Position, Role};
 
-const INTERVAL: Duration = Duration::from_secs(5);
-/// Upkeep waits for a pause between builds, but for no more of them than this.
-const MOST_BUILDS_IN_A_ROW: u32 = 3;
-/// Input moves to history when so much has gathered or so long has passed, and after each build.
-const ARCHIVE_RECORDS: u64 = 1_000_000;
-const ARCHIVE_INTERVAL: Duration = Duration::from_secs(600);
 /// Notes are checkpointed when the commands since the last time outnumber them, and these.
 const CHECKPOINT_COMMANDS: u64 = 1_000;
-/// How long upkeep waits for the speed layer to take up a generation.
+/// How long upkeep waits for the speed layer to switch to a generation.
 const SPEED_PATIENCE: Duration = Duration::from_secs(30);
 
-pub(super) struct Upkeep<'a> {
-    deployment: Arc<Deployment>,
-    settings: &'a Settings,
-    plugin: &'a Arc<dyn Plugin>,
+pub(super) struct Upkeep {
+    pub deployment: Arc<Deployment>,
+    settings: Settings,
+    plugin: Arc<dyn Plugin>,
     pub claim: u64,
-    due: Instant,
-    archived: Instant,
-    /// What the last build covered.
-    built: Position,
-    built_at: Instant,
-    builds_in_a_row: u32,
+    /// Held for a round of routine work, and for a purge.
+    pub working: Mutex<()>,
+    /// Held while a build reads history, which it may do more than once. Nothing expires meanwhile.
+    pub reading: Mutex<()>,
+    /// The folder that a build is writing. It is not listed yet, and must not be swept.
+    pub draft: Mutex<Option<String>>,
 }
 
-impl<'a> Upkeep<'a> {
+impl Upkeep {
     pub fn new(
         deployment: &Arc<Deployment>,
-        settings: &'a Settings,
-        plugin: &'a Arc<dyn Plugin>,
+        settings: &Settings,
+        plugin: &Arc<dyn Plugin>,
         claim: u64,
     ) -> Self {
-        let (deployment, now) = (deployment.clone(), Instant::now());
         Self {
-            deployment,
-            settings,
-            plugin,
+            deployment: deployment.clone(),
+            settings: settings.clone(),
+            plugin: plugin.clone(),
             claim,
-            due: now + INTERVAL,
-            archived: now,
-            built: Position::default(),
-            built_at: now,
-            builds_in_a_row: 0,
+            working: Mutex::default(),
+            reading: Mutex::default(),
+            draft: Mutex::default(),
         }
     }
 
@@ -64,61 +60,24 @@ impl<'a> Upkeep<'a> {
         if releases.claim == self.claim { Ok(()) } else { Err(Error::Fenced("batch")) }
     }
 
-    /// Reports the records that were lost, and returns the number of imports.
-    pub fn survey(&self, reporter: &Reporter<Batch>) -> Result<usize> {
-        let index = self.deployment.history.index()?;
-        reporter.with(|status| status.lost_records = index.lost);
-        Ok(index.imports.len())
-    }
-
-    pub fn after_build(&mut self, position: &Position) {
-        (self.built, self.built_at) = (position.clone(), Instant::now());
-        self.builds_in_a_row += 1;
-        self.due = Instant::now() + Duration::from_millis(200);
-    }
-
-    pub fn is_overdue(&self) -> bool {
-        self.builds_in_a_row >= MOST_BUILDS_IN_A_ROW
-    }
-
-    /// Does the routine work, if it is due. All commands before `settled` have been carried out.
-    pub fn tidy(&mut self, releases: &Releases, settled: Option<u64>) -> Option<Result<()>> {
-        // A replay needs the cores and the topics more.
-        if self.due <= Instant::now() && self.awaits_speed(releases.activation, self.built_at) {
-            self.due = Instant::now() + Duration::from_millis(200);
+    /// Whether a running speed layer has yet to reach the served generation, and is still in time.
+    pub fn awaits_speed(&self, since: Instant) -> Result<bool> {
+        if since.elapsed() >= SPEED_PATIENCE {
+            return Ok(false);
         }
-        (self.due <= Instant::now() || self.is_overdue()).then(|| {
-            self.builds_in_a_row = 0;
-            let outcome = self.archive().and(self.trim()).and(self.checkpoint(settled));
-            self.due = Instant::now() + INTERVAL;
-            outcome
-        })
+        let Deployment { models, store, .. } = &*self.deployment;
+        let (activation, speed) = (models.releases()?.activation, Status::<Speed>::read(store));
+        let is_behind =
+            speed.layer.run.is_some_and(|(base, _)| base.activation() < Some(activation));
+        Ok(is_behind && speed.is_healthy(store))
     }
 
-    /// Whether a live speed layer has yet to reach `activation`, and deserves more time.
-    fn awaits_speed(&self, activation: u64, since: Instant) -> bool {
-        let is_behind = |speed: Status<Speed>| {
-            speed.is_healthy(&self.deployment.store)
-                && speed.layer.run.is_some_and(|(base, _)| base.activation() < Some(activation))
-        };
-        since.elapsed() < SPEED_PATIENCE && is_behind(Status::read(&self.deployment.store))
+    pub fn archive(&self, until: &Position) -> Result<()> {
+        input::archive(&self.deployment, until, self.settings.merge_since_ms())
     }
 
-    fn archive(&mut self) -> Result<()> {
-        let end = self.deployment.topic(Role::Input)?.bounds()?.end;
-        let archived = self.deployment.history.index()?.end;
-        let is_due = archived.distance_to(&end) >= ARCHIVE_RECORDS
-            || self.archived.elapsed() >= ARCHIVE_INTERVAL;
-        let mut until = if is_due { end } else { self.built.clone() };
-        if !archived.covers(&until) {
-            self.archived = Instant::now();
-        }
-        until.advance_to(&archived);
-        input::archive(&self.deployment, &until, self.settings.merge_since_ms())
-    }
-
-    /// Drops old generations, the updates that nobody needs, and old history.
-    fn trim(&self) -> Result<()> {
+    /// Drops old generations, the updates that nobody needs, and the files that a crash left.
+    pub fn trim(&self) -> Result<()> {
         let Deployment { models, history, store, .. } = &*self.deployment;
         let run = Status::<Speed>::read(store).layer.run;
         let oldest_ms = self.settings.max_model_age_ms.map_or(0, |age| now_ms() - age);
@@ -135,12 +94,12 @@ impl<'a> Upkeep<'a> {
                     || newer < self.settings.max_generations
                         && entry.coverage.created_ms >= oldest_ms
             });
-            if let Some((_, start)) =
-                run.filter(|(base, _)| base.activation() == Some(releases.activation))
+            // An announcement that is still being written must not be trimmed.
+            if let Some(((base, start), announced_at)) = run.zip(releases.announced_at)
+                && base.activation() == Some(releases.activation)
             {
                 // The announcement stays until a later run than the one that followed it.
-                let announcement = releases
-                    .announced_at
+                let announcement = Some(announced_at)
                     .filter(|&at| at >= releases.updates_from && start - at.min(start) < 10_000);
                 releases.updates_from =
                     releases.updates_from.max(start.min(announcement.unwrap_or(start)));
@@ -156,33 +115,39 @@ impl<'a> Upkeep<'a> {
             releases = models.update(trim)?;
         }
         crate::fail::point("trimming");
-        models.sweep(self.claim)?;
+        models.sweep(self.claim, || self.draft.lock().clone())?;
         self.deployment.topic(Role::Update)?.trim(&Position::single(releases.updates_from))?;
-        let oldest = releases
-            .entries
-            .iter()
-            .map(|it| it.coverage.position.clone())
-            .reduce(|a, b| a.meet(&b));
-        if let Some((age, oldest)) = self.settings.max_data_age_ms.zip(oldest) {
-            history.expire(now_ms() - age, &oldest)?;
-        }
         // An import that is under way has files that are not yet listed.
         history.sweep(now_ms() - 24 * HOUR_MS)
     }
 
-    fn checkpoint(&self, settled: Option<u64>) -> Result<()> {
+    /// Drops old history. Returns false if that has to wait, since a build is reading it.
+    pub fn expire(&self) -> Result<bool> {
+        let Some(age) = self.settings.max_data_age_ms else { return Ok(true) };
+        let Some(_unread) = self.reading.try_lock() else { return Ok(false) };
+        let entries = self.deployment.models.releases()?.entries;
+        let covered = entries.into_iter().map(|entry| entry.coverage.position);
+        if let Some(oldest) = covered.reduce(|a, b| a.meet(&b)) {
+            self.deployment.history.expire(now_ms() - age, &oldest)?;
+        }
+        Ok(true)
+    }
+
+    /// All commands before `settled` have been carried out.
+    pub fn checkpoint(&self, settled: u64) -> Result<()> {
         let last = self.deployment.checkpoints.read()?;
         let notes: u64 = last.segments.iter().map(|segment| segment.records).sum();
-        match settled.filter(|&offset| offset > last.offset + notes.max(CHECKPOINT_COMMANDS)) {
-            Some(offset) => control::checkpoint(&self.deployment, offset),
-            None => Ok(()),
+        if settled > last.offset + notes.max(CHECKPOINT_COMMANDS) {
+            control::checkpoint(&self.deployment, settled)?;
         }
+        Ok(())
     }
 
     /// Takes the erased subjects out of history, generations and topics. Each step may be repeated.
     pub fn purge(&self, plan: &Plan, erasures: &Erasures, for_oryx: bool) -> Result<()> {
+        let _working = self.working.lock();
         let Deployment { models, history, .. } = &*self.deployment;
-        input::archive(&self.deployment, &plan.position, self.settings.merge_since_ms())?;
+        self.archive(&plan.position)?;
         history.purge(|block, is_imported| erasures.sift(block, is_imported))?;
         history.sweep(now_ms())?;
         crate::fail::point("history-purged");
@@ -190,10 +155,10 @@ impl<'a> Upkeep<'a> {
         {
             self.redact(entry, &erasures.within(entry.control..), plan.control)?;
         }
-        announce(&self.deployment, &**self.plugin, for_oryx)?;
+        announce(&self.deployment, &*self.plugin, for_oryx)?;
 
-        let (activation, started) = (models.releases()?.activation, Instant::now());
-        while self.awaits_speed(activation, started) {
+        let started = Instant::now();
+        while self.awaits_speed(started)? {
             std::thread::sleep(Duration::from_millis(20));
         }
         let updates = self.deployment.topic(Role::Update)?;
@@ -203,7 +168,7 @@ impl<'a> Upkeep<'a> {
             self.check_claim(releases)
         })?;
         updates.trim(&Position::single(releases.updates_from))?;
-        models.sweep(self.claim)?;
+        models.sweep(self.claim, || self.draft.lock().clone())?;
         control::checkpoint(&self.deployment, plan.control)?;
         Role::ALL.into_iter().try_for_each(|role| self.deployment.topic(role)?.scrub())?;
         let finish = |releases: &mut Releases| {

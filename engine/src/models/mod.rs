@@ -4,7 +4,10 @@ mod base;
 mod foreign;
 mod releases;
 
+use std::sync::Arc;
+
 use object_store::PutMode;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::base::Base;
@@ -24,6 +27,8 @@ pub(crate) const MANIFEST: &str = "manifest.json";
 pub(crate) struct Models {
     pub folders: Store,
     register: Register<Releases>,
+    /// Keeps this process's threads apart, also on a store that ignores conditional writes.
+    updating: Arc<Mutex<()>>,
 }
 
 /// Written last into a generation's folder.
@@ -56,6 +61,7 @@ impl Models {
         Self {
             folders: store.folder("generations"),
             register: Register::new(store.folder("register")),
+            updating: Arc::default(),
         }
     }
 
@@ -64,6 +70,7 @@ impl Models {
     }
 
     pub fn update(&self, change: impl FnMut(&mut Releases) -> Result<()>) -> Result<Releases> {
+        let _updating = self.updating.lock();
         self.register.update(change)
     }
 
@@ -139,15 +146,20 @@ impl Models {
 
     /// As [`Self::open_active`], if there was an activation after `known`. It waits out an outage.
     pub fn open_later(&self, known: u64) -> Result<Option<(u64, Opened)>> {
-        match with_retries(|| self.releases())?.activation > known {
-            true => with_retries(|| self.open_active()),
-            false => Ok(None),
+        if with_retries(|| self.releases())?.activation <= known {
+            return Ok(None);
         }
+        crate::fail::point("opening-generation");
+        with_retries(|| self.open_active())
     }
 
     /// Deletes the folders that are not listed, except those that may still be being written.
-    pub fn sweep(&self, own_claim: u64) -> Result<()> {
-        let (folders, releases) = (self.folders.folders()?, self.releases()?);
+    /// `own_draft` names the one that this process is writing.
+    pub fn sweep(&self, own_claim: u64, own_draft: impl FnOnce() -> Option<String>) -> Result<()> {
+        // In this order, a draft that is completed meanwhile is seen as a draft or as listed.
+        let (mut folders, draft, releases) =
+            (self.folders.folders()?, own_draft(), self.releases()?);
+        folders.retain(|folder| Some(folder) != draft.as_ref());
         for folder in
             folders.iter().filter(|it| releases.entries.iter().all(|entry| entry.folder != **it))
         {

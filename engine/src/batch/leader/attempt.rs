@@ -5,13 +5,13 @@ use operators::team::Team;
 
 use super::{Leader, PLAN};
 use crate::announce::announce;
+use crate::batch::background::Notice;
 use crate::batch::build::{Built, Lead, Order, build};
 use crate::batch::feed::read_ahead;
 use crate::batch::schedule::Plan;
 use crate::clock::now_ms;
 use crate::control::Erasures;
 use crate::error::{Error, Result};
-use crate::input;
 use crate::models::{Coverage, Manifest};
 use crate::process::with_retries;
 use crate::status::{BuildReport, Building};
@@ -39,6 +39,7 @@ impl Leader<'_> {
             ))),
             None => self.lead(team, &plan, &erasures, &mut report),
         };
+        *self.upkeep.draft.lock() = None;
         outcome = outcome.and(announce(&self.deployment, &**self.plugin, self.config.oryx_mode()));
         if !erasures.is_empty() {
             self.stage("erasing".into());
@@ -61,7 +62,7 @@ impl Leader<'_> {
         self.reporter.write();
         fail::point("build-reported");
         self.surveyed = None;
-        self.upkeep.after_build(&plan.position);
+        _ = self.background.send(Notice::Built(plan.position));
         with_retries(|| self.deployment.store.delete(PLAN))
     }
 
@@ -75,17 +76,22 @@ impl Leader<'_> {
         let (deployment, models) = (&self.deployment, &self.deployment.models);
         deployment.store.put_json(PLAN, plan, PutMode::Overwrite)?;
         fail::point("planned");
+        let reading = self.upkeep.reading.lock();
         let (served, expired) = (models.open_active()?, deployment.history.index()?.expired);
         // A broker may lose what a generation was built from.
         if !deployment.address(Role::Input).is_embedded() {
-            input::archive(deployment, &plan.position, self.settings.merge_since_ms())?;
+            self.upkeep.archive(&plan.position)?;
         }
         let limits = served.as_ref().map(|(_, it)| it.manifest.outlier_limits.clone());
         let (fresh_from, previous) =
             served.map(|(_, it)| (it.entry.coverage.position, it.generation)).unzip();
         let workers = team.peers();
-        let read = &|| read_ahead(deployment, plan, fresh_from.clone(), erasures.clone(), workers);
+        let read = Box::new(move || {
+            let _until_dropped = &reading;
+            read_ahead(deployment, plan, fresh_from.clone(), erasures.clone(), workers)
+        });
         let mut draft = models.draft(self.upkeep.claim);
+        *self.upkeep.draft.lock() = Some(draft.0.clone());
         let lead = Lead {
             read,
             previous,

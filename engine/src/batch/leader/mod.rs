@@ -1,13 +1,15 @@
-//! Worker 0's loop: keep storage in order, wait until a build is due, and plan it.
+//! Worker 0's loop: wait until a build is due, and plan it.
 
 mod attempt;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use operators::team::Team;
 
+use super::background::{self, Notice};
 use super::schedule::{LastBuild, News, Plan, Settings};
 use super::upkeep::Upkeep;
 use super::{changes, copier};
@@ -16,7 +18,7 @@ use crate::app::Plugin;
 use crate::clock::now_ms;
 use crate::control::{Command, Commands, Erasures};
 use crate::deployment::Deployment;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::models::{Coverage, Releases};
 use crate::process::{is_stopping, with_retries};
 use crate::status::{Batch, Reporter, Status};
@@ -34,7 +36,8 @@ pub(super) struct Leader<'a> {
     settings: &'a Settings,
     plugin: &'a Arc<dyn Plugin>,
     deployment: Arc<Deployment>,
-    upkeep: Upkeep<'a>,
+    upkeep: Arc<Upkeep>,
+    background: Sender<Notice>,
     reporter: Arc<Reporter<Batch>>,
     commands: Commands,
     /// The offset after the latest request for a build.
@@ -58,6 +61,7 @@ impl<'a> Leader<'a> {
         plugin: &'a Arc<dyn Plugin>,
         settings: &'a Settings,
         build_since_ms: Option<i64>,
+        stays_up: bool,
     ) -> Result<Self> {
         let deployment = Deployment::new(config, dir)?;
         let offset = updates::claim(&deployment, "batch")?;
@@ -87,9 +91,14 @@ impl<'a> Leader<'a> {
 
         last_build.iter().filter(|it| it.generation.is_none()).for_each(|report| last.note(report));
         let status = Batch { last_build, outdated, store_fault: overwrites, ..Batch::default() };
+        let reporter = Reporter::start(&deployment.store, status, team.broadcasts().stats());
+        let upkeep = Arc::new(Upkeep::new(&deployment, settings, plugin, releases.claim));
+        let built = releases.entries.last().map(|it| it.coverage.position.clone());
         Ok(Self {
-            upkeep: Upkeep::new(&deployment, settings, plugin, releases.claim),
-            reporter: Reporter::start(&deployment.store, status, team.broadcasts().stats()),
+            // A command that ends with its build leaves the cores and the memory to that.
+            background: background::start(&upkeep, &reporter, built.unwrap_or_default(), !stays_up),
+            upkeep,
+            reporter,
             commands: Commands::new(&deployment, false),
             erasures: Erasures::new(plugin),
             config,
@@ -109,10 +118,13 @@ impl<'a> Leader<'a> {
     pub fn run(mut self, team: &mut Team) -> Result<()> {
         with_retries(|| self.read_commands(None))?;
         let mut plan: Option<Plan> = with_retries(|| self.deployment.store.find_json(PLAN))?;
+        let mut settled = 0;
         while !is_stopping() {
             with_retries(|| self.survey())?;
-            if self.upkeep.is_overdue() {
-                self.keep_up()?;
+            let is_settled = self.erasures.is_empty() && self.requested <= self.last.control;
+            if is_settled && settled < self.commands.offset {
+                settled = self.commands.offset;
+                _ = self.background.send(Notice::Settled(settled));
             }
             if plan.is_none() {
                 plan = with_retries(|| self.due())?;
@@ -120,7 +132,6 @@ impl<'a> Leader<'a> {
             match plan.take() {
                 Some(plan) => self.carry_out(team, plan)?,
                 None => {
-                    self.keep_up()?;
                     let is_busy = self.deployment.address(Role::Input).is_embedded()
                         && self.input_end.1.elapsed() < LATELY;
                     with_retries(|| {
@@ -129,6 +140,8 @@ impl<'a> Leader<'a> {
                 }
             }
         }
+        // A round that is cut off does no harm, but leaves files to sweep.
+        drop(self.upkeep.working.lock());
         Ok(())
     }
 
@@ -162,7 +175,9 @@ impl<'a> Leader<'a> {
         if self.releases.announced_at.is_none() && self.releases.active.is_some() {
             announce(&self.deployment, &**self.plugin, self.config.oryx_mode())?;
         }
-        self.imports = self.upkeep.survey(&self.reporter)?;
+        let index = self.deployment.history.index()?;
+        self.reporter.with(|status| status.lost_records = index.lost);
+        self.imports = index.imports.len();
         self.erasures = self.erasures.within(self.releases.purged..);
         let sound = self.releases.sound().next();
         if let Some(newest) = sound.filter(|it| it.coverage.created_ms > self.last.started_ms) {
@@ -219,23 +234,5 @@ impl<'a> Leader<'a> {
             clock_ms: now_ms().max(self.last.started_ms + 1),
             attempts: 0,
         }))
-    }
-
-    /// A failure here stops no build: it shows in the status, and the work is tried again.
-    fn keep_up(&mut self) -> Result<()> {
-        let is_settled = self.erasures.is_empty() && self.requested <= self.last.control;
-        let error =
-            match self.upkeep.tidy(&self.releases, is_settled.then_some(self.commands.offset)) {
-                None => return Ok(()),
-                Some(Err(fenced @ Error::Fenced(_))) => return Err(fenced),
-                Some(Err(Error::Overtaken)) => return Ok(()),
-                Some(outcome) => outcome.err().map(|error| error.to_string()),
-            };
-        let before =
-            self.reporter.with(|status| std::mem::replace(&mut status.upkeep_error, error.clone()));
-        if let Some(error) = error.filter(|error| before.as_ref() != Some(error)) {
-            tracing::warn!("cannot archive or trim: {error}");
-        }
-        Ok(())
     }
 }
