@@ -21,5 +21,6 @@ mod shop;
 mod storage;
 mod strain;
 mod support;
+mod swaps;
 mod upkeep;
 mod wordcount;

@@ -58,6 +58,12 @@ pub(crate) fn spawn_vital(name: &str, work: impl FnOnce() -> Result<()> + Send +
     }
 }
 
+/// Frees something large, such as a model, without keeping the caller waiting.
+pub(crate) fn drop_in_background(value: impl Send + 'static) {
+    // Without a thread, it is freed here.
+    _ = thread::Builder::new().name("free".into()).spawn(move || drop(value));
+}
+
 /// Repeats `attempt` while a broker or a disk is away, and shows that in the status meanwhile.
 pub(crate) fn with_retries<T, E: Into<Error>>(
     mut attempt: impl FnMut() -> Result<T, E>,

@@ -99,6 +99,9 @@ pub(crate) enum Update {
     Announced,
     /// A whole frame of the speed layer with the highest claim.
     Frame(Commit, Vec<Block>),
+    /// A block of a run's first frame, with its index, before the frame is whole. It comes again
+    /// with the frame.
+    FirstFramePart(FrameId, usize, Block),
     /// Oryx has sent a model, whose import now begins.
     Adopting,
     Adopted(Base, Generation),
@@ -109,11 +112,12 @@ pub(crate) enum Update {
 }
 
 /// Passes on everything from the register's starting offset on, until `handle` fails. With
-/// `relaxed`, a busy topic is read in batches rather than as each frame comes.
+/// `commits_only`, frames come without their messages, and a busy topic is read in batches rather
+/// than as each frame comes.
 pub(crate) fn follow(
     deployment: &Deployment,
     plugin: &Arc<dyn Plugin>,
-    relaxed: bool,
+    commits_only: bool,
     handle: &mut dyn FnMut(Update) -> Result<()>,
 ) -> Result<()> {
     let from = with_retries(|| deployment.models.releases())?.updates_from;
@@ -124,7 +128,7 @@ pub(crate) fn follow(
     })?;
     let mut follower = Follower {
         cursor,
-        relaxed,
+        commits_only,
         handle,
         offset: 0,
         last_block: Instant::now(),
@@ -165,15 +169,22 @@ pub(crate) fn follow(
     }
 }
 
+#[derive(Default)]
+struct OpenFrame {
+    id: FrameId,
+    blocks: Vec<Block>,
+    records: usize,
+}
+
 struct Follower<'a> {
     cursor: Box<dyn Cursor>,
-    relaxed: bool,
+    commits_only: bool,
     handle: &'a mut dyn FnMut(Update) -> Result<()>,
     offset: u64,
     last_block: Instant,
     speed_claim: u64,
-    /// The frames whose commit is due: a later one of the live run, and the first of the next.
-    open: [(FrameId, Vec<Block>); 2],
+    /// The frames whose commit is due. At most two runs write at a time, and their numbers are consecutive.
+    open: [OpenFrame; 2],
     /// Oryx's messages that wait for their turn: offset, key and value.
     foreign: std::collections::VecDeque<(u64, &'static str, String)>,
 }
@@ -190,8 +201,8 @@ impl Follower<'_> {
 
     fn read(&mut self) -> Result<()> {
         let wait = Duration::from_millis(match self.last_block.elapsed().as_millis() {
-            0..100 if self.relaxed => 0,
-            0..10_000 if !self.relaxed => 100,
+            0..100 if self.commits_only => 0,
+            0..10_000 if !self.commits_only => 100,
             _ => 1000,
         });
         let Some(block) = with_retries(|| self.cursor.poll(wait))? else {
@@ -232,18 +243,24 @@ impl Follower<'_> {
         let claims = self.speed_claim..=block.offset;
         let Some(id) = id.filter(|id| claims.contains(&id.0)) else { return Ok(()) };
         self.speed_claim = id.0;
-        let (open_id, open) = &mut self.open[usize::from(id.opens_run())];
-        if std::mem::replace(open_id, id) != id {
-            open.clear();
+        let open = &mut self.open[(id.1 % 2) as usize];
+        if open.id != id {
+            *open = OpenFrame { id, ..OpenFrame::default() };
         }
         let commits = block.records().filter(|(key, _)| *key == COMMIT.as_bytes());
         let commit =
             commits.last().and_then(|(_, value)| serde_json::from_slice::<Commit>(value).ok());
-        open.push(block);
+        open.records += block.len();
+        if !self.commits_only {
+            if commit.is_none() && id.opens_run() {
+                (self.handle)(Update::FirstFramePart(id, open.blocks.len(), block.clone()))?;
+            }
+            open.blocks.push(block);
+        }
         let Some(commit) = commit else { return Ok(()) };
-        let blocks = std::mem::take(open);
+        let OpenFrame { blocks, records, .. } = std::mem::take(open);
         // A retried append may repeat messages, which is harmless; a trimmed topic may lack some.
-        if blocks.iter().map(Block::len).sum::<usize>() <= commit.messages {
+        if records <= commit.messages {
             return Ok(());
         }
         (self.handle)(Update::Frame(commit, blocks))

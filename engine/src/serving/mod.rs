@@ -4,6 +4,7 @@ mod admin;
 mod dispatch;
 mod heavy;
 mod intake;
+mod loader;
 mod meters;
 mod metrics;
 mod overview;
@@ -81,13 +82,15 @@ pub(crate) fn run(
 fn follow(serving: &Arc<Serving>, has_speed: bool) -> Result<()> {
     // Hidden items and erasures must be known before the first answer.
     let mut commands = Commands::new(&serving.deployment, true);
-    with_retries(|| commands.catch_up(&mut |commands| serving.served.obey(commands)))?;
+    with_retries(|| commands.catch_up(&mut |commands| serving.served.apply_commands(commands)))?;
     let noting = serving.clone();
     spawn_vital("commands", move || {
         loop {
             noting.served.reach_command(commands.offset);
             with_retries(|| {
-                commands.poll(Duration::from_secs(1), &mut |commands| noting.served.obey(commands))
+                commands.poll(Duration::from_secs(1), &mut |commands| {
+                    noting.served.apply_commands(commands)
+                })
             })?;
         }
     });

@@ -1,26 +1,42 @@
 //! What a server answers from, and how far that has come.
 
-use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use std::collections::BTreeSet;
+use std::sync::{Arc, Weak};
+
+use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 
+use crate::BadRecord;
 use crate::app::{AnyModel, AnyNotes, Plugin, Tally};
 use crate::control::Command;
-use crate::topic::Position;
-use crate::updates::Base;
+use crate::process::drop_in_background;
+use crate::topic::{Block, Position};
+use crate::updates::{self, Base, Commit, FrameId};
 
+/// The keys of the notes that have changed since a standby model saw them.
+type ChangedNotes = Mutex<BTreeSet<String>>;
+
+/// The locks are taken in the order of the fields.
 pub(super) struct ServedModel {
-    contents: RwLock<Contents>,
-    /// Held by whoever changes the notes or prepares a model against them.
-    editing: Mutex<()>,
+    /// One for each standby model. Held by whoever changes the notes, or brings a standby up to
+    /// date with them, so that no waiting writer of the notes holds up queries during that.
+    standbys: Mutex<Vec<Weak<ChangedNotes>>>,
+    /// The frame that continues the served model, if a run is being served.
+    due: Mutex<Option<FrameId>>,
+    notes: RwLock<Box<dyn AnyNotes>>,
+    model: RwLock<Option<Box<dyn AnyModel>>>,
     pub view: watch::Sender<View>,
 }
 
-pub(super) struct Contents {
-    pub model: Option<Box<dyn AnyModel>>,
-    pub notes: Box<dyn AnyNotes>,
+/// A model that is being made ready to be served.
+pub(super) struct Standby {
+    pub model: Box<dyn AnyModel>,
+    pub version: ModelVersion,
+    changed_notes: Arc<ChangedNotes>,
 }
 
-/// It changes after the contents do, so it never promises more than they hold.
+/// How far the answers have come. It changes after the model and the notes do, so it never
+/// promises more than they hold.
 #[derive(Clone, Default)]
 pub(super) struct View {
     /// Whether the server has caught up with all that preceded its start.
@@ -41,57 +57,142 @@ pub(super) struct ModelVersion {
     pub tally: Tally,
 }
 
+impl ModelVersion {
+    /// Takes account of a frame that has been applied.
+    pub fn advance(&mut self, commit: &Commit) {
+        (self.position, self.erased) = (commit.position.clone(), commit.erased);
+        (self.tally.records, self.tally.rejected) = (commit.tally.records, commit.tally.rejected);
+        self.tally.show(commit.tally.set_aside.clone());
+    }
+}
+
 impl ServedModel {
     pub fn new(plugin: &dyn Plugin) -> Self {
-        let contents = RwLock::new(Contents { model: None, notes: plugin.notes() });
-        Self { contents, editing: Mutex::new(()), view: watch::Sender::default() }
+        Self {
+            standbys: Mutex::default(),
+            due: Mutex::default(),
+            notes: RwLock::new(plugin.notes()),
+            model: RwLock::default(),
+            view: watch::Sender::default(),
+        }
     }
 
-    pub fn read(&self) -> RwLockReadGuard<'_, Contents> {
-        self.contents.read()
+    /// Neither the model nor the notes change while `read` runs.
+    pub fn read<T>(&self, read: impl FnOnce(Option<&dyn AnyModel>, &dyn AnyNotes) -> T) -> T {
+        let (notes, model) = (self.notes.read(), self.model.read());
+        read(model.as_deref(), &**notes)
     }
 
-    /// Prepares `model` while queries go on, and then puts it in the served one's place.
-    pub fn swap(&self, mut model: Box<dyn AnyModel>, version: ModelVersion) {
-        let _editing = self.editing.lock();
-        let contents = self.contents.read();
-        model.apply_notes(&*contents.notes, None);
-        model.settle(&*contents.notes);
-        drop(contents);
-        crate::fail::point("before-swap");
-        let _freed_outside_the_lock = self.contents.write().model.replace(model);
-        self.view.send_modify(|view| view.served = Some(version));
+    pub fn version(&self) -> Option<ModelVersion> {
+        self.view.borrow().served.clone()
+    }
+
+    /// Applies a frame if it is the next one of the served run, and says whether it was.
+    pub fn continue_run(&self, commit: &Commit, blocks: &[Block]) -> bool {
+        let mut due = self.due.lock();
+        if *due != Some(commit.frame) {
+            return false;
+        }
+        self.change(|model| apply_messages(model, blocks));
+        self.view.send_modify(|view| view.served.iter_mut().for_each(|it| it.advance(commit)));
+        *due = Some(commit.frame.next());
+        true
+    }
+
+    /// Applies the `UP`s that Oryx wrote.
+    pub fn apply_oryx(&self, payloads: &[String]) {
+        self.change(|model| payloads.iter().for_each(|it| report(model.apply_oryx(it))));
     }
 
     /// Changes the served model, as one step for every query.
-    pub fn change(&self, change: impl FnOnce(&mut dyn AnyModel)) {
-        if let Contents { model: Some(model), notes } = &mut *self.contents.write() {
+    fn change(&self, change: impl FnOnce(&mut dyn AnyModel)) {
+        let notes = self.notes.read();
+        if let Some(model) = &mut *self.model.write() {
             change(&mut **model);
             model.settle(&**notes);
         }
     }
 
-    pub fn obey(&self, commands: Vec<(u64, Command)>) {
-        let _editing = self.editing.lock();
+    /// Applies all the notes to a freshly loaded model, while queries and frames go on.
+    pub fn standby(&self, mut model: Box<dyn AnyModel>, version: ModelVersion) -> Standby {
+        let (mut standbys, changed_notes) = (self.standbys.lock(), Arc::default());
+        standbys.retain(|it| it.strong_count() > 0);
+        standbys.push(Arc::downgrade(&changed_notes));
+        model.apply_notes(&**self.notes.read(), None);
+        Standby { model, version, changed_notes }
+    }
+
+    /// Serves `standby` if `is_wanted` says so, and otherwise gives it back. `next` is the frame
+    /// that continues it.
+    pub fn swap(
+        &self,
+        mut standby: Standby,
+        next: Option<FrameId>,
+        is_wanted: impl Fn(&ModelVersion, &View) -> bool,
+    ) -> Option<Standby> {
+        if !is_wanted(&standby.version, &self.view.borrow()) {
+            return Some(standby);
+        }
+        let _notes_stay = self.standbys.lock();
+        standby.catch_up(&**self.notes.read());
+        crate::fail::point("before-swap");
+        let mut due = self.due.lock();
+        // The served run may have moved on meanwhile.
+        if !is_wanted(&standby.version, &self.view.borrow()) {
+            return Some(standby);
+        }
+        let old = self.model.write().replace(standby.model);
+        self.view.send_modify(|view| view.served = Some(standby.version));
+        *due = next;
+        drop(due);
+        drop_in_background(old);
+        None
+    }
+
+    /// Applies the notes among the commands, and records the latest erasure.
+    pub fn apply_commands(&self, commands: Vec<(u64, Command)>) {
+        let standbys = self.standbys.lock();
         let (mut changed, mut last_erasure) = (Vec::new(), 0);
-        let mut contents = self.contents.write();
+        let mut notes = self.notes.write();
         for (offset, command) in commands {
             match command {
-                Command::Note(key, fields) => {
-                    contents.notes.patch(changed.push_mut(key), fields.as_ref())
-                }
+                Command::Note(key, fields) => notes.patch(changed.push_mut(key), fields.as_ref()),
                 Command::Erase(_) => last_erasure = offset + 1,
                 Command::Build => {}
             }
         }
-        if let Contents { model: Some(model), notes } = &mut *contents {
+        if let Some(model) = &mut *self.model.write() {
             model.apply_notes(&**notes, Some(&changed));
         }
-        drop(contents);
+        drop(notes);
+        for standby in standbys.iter().filter_map(Weak::upgrade) {
+            standby.lock().extend(changed.iter().cloned());
+        }
         self.view.send_modify(|view| view.last_erasure = view.last_erasure.max(last_erasure));
     }
 
     pub fn reach_command(&self, offset: u64) {
         self.view.send_if_modified(|view| std::mem::replace(&mut view.control, offset) != offset);
     }
+}
+
+impl Standby {
+    /// Makes the calls that a served model would have had: its frames settle, then notes change.
+    fn catch_up(&mut self, notes: &dyn AnyNotes) {
+        self.model.settle(notes);
+        let changed = Vec::from_iter(std::mem::take(&mut *self.changed_notes.lock()));
+        if !changed.is_empty() {
+            self.model.apply_notes(notes, Some(&changed));
+            self.model.settle(notes);
+        }
+    }
+}
+
+/// Applies a frame's messages. A bad one is logged and skipped.
+pub(super) fn apply_messages(model: &mut dyn AnyModel, blocks: &[Block]) {
+    updates::messages(blocks).for_each(|(key, payload)| report(model.apply(key, payload)));
+}
+
+fn report(applied: Result<(), BadRecord>) {
+    applied.unwrap_or_else(|cause| tracing::warn!("skipped an update: {cause}"));
 }

@@ -19,6 +19,7 @@ use crate::deployment::Deployment;
 use crate::error::Error;
 use crate::http::Answer;
 use crate::topic::{Block, Position, Role, WriteMark};
+use crate::updates::Commit;
 use crate::upload::{self, Write};
 use crate::{ApiError, Request, Spool};
 
@@ -86,11 +87,18 @@ impl Serving {
         read: impl FnOnce(Result<&dyn AnyModel, &dyn Fn() -> ApiError>, &dyn AnyNotes) -> T,
     ) -> T {
         let is_current = self.served.view.borrow().is_current;
-        let (contents, explain) = (self.served.read(), || self.explain_no_model(is_current));
-        read(
-            contents.model.as_deref().filter(|_| is_current).ok_or(&explain as _),
-            &*contents.notes,
-        )
+        let explain = || self.explain_no_model(is_current);
+        self.served
+            .read(|model, notes| read(model.filter(|_| is_current).ok_or(&explain as _), notes))
+    }
+
+    /// Applies a frame if it is the next one of the served run, and says whether it was.
+    pub fn continue_run(&self, commit: &Commit, blocks: &[Block]) -> bool {
+        let is_applied = self.served.continue_run(commit, blocks);
+        if is_applied {
+            self.meters.reflect(&commit.position);
+        }
+        is_applied
     }
 
     /// 204 once the view passes `test`, or 202 if that takes too long.
@@ -114,14 +122,14 @@ impl Serving {
     pub fn check(&self, route: usize, role: Role, request: &Request) -> Result<Write, ApiError> {
         let mut spool = Spool::new(self.deployment.dir.clone());
         self.plugin.write(route, request, &mut spool)?;
-        let version = request.idempotency_key.as_ref().filter(|_| role == Role::Input).map(|key| {
+        let mark = request.idempotency_key.as_ref().filter(|_| role == Role::Input).map(|key| {
             let digest = blake3::keyed_hash(
                 request.digest().as_bytes(),
                 &[&route.to_le_bytes(), &key[..]].concat(),
             );
             WriteMark::of(digest, Some(now_ms()))
         });
-        Ok((spool, version))
+        Ok((spool, mark))
     }
 
     pub fn append(&self, role: Role, writes: Vec<Write>) -> Result<Position, ApiError> {
