@@ -12,7 +12,7 @@ pub(crate) struct Block {
     pub partition: u32,
     /// The first record's offset. The topic assigns it.
     pub offset: u64,
-    pub write: Option<WriteMark>,
+    pub write: Option<WriteTag>,
     pub headers: Vec<(String, String)>,
     /// Empty until a record has a key. An empty key is Kafka's null key.
     keys: Column,
@@ -30,7 +30,7 @@ pub(crate) type Arrivals = Vec<(u32, Option<i64>)>;
 
 /// Ties records to the write that brought them, so that a repeated write counts once.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct WriteMark {
+pub(crate) struct WriteTag {
     pub id: String,
     /// How many of the write's records in this partition precede the block.
     pub index: u64,
@@ -195,10 +195,10 @@ impl Block {
 
     /// An empty block with these headers, to be filled from the record at `offset` on.
     fn continued_at(&self, offset: u64) -> Self {
-        let write = self.write.clone().map(|mark| WriteMark {
-            index: mark.index.saturating_add(offset - self.offset),
-            ..mark
-        });
+        let write = self
+            .write
+            .clone()
+            .map(|tag| WriteTag { index: tag.index.saturating_add(offset - self.offset), ..tag });
         let (headers, archived_ms) = (self.headers.clone(), self.archived_ms);
         Self { write, headers, archived_ms, ..Self::at(self.partition, offset) }
     }

@@ -118,8 +118,8 @@ impl Layer for Speed {
     const NAME: &'static str = "speed";
 }
 
-/// A bucket charges for each write, so there the pulse is slower.
-pub(crate) fn pulse(store: &Store) -> Duration {
+/// How often statuses are written and read. A bucket charges for each request, so there it is rarer.
+pub(crate) fn interval(store: &Store) -> Duration {
     Duration::from_millis(if store.local_path().is_some() { 500 } else { 3000 })
 }
 
@@ -138,7 +138,7 @@ impl<L: Layer> Status<L> {
     }
 
     pub fn is_healthy(&self, store: &Store) -> bool {
-        now_ms() - self.updated_ms < 10 * pulse(store).as_millis() as i64
+        now_ms() - self.updated_ms < 10 * interval(store).as_millis() as i64
     }
 
     fn name() -> String {
@@ -146,10 +146,10 @@ impl<L: Layer> Status<L> {
     }
 }
 
-/// A status that stays the same is still rewritten after so many pulses, to show that its layer lives.
-const QUIET_PULSES: u32 = 3;
+/// A status that stays the same is still rewritten after so many intervals, to show that its layer lives.
+const QUIET_INTERVALS: u32 = 3;
 
-/// Keeps a layer's status, and rewrites it at a steady pulse.
+/// Keeps a layer's status, and rewrites it at a steady interval.
 pub(crate) struct Reporter<L> {
     store: Store,
     stats: BroadcastStats,
@@ -169,11 +169,11 @@ impl<L: Layer> Reporter<L> {
         let state = Mutex::new(State { layer, timers: BTreeMap::new(), has_new_times: true });
         let written = Mutex::new((Status::default(), Instant::now()));
         let reporter = Arc::new(Self { store: store.clone(), stats, state, written });
-        let pulsing = reporter.clone();
+        let writing = reporter.clone();
         crate::process::spawn_vital("status", move || {
             while !crate::process::is_stopping() {
-                pulsing.write();
-                std::thread::sleep(pulse(&pulsing.store));
+                writing.write();
+                std::thread::sleep(interval(&writing.store));
             }
             Ok(())
         });
@@ -215,7 +215,7 @@ impl<L: Layer> Reporter<L> {
             damaged_blocks: self.stats.damaged_blocks(),
         };
         status.faults = crate::faults::current();
-        if status == *last && when.elapsed() < QUIET_PULSES * pulse(&self.store) {
+        if status == *last && when.elapsed() < QUIET_INTERVALS * interval(&self.store) {
             return;
         }
         (status.pid, status.updated_ms) = (std::process::id(), now_ms());

@@ -111,7 +111,7 @@ pub(crate) enum Update {
     Reached(u64),
 }
 
-/// Passes on everything from the register's starting offset on, until `handle` fails. With
+/// Reads the topic from the offset that the register names, until `handle` fails. With
 /// `commits_only`, frames come without their messages, and a busy topic is read in batches rather
 /// than as each frame comes.
 pub(crate) fn follow(

@@ -6,23 +6,23 @@ use crate::Spool;
 use crate::app::Plugin;
 use crate::deployment::Deployment;
 use crate::error::Result;
-use crate::topic::{Block, Partitioner, Position, Role, WriteMark};
+use crate::topic::{Block, Partitioner, Position, Role, WriteTag};
 
 /// The bytes in one commit.
 const CHUNK_BYTES: usize = 8 * Block::TARGET_BYTES;
 
-impl WriteMark {
+impl WriteTag {
     /// The start of the write whose content has this hash.
     pub fn of(digest: blake3::Hash, time_ms: Option<i64>) -> Self {
         Self { id: digest.to_hex()[..32].to_owned(), index: 0, time_ms }
     }
 }
 
-/// A checked upload, and the mark by which a repeat of it would be known.
-pub(crate) type Write = (Spool, Option<WriteMark>);
+/// A checked upload, and the tag by which a repeat of it would be known.
+pub(crate) type Write = (Spool, Option<WriteTag>);
 
 /// Appends the writes' messages in order, and returns the position after them. A crash or an error
-/// can leave a prefix; with a mark, doing the same write again completes it.
+/// can leave a prefix; with a tag, doing the same write again completes it.
 pub(crate) fn append(
     deployment: &Deployment,
     role: Role,
@@ -33,11 +33,11 @@ pub(crate) fn append(
     let partitions = topic.partitions()?;
     let partitioner = (partitions > 1).then(|| deployment.partitioner()).transpose()?;
     let mut blocks = Vec::new();
-    for (spool, mark) in writes {
+    for (spool, tag) in writes {
         let (mut counts, arrived_ms) = (vec![0; partitions as usize], spool.now_ms());
         let mut place = move |mut block: Block| {
             let count = &mut counts[block.partition as usize];
-            block.write = mark.clone().map(|mark| WriteMark { index: *count, ..mark });
+            block.write = tag.clone().map(|tag| WriteTag { index: *count, ..tag });
             *count += block.len() as u64;
             block.arrived_at(Some(arrived_ms))
         };
@@ -77,7 +77,7 @@ fn next_chunk(blocks: &mut impl Iterator<Item = Block>) -> Option<Vec<Block>> {
     (!chunk.is_empty()).then_some(chunk)
 }
 
-/// Small writes without a mark share a block, since each block costs every reader a query.
+/// Small writes without a tag share a block, since each block costs every reader a query.
 fn join(chunk: &mut Vec<Block>, block: Block) {
     let last = chunk.iter_mut().rfind(|last| last.partition == block.partition);
     let has_room = |last: &&mut Block| last.size() + block.size() <= Block::TARGET_BYTES;

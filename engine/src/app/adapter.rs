@@ -45,7 +45,7 @@ struct Adapter<A: App> {
 struct With<A, T>(Arc<A>, T);
 
 fn own<T: Any>(value: &dyn Any) -> &T {
-    value.downcast_ref().expect("an app is handed only its own values")
+    value.downcast_ref().expect("an app is given only its own values")
 }
 
 impl<A: App> Plugin for Adapter<A> {

@@ -8,31 +8,32 @@ use serde::{Deserialize, Serialize};
 use super::feed::{HistoryFeed, Rounds};
 use crate::app::{Finding, Limits, Plugin, Screen, Tally};
 use crate::cluster::agree;
-use crate::tuning::{ModelSelection, Verdict};
+use crate::tuning::{ModelSelection, Selected};
 use crate::{AppError, Artifacts, Build, Generation, Progress, Rows};
 
+/// What worker 0 sends every worker to start a build.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Order {
+pub(super) struct BuildStart {
     pub seed: u64,
     pub clock_ms: i64,
 }
 
 /// What only worker 0 has.
-pub(super) struct Lead<'a> {
+pub(super) struct LeaderParts<'a> {
     /// Starts reading history. Until it is dropped, none of that expires.
     pub read: Box<dyn Fn() -> Rounds + 'a>,
     pub previous: Option<Generation>,
-    /// The previous generation's, which mostly still hold.
+    /// The previous generation's outlier limits. If they still hold, history is read only once.
     pub limits: Limits,
     pub out: &'a mut Artifacts,
-    /// Hears the name of each stage, and returns the meter for it.
+    /// Called with the name of each stage as it begins; returns where its progress goes.
     pub stage: &'a dyn Fn(String) -> Progress,
 }
 
 pub(super) struct Built {
     pub tally: Tally,
     pub outliers: Finding,
-    pub verdict: Verdict,
+    pub selected: Selected,
     pub load: Duration,
     pub fit: Duration,
     pub publish: Duration,
@@ -42,13 +43,17 @@ pub(super) fn build(
     team: &mut Team,
     plugin: &dyn Plugin,
     selection: &ModelSelection,
-    Order { seed, clock_ms }: Order,
-    lead: Option<Lead>,
+    BuildStart { seed, clock_ms }: BuildStart,
+    leader: Option<LeaderParts>,
 ) -> Result<Built, AppError> {
-    let (read, previous, limits, mut out, stage) = match lead {
-        Some(lead) => {
-            (Some(lead.read), lead.previous, Some(lead.limits), Some(lead.out), Some(lead.stage))
-        }
+    let (read, previous, limits, mut out, stage) = match leader {
+        Some(leader) => (
+            Some(leader.read),
+            leader.previous,
+            Some(leader.limits),
+            Some(leader.out),
+            Some(leader.stage),
+        ),
         None => Default::default(),
     };
     let mut stage = |name: String| stage.map(|stage| stage(name)).unwrap_or_default();
@@ -62,7 +67,7 @@ pub(super) fn build(
     let mut limits = team.scatter(limits.map(|limits| vec![limits; team.peers()]));
     let (mut load, mut are_limits_found, mut admissions) = (Duration::ZERO, false, Vec::new());
     // History is read again only if its outliers have changed, or if the gate needs older rows.
-    let (mut trainer, tally, outliers, verdict) = loop {
+    let (mut trainer, tally, outliers, selected) = loop {
         stage("loading".into());
         let mut feed =
             HistoryFeed { rounds: read.as_ref().map(|read| read()), tally: Tally::default() };
@@ -78,15 +83,15 @@ pub(super) fn build(
         let mut trainer = trainer?;
         load += lap();
         crate::fail::point("loaded");
-        let verdict = selection.hold(team, &mut *trainer, &build, &mut stage)?;
-        if !verdict.needs_older_rows {
-            break (trainer, feed.tally, outliers, verdict);
+        let selected = selection.run(team, &mut *trainer, &build, &mut stage)?;
+        if !selected.needs_older_rows {
+            break (trainer, feed.tally, outliers, selected);
         }
         build.holds_out_old = true;
     };
     drop(read);
-    let Some(winner) = &verdict.winner else {
-        return Ok(Built { tally, outliers, verdict, load, fit: lap(), publish: Duration::ZERO });
+    let Some(winner) = &selected.winner else {
+        return Ok(Built { tally, outliers, selected, load, fit: lap(), publish: Duration::ZERO });
     };
     let pending = trainer.fit(team, winner, Rows::All, &stage("fitting".into()));
     let pending = agree(team, pending)?;
@@ -100,5 +105,5 @@ pub(super) fn build(
     let published =
         published.and(out.map_or(Ok(()), |out| out.finish().map(drop).map_err(AppError::new)));
     agree(team, published)?;
-    Ok(Built { tally, outliers, verdict, load, fit, publish: lap() })
+    Ok(Built { tally, outliers, selected, load, fit, publish: lap() })
 }

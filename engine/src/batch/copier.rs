@@ -57,7 +57,7 @@ fn follow(
     });
 }
 
-/// Of the update topic, storage needs only a record by which to recognise it after a restart.
+/// Stores a fingerprint of the latest announcement, to detect a replaced update topic later.
 fn note_announcement(deployment: &Deployment) -> Result<()> {
     let releases = deployment.models.releases()?;
     let is_new = |at: &u64| releases.lineage.last.iter().all(|last| last.offset < *at);

@@ -47,14 +47,14 @@ fn read(
     rounds: &SyncSender<Result<Option<Vec<EventBatch>>, AppError>>,
 ) -> Result<()> {
     let mut partitioner = WorkerPartitioner::new(workers);
-    let mut deal = |block: Block, is_imported: bool| {
+    let mut push = |block: Block, is_imported: bool| {
         let fresh_from = match &fresh_from {
             None => 0,
             Some(_) if is_imported => u64::MAX,
             Some(position) => position.get(block.partition),
         };
         erasures
-            .sift(block, is_imported)
+            .without_erased(block, is_imported)
             .iter()
             .for_each(|block| partitioner.push(block, fresh_from));
         if partitioner.bytes >= workers * ROUND_BYTES {
@@ -68,11 +68,11 @@ fn read(
     crate::fail::point("history-opened");
     for segment in reader.index().imports.iter().take(plan.imports).flat_map(|it| &it.segments) {
         for block in segment.read(&deployment.history.segments)? {
-            deal(block?, true)?;
+            push(block?, true)?;
         }
     }
     while let Some(block) = reader.next_until_end()? {
-        deal(block, false)?;
+        push(block, false)?;
     }
     _ = rounds.send(Ok(Some(partitioner.take())));
     Ok(())

@@ -33,12 +33,12 @@ pub(crate) fn run(
         if team.is_leader() {
             Leader::start(team, config, dir, plugin, &settings, build_since_ms, stays_up)?
                 .run(team)?;
-            team.scatter(Some(vec![None::<build::Order>; team.peers()]));
+            team.scatter(Some(vec![None::<build::BuildStart>; team.peers()]));
             return Ok(());
         }
-        while let Some(order) = team.scatter(None) {
+        while let Some(start) = team.scatter(None) {
             // Worker 0 reports what went wrong.
-            _ = build::build(team, &**plugin, &settings.selection, order, None);
+            _ = build::build(team, &**plugin, &settings.selection, start, None);
             team.profile();
         }
         Ok(())

@@ -53,7 +53,8 @@ impl Settings {
         })
     }
 
-    /// Merging makes a segment younger, so it stays well within the age limit.
+    /// Only segments opened after this time take in more records. Merging puts off a segment's
+    /// expiry, so it ends well within the age limit.
     pub(super) fn merge_since_ms(&self) -> i64 {
         now_ms() - self.max_data_age_ms.map_or(24 * HOUR_MS, |age| age / 4)
     }
@@ -80,13 +81,13 @@ pub(super) struct LastBuild {
     pub control: u64,
     pub started_ms: i64,
     pub finished_ms: i64,
-    /// The records that growth is measured against; `None` after an import, which growth leaves be.
+    /// The records that growth is measured against; `None` after an import, which growth alone does not replace.
     pub records: Option<u64>,
     pub failures_in_a_row: u32,
 }
 
-/// What has happened since.
-pub(super) struct News {
+/// What has happened since the last build.
+pub(super) struct SinceLastBuild {
     pub records: u64,
     pub is_requested: bool,
     pub has_erasures: bool,
@@ -107,13 +108,13 @@ impl LastBuild {
     }
 
     /// When the next build is due, if nothing more happens.
-    pub fn next_ms(&self, settings: &Settings, news: &News) -> Option<i64> {
-        let has_grown =
-            settings.builds_on_growth && self.records.is_some_and(|covered| news.records > covered);
-        let is_first = self.finished_ms == 0 && news.records > 0;
+    pub fn next_ms(&self, settings: &Settings, since: &SinceLastBuild) -> Option<i64> {
+        let has_grown = settings.builds_on_growth
+            && self.records.is_some_and(|covered| since.records > covered);
+        let is_first = self.finished_ms == 0 && since.records > 0;
         let wait = match self.failures_in_a_row {
-            _ if news.is_requested || has_grown || is_first => 0,
-            0 if news.records == 0 && !news.has_erasures => return None,
+            _ if since.is_requested || has_grown || is_first => 0,
+            0 if since.records == 0 && !since.has_erasures => return None,
             0 => settings.interval_ms,
             failures => settings.interval_ms.min(2_500 << failures.min(20)),
         };

@@ -148,7 +148,7 @@ impl Upkeep {
         let _working = self.working.lock();
         let Deployment { models, history, .. } = &*self.deployment;
         self.archive(&plan.position)?;
-        history.purge(|block, is_imported| erasures.sift(block, is_imported))?;
+        history.purge(|block, is_imported| erasures.without_erased(block, is_imported))?;
         history.sweep(now_ms())?;
         crate::fail::point("history-purged");
         for entry in models.releases()?.entries.iter().filter(|entry| entry.control < plan.control)

@@ -13,7 +13,7 @@ use crate::app::Plugin;
 use crate::deployment::Deployment;
 use crate::error::{Error, Result};
 use crate::input::{Reader, Start};
-use crate::topic::{Role, WriteMark};
+use crate::topic::{Role, WriteTag};
 use crate::{FirstInput, InputError, Lines, Spool, upload};
 
 /// A file that can be read twice: once to infer settings, and once for its records.
@@ -114,7 +114,7 @@ pub(super) fn ingest(
             ingested.skipped_rows += spool.skipped();
             // With other rows skipped, the same bytes are another write.
             let digest = blake3::keyed_hash(digest.as_bytes(), &spool.accepted().to_le_bytes());
-            Ok::<_, Error>((source.name.clone(), spool, WriteMark::of(digest, None)))
+            Ok::<_, Error>((source.name.clone(), spool, WriteTag::of(digest, None)))
         };
     let files: Vec<_> = sources
         .iter()
@@ -132,12 +132,12 @@ pub(super) fn ingest(
         start.begin(&deployment)?;
     }
     ingested.has_new_records = store_files(&deployment, &*plugin, files)?;
-    if let Some((name, spool, mark)) = items {
-        if context.memory.catalogues.contains(&mark.id) {
+    if let Some((name, spool, tag)) = items {
+        if context.memory.catalogues.contains(&tag.id) {
             tracing::info!("{name} was already ingested, so it is skipped");
         } else {
             upload::append(&deployment, Role::Control, &*plugin, [(spool, None)])?;
-            context.memory.catalogues = vec![mark.id];
+            context.memory.catalogues = vec![tag.id];
             context.remember()?;
         }
     }
@@ -147,21 +147,21 @@ pub(super) fn ingest(
 fn store_files(
     deployment: &Arc<Deployment>,
     plugin: &dyn Plugin,
-    files: Vec<(String, Spool, WriteMark)>,
+    files: Vec<(String, Spool, WriteTag)>,
 ) -> Result<bool> {
     if files.is_empty() {
         return Ok(false);
     }
     let (ledger, mut stored) = (Reader::ledger_now(deployment)?, Vec::new());
-    for (name, spool, mark) in files {
+    for (name, spool, tag) in files {
         match spool.accepted() {
             0 => tracing::warn!("{name} holds no records"),
-            records if ledger.count(&mark.id) >= records || stored.contains(&mark.id) => {
+            records if ledger.count(&tag.id) >= records || stored.contains(&tag.id) => {
                 tracing::info!("{name} was already ingested, so it is skipped");
             }
             records => {
-                stored.push(mark.id.clone());
-                upload::append(deployment, Role::Input, plugin, [(spool, Some(mark))])?;
+                stored.push(tag.id.clone());
+                upload::append(deployment, Role::Input, plugin, [(spool, Some(tag))])?;
                 tracing::info!("{name}: stored {records} records");
             }
         }

@@ -55,14 +55,14 @@ pub(super) fn run_supervised(apps: &[Registered], layer: Layer) -> Result<()> {
         .map_err(|_| Error::usage("only a supervisor may use this command"))?;
     process::stop_on_signal(GRACE, || 0)?;
     std::thread::spawn(|| {
-        _ = beat_until_dismissed();
+        _ = send_heartbeats();
         process::stop();
     });
     run(find_app(apps, &launch.config)?, &launch, layer, true)
 }
 
 /// Shows the supervisor that this process runs. The link closes when that ends, however it does.
-fn beat_until_dismissed() -> std::io::Result<()> {
+fn send_heartbeats() -> std::io::Result<()> {
     let mut link = UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
     link.set_read_timeout(Some(HEARTBEAT_INTERVAL))?;
     link.set_write_timeout(Some(HEARTBEAT_INTERVAL))?;

@@ -136,9 +136,9 @@ impl Session {
         let (mut looked, mut shown_ms) = (Instant::now(), now_ms());
         while !process::is_stopping() && !self.supervisor.is_done() {
             self.supervisor.tend()?;
-            let pulses = if self.bar.is_some() { 1 } else { 3 };
+            let intervals = if self.bar.is_some() { 1 } else { 3 };
             if !self.is_follower
-                && looked.elapsed() > pulses * status::pulse(&self.deployment.store)
+                && looked.elapsed() > intervals * status::interval(&self.deployment.store)
             {
                 looked = Instant::now();
                 if let Some(build) = self.watch_batch().filter(|build| build.finished_ms > shown_ms)
@@ -187,7 +187,7 @@ impl Session {
             if let Some(outcome) = outcome {
                 return Ok(outcome);
             }
-            std::thread::sleep(TICK.max(status::pulse(&self.deployment.store) / 100));
+            std::thread::sleep(TICK.max(status::interval(&self.deployment.store) / 100));
         }
     }
 

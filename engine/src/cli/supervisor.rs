@@ -15,8 +15,8 @@ use crate::error::{EXIT_FAILURE, EXIT_FENCED, EXIT_PEER_ABSENT, EXIT_USAGE, Erro
 use crate::{Config, ConfigError};
 
 const STOP_PATIENCE: Duration = Duration::from_millis(2500);
-/// A layer that has lived this long was sound, and its earlier deaths are forgotten.
-const SOUND_AGE: Duration = Duration::from_secs(3);
+/// A layer that has lived this long was stable, and its earlier deaths are forgotten.
+const STABLE_AGE: Duration = Duration::from_secs(3);
 /// A command that is to end gives up on a layer after so many early deaths in a row.
 const MOST_DEATHS: u32 = 8;
 /// Of a longer pause between two looks, only this counts: the layers may have been paused too.
@@ -32,11 +32,11 @@ pub(super) struct Supervisor {
     launch: Launch,
     log_format: LogFormat,
     /// Process 0 has ended the run. One layer's word is enough: the other's may be cut off.
-    is_dismissed: bool,
-    wards: Vec<Ward>,
+    is_done: bool,
+    layers: Vec<Supervised>,
 }
 
-struct Ward {
+struct Supervised {
     layer: Layer,
     child: Option<Running>,
     /// When it started, or when it is to.
@@ -71,12 +71,13 @@ impl Supervisor {
     pub fn new(launch: Launch, log_format: LogFormat, program: PathBuf) -> Result<Self> {
         let layers = [Layer::Batch, Layer::Speed, Layer::Serving];
         let layers = &layers[..if launch.membership.process == 0 { 3 } else { 2 }];
-        let ward = |&layer| Ward { layer, child: None, start: Instant::now(), deaths: 0 };
+        let supervised =
+            |&layer| Supervised { layer, child: None, start: Instant::now(), deaths: 0 };
         Ok(Self {
             silence_timeout: silence_timeout(&launch.config)?,
             looked: Instant::now(),
-            is_dismissed: false,
-            wards: layers.iter().map(ward).collect(),
+            is_done: false,
+            layers: layers.iter().map(supervised).collect(),
             program,
             launch,
             log_format,
@@ -91,15 +92,15 @@ impl Supervisor {
         let outlasts_peers = stays_up && !is_follower && !membership.hosts.is_empty();
         let elapsed =
             std::mem::replace(&mut self.looked, Instant::now()).elapsed().min(LONGEST_LOOK);
-        for ward in &mut self.wards {
-            let Some(child) = &mut ward.child else {
-                if ward.start <= Instant::now() {
-                    match spawn(&self.program, ward.layer, &self.launch, self.log_format) {
-                        Ok(child) => ward.child = Some(child),
+        for supervised in &mut self.layers {
+            let Some(child) = &mut supervised.child else {
+                if supervised.start <= Instant::now() {
+                    match spawn(&self.program, supervised.layer, &self.launch, self.log_format) {
+                        Ok(child) => supervised.child = Some(child),
                         // Memory or processes may be short, which must not end the other layers.
                         Err(error) if stays_up => {
                             tracing::warn!("{error}; trying again");
-                            ward.start = Instant::now() + SOUND_AGE;
+                            supervised.start = Instant::now() + STABLE_AGE;
                         }
                         Err(error) => return Err(error),
                     }
@@ -112,45 +113,50 @@ impl Supervisor {
                     let seconds = std::mem::take(&mut child.silence).as_secs();
                     tracing::warn!(
                         "the {} layer has been silent for {seconds} s",
-                        ward.layer.name()
+                        supervised.layer.name()
                     );
                     _ = child.process.kill();
                 }
                 continue;
             };
-            ward.child = None;
-            ward.deaths = if ward.start.elapsed() > SOUND_AGE { 0 } else { ward.deaths + 1 };
-            let (layer, code) = (ward.layer.name(), status.code().map(|code| code as u8));
+            supervised.child = None;
+            supervised.deaths =
+                if supervised.start.elapsed() > STABLE_AGE { 0 } else { supervised.deaths + 1 };
+            let (layer, code) = (supervised.layer.name(), status.code().map(|code| code as u8));
             match code {
                 _ if crate::process::is_stopping() => return Ok(()),
                 Some(0) if is_follower && !stays_up => {
-                    self.is_dismissed = true;
+                    self.is_done = true;
                     return Ok(());
                 }
                 Some(EXIT_USAGE | EXIT_PEER_ABSENT)
-                    if outlasts_peers && ward.layer != Layer::Serving => {}
+                    if outlasts_peers && supervised.layer != Layer::Serving => {}
                 Some(code @ (EXIT_USAGE | EXIT_FENCED | EXIT_PEER_ABSENT)) => {
                     return Err(Error::Layer { layer, code });
                 }
-                _ if !stays_up && ward.deaths >= MOST_DEATHS => {
+                _ if !stays_up && supervised.deaths >= MOST_DEATHS => {
                     return Err(Error::Layer { layer, code: code.unwrap_or(EXIT_FAILURE) });
                 }
                 _ => {}
             }
             tracing::warn!("the {layer} layer ended ({status}); starting it again");
-            ward.start = Instant::now() + Duration::from_millis(20 << ward.deaths.min(7));
+            supervised.start =
+                Instant::now() + Duration::from_millis(20 << supervised.deaths.min(7));
         }
         Ok(())
     }
 
     pub fn is_done(&self) -> bool {
-        self.is_dismissed
+        self.is_done
     }
 
     /// The summed proportional set size of all processes, in which shared pages count once. It
     /// is 0 where the system does not tell.
     pub fn memory_bytes(&self) -> u64 {
-        let children = self.wards.iter().filter_map(|ward| Some(ward.child.as_ref()?.process.id()));
+        let children = self
+            .layers
+            .iter()
+            .filter_map(|supervised| Some(supervised.child.as_ref()?.process.id()));
         let size = |pid| {
             let text = std::fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()?;
             text.lines()
@@ -196,7 +202,8 @@ fn same_version(program: &Path) -> &Path {
 impl Drop for Supervisor {
     fn drop(&mut self) {
         // Dropping a link asks its layer to end.
-        let children = self.wards.iter_mut().filter_map(|ward| Some(ward.child.take()?.process));
+        let children =
+            self.layers.iter_mut().filter_map(|supervised| Some(supervised.child.take()?.process));
         let children = Vec::from_iter(children);
         let asked = Instant::now();
         for mut child in children {

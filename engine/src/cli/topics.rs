@@ -43,7 +43,7 @@ fn follow(deployment: &Arc<Deployment>, role: Role, args: &TailArgs) -> Result<(
     let topic = deployment.topic(role)?;
     let end = topic.bounds()?.end;
     let mut position = if args.from_beginning { Position::default() } else { end.clone() };
-    // The embedded log hands its input on to history.
+    // Archiving trims the embedded log, so older input is read from history.
     if role == Role::Input && args.from_beginning && deployment.address(role).is_embedded() {
         let mut reader = Reader::open(deployment, position, Some(end.clone()))?;
         while let Some(block) = reader.next_until_end()? {

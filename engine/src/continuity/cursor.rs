@@ -71,7 +71,7 @@ impl CheckedCursor {
             if let Some(record) = Fingerprint::of_last(&block) {
                 let long_ago = || (Instant::now() - SAMPLE_INTERVAL, Some(record));
                 self.sampled.entry(partition).or_insert_with(long_ago);
-                self.hand_in_samples();
+                self.submit_samples();
                 self.sampled.entry(partition).and_modify(|(_, latest)| *latest = Some(record));
             }
             self.position.advance(partition, block.end());
@@ -80,7 +80,7 @@ impl CheckedCursor {
         self.enter_epoch(partition);
     }
 
-    fn hand_in_samples(&mut self) {
+    fn submit_samples(&mut self) {
         for (when, latest) in self.sampled.values_mut() {
             if let Some(sample) = latest.take_if(|_| when.elapsed() >= SAMPLE_INTERVAL) {
                 *when = Instant::now();
@@ -131,13 +131,13 @@ impl Cursor for CheckedCursor {
             self.last_error = reader.take_error().or(self.last_error.take());
             match polled {
                 Ok(Some(block)) => self.take(block),
-                Ok(None) => self.hand_in_samples(),
+                Ok(None) => self.submit_samples(),
                 // Its offset is no longer in the log, which has been trimmed or has gone back.
                 Err(_) => {
                     self.reader = None;
                     self.checker.known.lock().bounds.end.advance_to(&self.position);
                     std::thread::sleep(SAMPLE_INTERVAL / 5);
-                    self.hand_in_samples();
+                    self.submit_samples();
                     self.checker.check(true)?;
                 }
             }

@@ -1,4 +1,4 @@
-//! Finds where a log that went back parts from what storage holds.
+//! Finds where a log that went back diverges from what storage holds.
 
 use std::ops::Range;
 

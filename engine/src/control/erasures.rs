@@ -65,7 +65,7 @@ impl Erasures {
     }
 
     /// `block` without the erased records. Imported history precedes every erasure.
-    pub fn sift(&self, block: Block, is_imported: bool) -> Vec<Block> {
+    pub fn without_erased(&self, block: Block, is_imported: bool) -> Vec<Block> {
         if self.is_empty() {
             return vec![block];
         }

@@ -16,7 +16,7 @@ impl ConfigError {
         Self { message: cause_and_remedy.to_string(), awaits_input: false }
     }
 
-    /// Marks a fault that [`App::infer`](crate::App::infer) mends from the first input, and that
+    /// Marks a fault that [`App::infer`](crate::App::infer) resolves from the first input, and that
     /// `gemsbok config` therefore lets pass.
     #[must_use]
     pub fn until_inferred(self) -> Self {

@@ -12,8 +12,8 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use self::keys::{KeyFile, KeyFiles};
-use self::ledger::Lanes;
 pub(crate) use self::ledger::Ledger;
+use self::ledger::PartitionLedgers;
 use self::segment::Segment;
 use crate::error::Result;
 use crate::storage::{Register, StorageError, Store};
@@ -40,7 +40,7 @@ pub(crate) struct Index {
     /// Another system's history, which precedes all positions.
     pub imports: Vec<Import>,
     /// The writes seen before `end`.
-    pub ledger: Lanes,
+    pub ledger: PartitionLedgers,
     #[serde(default)]
     pub keys: Vec<KeyFile>,
     /// Records that were deleted for their age.

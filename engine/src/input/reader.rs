@@ -14,7 +14,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 
 /// A reader without an end passes over earlier records for this long at a time, so that its caller
 /// can attend to other things.
-const TURN: Duration = Duration::from_millis(2);
+const SKIP_TIME: Duration = Duration::from_millis(2);
 
 type Blocks = Box<dyn Iterator<Item = Result<Block, StorageError>> + Send>;
 
@@ -67,11 +67,11 @@ impl Reader {
     /// The next records of a reader that has an end; `None` there.
     pub fn next_until_end(&mut self) -> Result<Option<Block>> {
         let started = Instant::now();
-        while self.lane().is_some() {
+        while self.current_partition().is_some() {
             if let Some(block) = self.poll(Duration::from_millis(200))? {
                 return Ok(Some(block));
             }
-            if self.lane().is_some() && started.elapsed() > PATIENCE {
+            if self.current_partition().is_some() && started.elapsed() > PATIENCE {
                 let cause = format!("it gave no record for {} s", PATIENCE.as_secs());
                 return Err(TopicError::Unavailable { topic: "input".into(), cause }.into());
             }
@@ -81,8 +81,10 @@ impl Reader {
 
     /// The next records, unless none come within `wait`. The position may move on even so.
     pub fn poll(&mut self, mut wait: Duration) -> Result<Option<Block>> {
-        let turn_ends = Instant::now() + wait + TURN;
-        while self.until.is_none() && Instant::now() < turn_ends || self.lane().is_some() {
+        let deadline = Instant::now() + wait + SKIP_TIME;
+        while self.until.is_none() && Instant::now() < deadline
+            || self.current_partition().is_some()
+        {
             let block = match self.archived()? {
                 Some(block) => block,
                 None => match self.live(wait)? {
@@ -103,8 +105,8 @@ impl Reader {
         Ok(None)
     }
 
-    /// The partition whose turn it is.
-    fn lane(&self) -> Option<u32> {
+    /// The first partition that has not been read to its end, for a reader that has one.
+    fn current_partition(&self) -> Option<u32> {
         let mut ends = self.until.as_ref()?.iter();
         ends.find(|&(partition, end)| self.position.get(partition) < end)
             .map(|(partition, _)| partition)
@@ -116,10 +118,10 @@ impl Reader {
 
     /// The next block from the segments, if the position is still among them.
     fn archived(&mut self) -> Result<Option<Block>> {
-        let lane = self.lane();
-        let has_turn = |partition| lane.is_none_or(|lane| lane == partition);
+        let current = self.current_partition();
+        let is_current = |partition| current.is_none_or(|current| current == partition);
         if let Some((blocks, partition, end)) =
-            self.segment.as_mut().filter(|open| has_turn(open.1))
+            self.segment.as_mut().filter(|open| is_current(open.1))
         {
             let after = Block::at(*partition, *end);
             return match blocks.next() {
@@ -128,7 +130,7 @@ impl Reader {
             };
         }
         let behind =
-            self.index.end.iter().find(|&(at, end)| has_turn(at) && self.position.get(at) < end);
+            self.index.end.iter().find(|&(at, end)| is_current(at) && self.position.get(at) < end);
         let Some((partition, end)) = behind else { return Ok(None) };
         let mut segments = self.index.segments.iter();
         let next =
@@ -150,18 +152,18 @@ impl Reader {
 
     /// The next block from the topic, less what the ledger has seen.
     fn live(&mut self, wait: Duration) -> Result<Option<Block>> {
-        let lane = self.lane();
-        if self.cursor.as_ref().is_none_or(|(_, opened_for)| *opened_for != lane) {
+        let current = self.current_partition();
+        if self.cursor.as_ref().is_none_or(|(_, opened_for)| *opened_for != current) {
             let mut from = self.index.end.clone();
             let ends = self.until.iter().flat_map(Position::iter);
-            ends.filter(|&(other, _)| Some(other) != lane)
+            ends.filter(|&(other, _)| Some(other) != current)
                 .for_each(|(other, end)| from.advance(other, end));
-            self.cursor = Some((self.deployment.topic(Role::Input)?.cursor(&from)?, lane));
+            self.cursor = Some((self.deployment.topic(Role::Input)?.cursor(&from)?, current));
         }
         let (cursor, _) = self.cursor.as_mut().expect("it was just opened");
         let Some(block) = cursor.poll(wait)? else { return Ok(None) };
         let partition = block.partition;
-        if lane.is_some_and(|lane| lane != partition) {
+        if current.is_some_and(|current| current != partition) {
             return Ok(Some(Block::at(partition, 0)));
         }
         if block.offset > self.index.end.get(partition) {

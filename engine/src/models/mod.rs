@@ -131,14 +131,14 @@ impl Models {
                 opened => return Ok(Some((releases.activation, opened?))),
             };
             tracing::error!("generation {} cannot be served: {fault}", entry.id);
-            let condemn = |releases: &mut Releases| {
-                releases.condemn(&entry.folder, &fault);
+            let mark_damaged = |releases: &mut Releases| {
+                releases.mark_damaged(&entry.folder, &fault);
                 Ok(())
             };
             // A replica that may not write still falls back by itself.
-            match self.update(condemn) {
+            match self.update(mark_damaged) {
                 Ok(stored) => releases = stored,
-                Err(_) => condemn(&mut releases)?,
+                Err(_) => mark_damaged(&mut releases)?,
             }
         }
         Ok(None)

@@ -94,7 +94,7 @@ impl Releases {
         self.activation += 1;
     }
 
-    pub(super) fn condemn(&mut self, folder: &str, fault: &StorageError) {
+    pub(super) fn mark_damaged(&mut self, folder: &str, fault: &StorageError) {
         let Some(entry) = self.entries.iter_mut().find(|entry| entry.folder == folder) else {
             return;
         };

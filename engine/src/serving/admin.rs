@@ -161,7 +161,7 @@ async fn build(serving: &Arc<Serving>, waits: bool) -> Result<Answer, ApiError> 
         if batch.is_healthy(store) {
             heard = Instant::now();
         }
-        tokio::time::sleep(crate::status::pulse(store) / 20).await;
+        tokio::time::sleep(crate::status::interval(store) / 20).await;
     }
     Ok(Answer::Accepted("a build is requested; /admin/status shows how it goes".into()))
 }

@@ -14,17 +14,17 @@ use crate::{ApiError, Request};
 /// A body up to this size is checked in less time than a thread takes to wake.
 pub(super) const SMALL_BODY_BYTES: u64 = 2 << 10;
 const MOST_WRITES: usize = 256;
-/// An append that took this long to fail also answers for the writes that waited behind it.
+/// If an append takes this long to fail, the writes queued behind it fail with it.
 const SLOW_FAILURE: Duration = Duration::from_secs(1);
 
 /// A position at or after a write's end, and the number of its records.
 type Stored = Result<(Position, u64), ApiError>;
 type Job = (usize, Request, oneshot::Sender<Stored>);
 
-/// The queue's entrance.
+/// The sending end of the queue.
 pub(super) struct Intake(Sender<Job>);
 
-/// Its other end.
+/// The receiving end.
 pub(super) struct Backlog(Receiver<Job>);
 
 pub(super) fn handler_failed() -> ApiError {

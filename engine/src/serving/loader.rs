@@ -82,7 +82,7 @@ impl Loader {
         Ok(())
     }
 
-    /// Loads the generation that the register names, if that is news. It is served at once if that
+    /// Loads the generation that the register names, if that has changed. It is served at once if that
     /// is no step back.
     fn load_active(&mut self) -> Result<()> {
         let models = &self.serving.deployment.models;

@@ -65,7 +65,7 @@ impl Serving {
             // On a disk, a report reads all anew, so a server that has caught up need not hurry.
             let store = &self.deployment.store;
             let is_at_rest = self.lag() == Some(0) && store.local_path().is_some();
-            std::thread::sleep(status::pulse(store) * if is_at_rest { 3 } else { 1 });
+            std::thread::sleep(status::interval(store) * if is_at_rest { 3 } else { 1 });
         }
     }
 

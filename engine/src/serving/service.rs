@@ -18,7 +18,7 @@ use crate::control::{ERASE, Erasure};
 use crate::deployment::Deployment;
 use crate::error::Error;
 use crate::http::Answer;
-use crate::topic::{Block, Position, Role, WriteMark};
+use crate::topic::{Block, Position, Role, WriteTag};
 use crate::updates::Commit;
 use crate::upload::{self, Write};
 use crate::{ApiError, Request, Spool};
@@ -122,14 +122,14 @@ impl Serving {
     pub fn check(&self, route: usize, role: Role, request: &Request) -> Result<Write, ApiError> {
         let mut spool = Spool::new(self.deployment.dir.clone());
         self.plugin.write(route, request, &mut spool)?;
-        let mark = request.idempotency_key.as_ref().filter(|_| role == Role::Input).map(|key| {
+        let tag = request.idempotency_key.as_ref().filter(|_| role == Role::Input).map(|key| {
             let digest = blake3::keyed_hash(
                 request.digest().as_bytes(),
                 &[&route.to_le_bytes(), &key[..]].concat(),
             );
-            WriteMark::of(digest, Some(now_ms()))
+            WriteTag::of(digest, Some(now_ms()))
         });
-        Ok((spool, mark))
+        Ok((spool, tag))
     }
 
     pub fn append(&self, role: Role, writes: Vec<Write>) -> Result<Position, ApiError> {
@@ -200,7 +200,7 @@ impl Serving {
     ) -> Result<Answer, ApiError> {
         let kind = Kind::of(route, &request);
         let turn = self.throttle.admit_query(kind).await;
-        // The turn goes with the work, which a client that hangs up does not end.
+        // The closure holds the turn, since the work goes on even if the client hangs up.
         let query = move |serving: &Self| {
             let reply = serving.consult(|model, notes| {
                 let started = Instant::now();

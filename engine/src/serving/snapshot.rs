@@ -8,7 +8,7 @@ use crate::models::Releases;
 use crate::status::{Batch, Speed, Status};
 use crate::topic::{Position, Rewind};
 
-/// Renewed at the pulse of the statuses, so that no request has to wait for storage.
+/// Read again as often as the statuses are written, so that no request has to wait for storage.
 #[derive(Clone, Default)]
 pub(super) struct Overview {
     pub input_end: Position,

@@ -171,7 +171,7 @@ impl Run {
         while self.partitioner.bytes < most_bytes {
             let Some(block) = with_retries(|| self.reader.poll(wait))? else { break };
             self.erasures
-                .sift(block, false)
+                .without_erased(block, false)
                 .iter()
                 .for_each(|block| self.partitioner.push(block, 0));
             wait = Duration::ZERO;

@@ -14,7 +14,7 @@ pub(crate) use address::Address;
 pub(crate) use lineage::{Fingerprint, Lineage, Rewind};
 pub(crate) use partitioner::Partitioner;
 
-pub(crate) use crate::block::{Block, WriteMark};
+pub(crate) use crate::block::{Block, WriteTag};
 pub(crate) use crate::error::TopicError;
 pub(crate) use crate::position::{Position, distance, epoch_of, epoch_start};
 

@@ -5,7 +5,7 @@ mod selection;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-pub(crate) use selection::{ModelSelection, Verdict};
+pub(crate) use selection::{ModelSelection, Selected};
 
 use crate::{Params, Scores};
 

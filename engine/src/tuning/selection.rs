@@ -23,7 +23,7 @@ pub(crate) struct ModelSelection {
 }
 
 /// The outcome. Only worker 0 has scores, a warning and the reason to keep a model back.
-pub(crate) struct Verdict {
+pub(crate) struct Selected {
     pub candidates: Vec<Candidate>,
     /// What to fit to all rows, unless the build is kept back.
     pub winner: Option<Params>,
@@ -61,14 +61,14 @@ impl ModelSelection {
         Ok(selection)
     }
 
-    /// A collective. `stage` hears which candidates are being fitted.
-    pub fn hold(
+    /// A collective. It fits and scores the candidates, and calls `stage` as each group begins.
+    pub fn run(
         &self,
         team: &mut Team,
         trainer: &mut dyn AnyTrainer,
         build: &Build,
         stage: &mut dyn FnMut(String) -> Progress,
-    ) -> Result<Verdict, AppError> {
+    ) -> Result<Selected, AppError> {
         let is_scored = self.test_fraction > 0.0;
         let all = self.search.candidates(
             &self.space,
@@ -114,7 +114,7 @@ impl ModelSelection {
             None if self.has_gate() => Some("nothing is held out, so no threshold or gate applies"),
             None => None,
         };
-        Ok(Verdict {
+        Ok(Selected {
             winner: passes.then(|| candidates[best].params.clone()),
             kept_back: objection.map(|objection| objection.explain(build)),
             warning: warning.map(String::from),

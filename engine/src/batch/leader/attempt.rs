@@ -6,7 +6,7 @@ use operators::team::Team;
 use super::{Leader, PLAN};
 use crate::announce::announce;
 use crate::batch::background::Notice;
-use crate::batch::build::{Built, Lead, Order, build};
+use crate::batch::build::{BuildStart, Built, LeaderParts, build};
 use crate::batch::feed::read_ahead;
 use crate::batch::schedule::Plan;
 use crate::clock::now_ms;
@@ -22,7 +22,7 @@ use crate::{Progress, fail};
 const MAX_ATTEMPTS: u32 = 5;
 
 impl Leader<'_> {
-    pub(super) fn carry_out(&mut self, team: &mut Team, mut plan: Plan) -> Result<()> {
+    pub(super) fn run_plan(&mut self, team: &mut Team, mut plan: Plan) -> Result<()> {
         let Plan { imports, control, clock_ms: started_ms, .. } = plan;
         let position = plan.position.clone();
         let mut report =
@@ -37,7 +37,7 @@ impl Leader<'_> {
             None if plan.attempts > MAX_ATTEMPTS => Err(Error::Refused(format!(
                 "the process died in {MAX_ATTEMPTS} attempts at this build; it may need more memory"
             ))),
-            None => self.lead(team, &plan, &erasures, &mut report),
+            None => self.build_generation(team, &plan, &erasures, &mut report),
         };
         *self.upkeep.draft.lock() = None;
         outcome = outcome.and(announce(&self.deployment, &**self.plugin, self.config.oryx_mode()));
@@ -61,12 +61,12 @@ impl Leader<'_> {
         });
         self.reporter.write();
         fail::point("build-reported");
-        self.surveyed = None;
+        self.storage_read = None;
         _ = self.background.send(Notice::Built(plan.position));
         with_retries(|| self.deployment.store.delete(PLAN))
     }
 
-    fn lead(
+    fn build_generation(
         &self,
         team: &mut Team,
         plan: &Plan,
@@ -92,28 +92,28 @@ impl Leader<'_> {
         });
         let mut draft = models.draft(self.upkeep.claim);
         *self.upkeep.draft.lock() = Some(draft.0.clone());
-        let lead = Lead {
+        let leader = LeaderParts {
             read,
             previous,
             limits: limits.unwrap_or_default(),
             out: &mut draft.1,
             stage: &|name| self.stage(name),
         };
-        let order = Order { seed: plan.seed, clock_ms: plan.clock_ms };
-        team.scatter(Some(vec![Some(order); team.peers()]));
-        let built = build(team, &**self.plugin, &self.settings.selection, order, Some(lead));
+        let start = BuildStart { seed: plan.seed, clock_ms: plan.clock_ms };
+        team.scatter(Some(vec![Some(start); team.peers()]));
+        let built = build(team, &**self.plugin, &self.settings.selection, start, Some(leader));
         report.profile = team.profile().as_ref().map(crate::cluster::profile_table);
-        let Built { tally, outliers, verdict, load, fit, publish } = built?;
+        let Built { tally, outliers, selected, load, fit, publish } = built?;
         for (stage, time) in [("load", load), ("fit", fit), ("publish", publish)] {
             self.reporter.time(stage, time);
         }
         (report.load_s, report.fit_s) = (load.as_secs_f64(), fit.as_secs_f64());
-        (report.candidates, report.kept_back) = (verdict.candidates.clone(), verdict.kept_back);
-        let Some(params) = verdict.winner else { return Ok(()) };
+        (report.candidates, report.kept_back) = (selected.candidates.clone(), selected.kept_back);
+        let Some(params) = selected.winner else { return Ok(()) };
         outliers
             .warnings
             .into_iter()
-            .chain(verdict.warning)
+            .chain(selected.warning)
             .for_each(|warning| draft.1.warn(warning));
         report.warnings = draft.1.warnings.clone();
         let coverage = Coverage {
@@ -125,14 +125,14 @@ impl Leader<'_> {
             imported: false,
         };
         let manifest = Manifest {
-            evaluation: verdict
+            evaluation: selected
                 .candidates
                 .iter()
                 .find(|it| it.chosen)
                 .and_then(|it| it.scores.clone()),
             seed: plan.seed,
             settings: self.config.shaping(self.plugin.info().name).into_overlay(),
-            candidates: verdict.candidates,
+            candidates: selected.candidates,
             set_aside: tally.set_aside,
             outlier_limits: outliers.limits,
             coverage,

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use operators::team::Team;
 
 use super::background::{self, Notice};
-use super::schedule::{LastBuild, News, Plan, Settings};
+use super::schedule::{LastBuild, Plan, Settings, SinceLastBuild};
 use super::upkeep::Upkeep;
 use super::{changes, copier};
 use crate::announce::announce;
@@ -45,10 +45,10 @@ pub(super) struct Leader<'a> {
     erasures: Erasures,
     build_since_ms: Option<i64>,
     last: LastBuild,
-    /// As they were at the last survey of storage.
+    /// As they were when storage was last read.
     releases: Releases,
     imports: usize,
-    surveyed: Option<Instant>,
+    storage_read: Option<Instant>,
     /// Where the input ends, and since when.
     input_end: (Position, Instant),
 }
@@ -110,7 +110,7 @@ impl<'a> Leader<'a> {
             releases,
             requested: 0,
             imports: 0,
-            surveyed: None,
+            storage_read: None,
             input_end: (Position::default(), Instant::now()),
         })
     }
@@ -120,7 +120,7 @@ impl<'a> Leader<'a> {
         let mut plan: Option<Plan> = with_retries(|| self.deployment.store.find_json(PLAN))?;
         let mut settled = 0;
         while !is_stopping() {
-            with_retries(|| self.survey())?;
+            with_retries(|| self.read_storage())?;
             let is_settled = self.erasures.is_empty() && self.requested <= self.last.control;
             if is_settled && settled < self.commands.offset {
                 settled = self.commands.offset;
@@ -130,7 +130,7 @@ impl<'a> Leader<'a> {
                 plan = with_retries(|| self.due())?;
             }
             match plan.take() {
-                Some(plan) => self.carry_out(team, plan)?,
+                Some(plan) => self.run_plan(team, plan)?,
                 None => {
                     let is_busy = self.deployment.address(Role::Input).is_embedded()
                         && self.input_end.1.elapsed() < LATELY;
@@ -163,10 +163,10 @@ impl<'a> Leader<'a> {
     }
 
     /// Sees what other processes did to storage: a takeover, an import, a rollback, a damage report.
-    fn survey(&mut self) -> Result<()> {
+    fn read_storage(&mut self) -> Result<()> {
         if self
-            .surveyed
-            .is_some_and(|at| at.elapsed() < crate::status::pulse(&self.deployment.store))
+            .storage_read
+            .is_some_and(|at| at.elapsed() < crate::status::interval(&self.deployment.store))
         {
             return Ok(());
         }
@@ -192,7 +192,7 @@ impl<'a> Leader<'a> {
                 failures_in_a_row: 0,
             };
         }
-        self.surveyed = Some(Instant::now());
+        self.storage_read = Some(Instant::now());
         Ok(())
     }
 
@@ -206,7 +206,7 @@ impl<'a> Leader<'a> {
         }
         let is_untried = |since_ms: i64| self.last.started_ms < since_ms;
         let newest = self.releases.entries.last();
-        let news = News {
+        let since = SinceLastBuild {
             records: self.last.position.distance_to(&self.input_end.0),
             is_requested: self.requested > self.last.control
                 || self.imports > self.last.imports
@@ -217,7 +217,7 @@ impl<'a> Leader<'a> {
                 }),
             has_erasures: !self.erasures.is_empty(),
         };
-        let next_ms = self.last.next_ms(self.settings, &news);
+        let next_ms = self.last.next_ms(self.settings, &since);
         self.reporter.with(|status| status.next_build_ms = next_ms);
         if next_ms.is_none_or(|next_ms| next_ms > now_ms()) {
             return Ok(None);

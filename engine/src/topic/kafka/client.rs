@@ -66,7 +66,7 @@ impl ConsumerContext for Context {}
 impl ProducerContext for Context {
     type DeliveryOpaque = Arc<Sender<KafkaResult<(i32, i64)>>>;
 
-    /// Hands each delivery report to the append that waits for it.
+    /// Passes each delivery report to the append that waits for it.
     fn delivery(&self, result: &DeliveryResult<'_>, waiting: Self::DeliveryOpaque) {
         let place = result.as_ref().map(|message| (message.partition(), message.offset()));
         _ = waiting.send(place.map_err(|(error, _)| error.clone()));

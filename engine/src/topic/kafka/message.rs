@@ -9,19 +9,19 @@ use rdkafka::message::{BorrowedMessage, Header, Headers, OwnedHeaders};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::client::{Context, REQUEST_TIMEOUT};
-use crate::topic::{Block, WriteMark};
+use crate::topic::{Block, WriteTag};
 
-/// Holds a record's [`WriteMark`], as a JSON array.
+/// Holds a record's [`WriteTag`], as a JSON array.
 const WRITE_HEADER: &str = "gemsbok-write";
 
 /// The headers of the block's `nth` record.
 pub(super) fn headers(block: &Block, nth: u64) -> Option<OwnedHeaders> {
-    let mark = block
+    let tag = block
         .write
         .as_ref()
         .map(|it| serde_json::json!([it.id, it.index + nth, it.time_ms]).to_string());
     let own = block.headers.iter().map(|(name, value)| (name.as_str(), value));
-    own.chain(mark.iter().map(|mark| (WRITE_HEADER, mark))).fold(None, |headers, (key, value)| {
+    own.chain(tag.iter().map(|tag| (WRITE_HEADER, tag))).fold(None, |headers, (key, value)| {
         Some(headers.unwrap_or_else(OwnedHeaders::new).insert(Header { key, value: Some(value) }))
     })
 }
@@ -32,7 +32,7 @@ pub(super) fn add(blocks: &mut VecDeque<Block>, message: &BorrowedMessage) {
     for header in message.headers().iter().flat_map(|headers| headers.iter()) {
         let value = header.value.unwrap_or_default();
         match (header.key == WRITE_HEADER).then(|| serde_json::from_slice(value)) {
-            Some(Ok((id, index, time_ms))) => next.write = Some(WriteMark { id, index, time_ms }),
+            Some(Ok((id, index, time_ms))) => next.write = Some(WriteTag { id, index, time_ms }),
             _ => next
                 .headers
                 .push((header.key.to_owned(), String::from_utf8_lossy(value).into_owned())),

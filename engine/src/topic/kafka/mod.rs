@@ -22,7 +22,7 @@ pub(crate) use self::settings::Settings;
 pub(super) use self::setup::create_if_missing;
 use super::{Block, Bounds, Cursor, Position, Topic, TopicError};
 
-/// It deals in the broker's own offsets, which can go back.
+/// It uses the broker's own offsets, which can go back.
 pub(super) struct Kafka {
     clients: Clients,
     producer: Mutex<Arc<ThreadedProducer<Context>>>,

@@ -6,7 +6,7 @@ mod suite;
 
 use std::time::{Duration, Instant};
 
-use super::{Block, Position, Topic, WriteMark};
+use super::{Block, Position, Topic, WriteTag};
 
 const PATIENCE: Duration = Duration::from_secs(20);
 
@@ -17,7 +17,7 @@ struct Record {
     offset: u64,
     key: Vec<u8>,
     value: Vec<u8>,
-    write: Option<WriteMark>,
+    write: Option<WriteTag>,
     headers: Vec<(String, String)>,
 }
 
@@ -27,7 +27,7 @@ fn records_of(block: &Block) -> impl Iterator<Item = Record> {
         offset: block.offset + nth,
         key: key.to_vec(),
         value: value.to_vec(),
-        write: block.write.clone().map(|mark| WriteMark { index: mark.index + nth, ..mark }),
+        write: block.write.clone().map(|tag| WriteTag { index: tag.index + nth, ..tag }),
         headers: block.headers.clone(),
     })
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{PATIENCE, block_of, read, records_of, values};
-use crate::topic::{Address, Block, Position, Topic, WriteMark};
+use crate::topic::{Address, Block, Position, Topic, WriteTag};
 
 /// Makes a test of each function here, on the topic that `$fixture()` returns with its guard.
 macro_rules! run_on {
@@ -30,12 +30,12 @@ pub(super) use run_on;
 
 pub fn records_come_back_with_keys_marks_and_headers(address: &Address) {
     let mut marked = Block::default().with_header("run", 7).with_header("empty", "");
-    marked.write = Some(WriteMark { id: "a b:ü".into(), index: 40, time_ms: Some(-1) });
+    marked.write = Some(WriteTag { id: "a b:ü".into(), index: 40, time_ms: Some(-1) });
     marked.push(b"", b"no key");
     marked.push("ключ".as_bytes(), b"\xff\0 not text");
     marked.push(b"", b"");
     let mut of_a_file = block_of(["x", "y"]);
-    of_a_file.write = Some(WriteMark { id: "file".into(), index: 0, time_ms: None });
+    of_a_file.write = Some(WriteTag { id: "file".into(), index: 0, time_ms: None });
     let mut blocks = vec![marked, Block::default(), Block::of("UP", "plain"), of_a_file];
 
     let end = address.open().unwrap().append(blocks.clone()).unwrap();
@@ -49,7 +49,7 @@ pub fn records_come_back_with_keys_marks_and_headers(address: &Address) {
 pub fn a_cursor_starts_inside_a_block(address: &Address) {
     let topic = address.open().unwrap();
     let mut block = block_of(0..5);
-    block.write = Some(WriteMark { id: "w".into(), index: 10, time_ms: None });
+    block.write = Some(WriteTag { id: "w".into(), index: 10, time_ms: None });
     topic.append(vec![block]).unwrap();
     let rest = read(&*topic, &Position::single(3));
     let places: Vec<_> = rest.iter().map(|r| (r.offset, r.write.as_ref().unwrap().index)).collect();
