@@ -7,8 +7,8 @@ use std::thread;
 
 use engine::{BadRecord, InputError};
 
-use super::fields::Syntax;
-use super::{Reader, split};
+use super::fields::{Syntax, split};
+use super::reader::Reader;
 use crate::ids::Names;
 
 const BATCH_BYTES: usize = 1 << 20;
@@ -43,8 +43,8 @@ impl Batch {
         self
     }
 
-    /// Gives `take` each row's outcome, and returns an empty batch with this one's room.
-    fn hand_over(
+    /// Gives `take` each row's outcome, and returns the emptied batch for reuse.
+    fn drain(
         mut self,
         take: &mut impl FnMut(u64, &str, Result<&str, BadRecord>) -> Result<(), InputError>,
     ) -> Result<Self, InputError> {
@@ -91,7 +91,7 @@ impl Reader<'_, '_> {
                 running.push_back(scope.spawn(move || full.convert(syntax, convert)));
                 let is_ahead = running.len() > *threads;
                 if let Some(oldest) = running.pop_front_if(|_| is_ahead) {
-                    open = finish(oldest).hand_over(&mut take)?;
+                    open = finish(oldest).drain(&mut take)?;
                 }
                 Ok(())
             })?;
@@ -99,7 +99,7 @@ impl Reader<'_, '_> {
                 .into_iter()
                 .map(finish)
                 .chain([open.convert(syntax, convert)])
-                .try_for_each(|batch| batch.hand_over(&mut take).map(drop))
+                .try_for_each(|batch| batch.drain(&mut take).map(drop))
         })
     }
 }

@@ -5,13 +5,7 @@ use std::borrow::Cow;
 use engine::BadRecord;
 use serde_json::Value;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Broken {
-    #[error("a quote is never closed")]
-    Unclosed,
-    #[error("text follows a closing quote; double the quotes that are part of a field")]
-    AfterQuote,
-}
+use super::quotes::{Broken, unescape, unquote};
 
 /// How a row is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,13 +51,16 @@ impl Syntax {
             let plain = &rest[..end];
             let plain = if escapes { plain } else { trim(plain) };
             let is_quoted = plain.starts_with('"') && separator != "::";
-            let (field, end) = match is_quoted || escapes && plain.as_bytes().contains(&b'\\') {
-                false => (plain.into(), end),
-                true => match unquote(rest, separator, escapes) {
+            let (field, end) = if escapes && (is_quoted || plain.as_bytes().contains(&b'\\')) {
+                unescape(rest).map(|(field, end)| (field.into(), end))?
+            } else if is_quoted {
+                match unquote(rest, separator.as_bytes()[0]) {
                     // Tab-separated files seldom quote, so there a stray quote is text.
                     Err(_) if separator == "\t" => (plain.into(), end),
-                    unquoted => unquoted.map(|(field, end)| (field.into(), end))?,
-                },
+                    unquoted => unquoted?,
+                }
+            } else {
+                (plain.into(), end)
             };
             take(count, field)?;
             count += 1;
@@ -95,49 +92,23 @@ pub(crate) fn trim(text: &str) -> &str {
     }
 }
 
-/// The field at the start of `text`, and where it ends.
-#[cold]
-fn unquote(text: &str, separator: &str, escapes: bool) -> Result<(String, usize), Broken> {
-    let start = if escapes { 0 } else { text.len() - text.trim_start().len() };
-    let mut chars = text[start..].char_indices().map(|(at, c)| (start + at, c)).peekable();
-    let (mut field, is_quoted) = (String::new(), chars.next_if(|&(_, c)| c == '"').is_some());
-    while let Some((at, c)) = chars.next() {
-        match c {
-            '\\' if escapes => {
-                let codes = [
-                    ('n', '\n'),
-                    ('r', '\r'),
-                    ('t', '\t'),
-                    ('b', '\x08'),
-                    ('f', '\x0c'),
-                    ('\\', '\\'),
-                    (',', ','),
-                    ('"', '"'),
-                ];
-                let escaped = codes
-                    .into_iter()
-                    .find(|(code, _)| chars.next_if(|next| next.1 == *code).is_some());
-                field.push(escaped.map_or('\\', |(_, meaning)| meaning));
-            }
-            '"' if is_quoted && chars.next_if(|&(_, c)| c == '"').is_none() => {
-                let end = at + 1 + find(&text[at + 1..], separator);
-                return if text[at + 1..end].trim().is_empty() {
-                    Ok((field, end))
-                } else {
-                    Err(Broken::AfterQuote)
-                };
-            }
-            ',' if !is_quoted => return Ok((field, at)),
-            other => field.push(other),
-        }
-    }
-    if is_quoted { Err(Broken::Unclosed) } else { Ok((field, text.len())) }
+#[inline]
+pub(super) fn split<'a>(
+    syntax: Syntax,
+    text: &'a str,
+    fields: &mut Vec<Cow<'a, str>>,
+) -> Result<(), Broken> {
+    fields.clear();
+    let take = |_, field| {
+        fields.push(field);
+        Ok(())
+    };
+    syntax.split(text, take).map(drop)
 }
 
-impl From<Broken> for BadRecord {
-    fn from(broken: Broken) -> Self {
-        Self::new(broken)
-    }
+pub(super) fn fields_of(syntax: Syntax, text: &str) -> Result<Vec<Cow<'_, str>>, Broken> {
+    let mut fields = Vec::new();
+    split(syntax, text, &mut fields).map(|()| fields)
 }
 
 /// Gives `take` each field of a message of the input topic, which is CSV or a JSON array.
@@ -209,6 +180,25 @@ mod tests {
         assert_eq!(fields(Syntax::File("::"), "a:b::\"c").unwrap(), ["a:b", "\"c"]);
         assert_eq!(fields(Syntax::File(","), "a,\"b"), Err(Broken::Unclosed));
         assert_eq!(fields(Syntax::File(","), "\"a\"b,c"), Err(Broken::AfterQuote));
+    }
+
+    #[test]
+    fn a_quoted_field_is_read_only_if_blanks_alone_follow_it() {
+        let mut random = Random::new(1);
+        for separator in [",", ";"].into_iter().cycle().take(2_000) {
+            let letters = ['a', ' ', ',', ';', '"', '\\', '\n', '\r', 'é', '\u{feff}'];
+            let field = String::from_iter((0..random.below(6)).map(|_| letters[random.below(10)]));
+            let open = format!(" \"{}", field.replace('"', "\"\""));
+            let read = |rest: &str| {
+                fields(Syntax::File(separator), &(open.clone() + &rest.replace('|', separator)))
+            };
+            assert_eq!(read("\"").unwrap(), [&*field]);
+            assert_eq!(read("\" \u{a0}|b").unwrap(), [&*field, "b"]);
+            assert_eq!(read("|b"), Err(Broken::Unclosed));
+            for stray in ["\"x", "\"x\"|b", "\" \"\""] {
+                assert_eq!(read(stray), Err(Broken::AfterQuote), "{open}{stray}");
+            }
+        }
     }
 
     #[test]

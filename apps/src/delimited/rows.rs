@@ -4,11 +4,17 @@ use std::borrow::Cow;
 
 use engine::MAX_LINE_BYTES;
 
-use super::fields::{Broken, Syntax};
-use super::{fields_of, is_blank};
+use super::fields::{Syntax, fields_of};
+use super::quotes::Broken;
 
 /// The most lines in one quoted field.
 const MAX_FIELD_LINES: u64 = 100;
+
+/// Spreadsheets write an empty row as its separators.
+#[inline]
+pub(super) fn is_blank(text: &str) -> bool {
+    text.bytes().all(|byte| matches!(byte, b' ' | b'\t' | b',' | b';'))
+}
 
 pub(super) struct Joiner {
     syntax: Syntax,

@@ -1,5 +1,5 @@
 //! Finds a row's separators eight bytes at a time. Fields are short and of uneven length, so a
-//! search that stops at each would keep the processor guessing.
+//! search that stops at each would mispredict many branches.
 
 const ONES: u64 = u64::MAX / 0xff;
 const LOW_BITS: u64 = 0x7f * ONES;
