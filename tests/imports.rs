@@ -28,8 +28,7 @@ const APP_TRAITS: [&str; 6] =
     ["app", "app::batch", "app::events", "app::route", "app::serving", "app::speed"];
 
 /// TEMPORARY: the modules inside which a circle has yet to be broken.
-const UNTANGLING: &[&str] =
-    &["operators::", "apps::", "engine::cli::bench", "engine::http", "engine::speed"];
+const UNTANGLING: &[&str] = &["operators::", "apps::als::speed", "engine::speed"];
 
 fn top(module: &str) -> &str {
     module.split("::").next().unwrap_or(module)

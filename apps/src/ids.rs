@@ -1,6 +1,27 @@
 //! Numbers for names: words, users, items and categories.
 //!
 //! A build numbers names in sorted order, so a number depends neither on arrival nor on workers.
+//! Each worker gives provisional numbers with an [`Interner`], and then all agree on final ones:
+//!
+//! ```
+//! use apps::ids::Interner;
+//! use operators::team::{self, TeamConfig};
+//!
+//! let numbered = team::execute(TeamConfig::threads(2), |team| {
+//!     let names = [["pear", "apple"], ["fig", "pear"]][team.index()];
+//!     let mut interner = Interner::default();
+//!     let provisional = names.map(|name| interner.intern(name));
+//!     let numbering = interner.number(team);
+//!     if team.is_leader() {
+//!         assert!(numbering.names.iter().eq(["apple", "fig", "pear"]));
+//!     }
+//!     provisional.map(|own| numbering.numbers[own as usize])
+//! })?;
+//! assert_eq!(numbered, [[2, 0], [1, 2]]);
+//! # Ok::<(), team::ClusterError>(())
+//! ```
+//!
+//! Worker 0 stores the names with [`Names::write`], and the other layers map them as [`Ids`].
 
 use std::num::NonZero;
 use std::sync::Arc;
@@ -10,9 +31,9 @@ use hashbrown::HashMap;
 use operators::team::Team;
 use serde::{Deserialize, Serialize};
 
-/// Names, end to end.
+/// A list of names, held in one string.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Names {
+pub struct Names {
     text: String,
     ends: Vec<u64>,
 }
@@ -23,34 +44,42 @@ fn span(ends: &[u64], number: usize) -> std::ops::Range<usize> {
 }
 
 impl Names {
+    /// How many there are.
     pub fn len(&self) -> usize {
         self.ends.len()
     }
 
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.ends.is_empty()
+    }
+
+    /// The name with this number. Panics if there is none.
     #[inline]
     pub fn get(&self, number: u32) -> &str {
         &self.text[span(&self.ends, number as usize)]
     }
 
+    /// The names in the order of their numbers.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &str> {
         (0..self.len() as u32).map(|number| self.get(number))
     }
 
     #[inline]
-    pub fn push(&mut self, name: &str) -> u32 {
+    pub(crate) fn push(&mut self, name: &str) -> u32 {
         self.push_with(|text| text.push_str(name));
         self.len() as u32 - 1
     }
 
     /// Adds the name that `write` appends to the text.
     #[inline]
-    pub fn push_with<T>(&mut self, write: impl FnOnce(&mut String) -> T) -> T {
+    pub(crate) fn push_with<T>(&mut self, write: impl FnOnce(&mut String) -> T) -> T {
         let outcome = write(&mut self.text);
         self.ends.push(self.text.len() as u64);
         outcome
     }
 
-    pub fn clear(&mut self) {
+    pub(crate) fn clear(&mut self) {
         self.text.clear();
         self.ends.clear();
     }
@@ -70,9 +99,9 @@ impl<'a> FromIterator<&'a str> for Names {
     }
 }
 
-/// One worker's own numbers, given out as names come.
+/// Gives provisional numbers to one worker's names, in the order in which they come.
 #[derive(Default)]
-pub(crate) struct Interner {
+pub struct Interner {
     names: Names,
     /// Most names fit in a word with their length, which spares a second cache miss.
     short: HashMap<u64, u32>,
@@ -83,15 +112,17 @@ pub(crate) struct Interner {
 }
 
 /// The numbers that all workers agree on.
-pub(crate) struct Numbering {
-    /// For each of this worker's own numbers.
+#[non_exhaustive]
+pub struct Numbering {
+    /// The final number for each of this worker's provisional ones.
     pub numbers: Vec<u32>,
+    /// How many distinct names all workers have.
     pub count: usize,
-    /// Only worker 0 has them.
+    /// All names in order on worker 0, and none on the others.
     pub names: Names,
 }
 
-/// A name on its way to a number.
+/// A name, prepared for [`Interner::resolve`].
 #[derive(Clone, Copy)]
 pub(crate) enum Key {
     /// A 1, and then the name's bytes; and its value if it is a plain number, or else `u32::MAX`.
@@ -100,15 +131,16 @@ pub(crate) enum Key {
 }
 
 impl Interner {
+    /// The provisional number of `name`, counting from 0.
     #[inline]
     pub fn intern(&mut self, name: &str) -> u32 {
         let key = self.key(name);
         self.resolve(key)
     }
 
-    /// The first half of [`Self::intern`]. Keys that are resolved in a row share their wait for memory.
+    /// The first half of [`Self::intern`]. Resolving many keys in a row overlaps their cache misses.
     #[inline]
-    pub fn key(&mut self, name: &str) -> Key {
+    pub(crate) fn key(&mut self, name: &str) -> Key {
         match name.len() {
             ..8 => {
                 let (mut key, mut value) = (1, 0);
@@ -124,7 +156,7 @@ impl Interner {
     }
 
     #[inline]
-    pub fn resolve(&mut self, key: Key) -> u32 {
+    pub(crate) fn resolve(&mut self, key: Key) -> u32 {
         match key {
             Key::Numbered(number) => number,
             Key::Short(_, value) if let Some(&Some(above)) = self.by_value.get(value as usize) => {
@@ -149,11 +181,11 @@ impl Interner {
         number
     }
 
-    pub fn into_names(self) -> Names {
+    pub(crate) fn into_names(self) -> Names {
         self.names
     }
 
-    /// Each worker sorts its names, and worker 0 merges them. A collective.
+    /// Numbers the names of all workers in sorted order. Every worker must call it.
     pub fn number(self, team: &mut Team) -> Numbering {
         let own = self.into_names();
         let mut order: Vec<(&str, u32)> = own.iter().zip(0..).collect();
@@ -184,7 +216,7 @@ impl Interner {
 
 /// A generation's sorted names, and after them those that came later. Clones share the former.
 #[derive(Clone)]
-pub(crate) struct Ids {
+pub struct Ids {
     text: Array<u8>,
     ends: Array<u64>,
     later: Vec<Arc<str>>,
@@ -192,6 +224,7 @@ pub(crate) struct Ids {
 }
 
 impl Ids {
+    /// Maps the names that [`Names::write`] stored under `prefix`.
     pub fn open(generation: &Generation, prefix: &str) -> Result<Self, AppError> {
         let (text, ends) = (
             generation.array(&format!("{prefix}_ids"))?,
@@ -205,10 +238,12 @@ impl Ids {
         self.ends.len() as u32
     }
 
+    /// Every number in use.
     pub fn all(&self) -> std::ops::Range<u32> {
         0..self.stored() + self.later.len() as u32
     }
 
+    /// The number of `name`, if it has one.
     pub fn find(&self, name: &str) -> Option<u32> {
         let (text, ends) = (&*self.text, &*self.ends);
         let (mut low, mut high) = (0, ends.len());
@@ -223,6 +258,7 @@ impl Ids {
         self.later_numbers.get(name).copied()
     }
 
+    /// The number of `name`. A new name gets the next one, which is valid only in this copy.
     pub fn find_or_add(&mut self, name: &str) -> u32 {
         self.find(name).unwrap_or_else(|| {
             let number = self.all().end;
@@ -231,6 +267,7 @@ impl Ids {
         })
     }
 
+    /// The name with this number. Panics if there is none.
     pub fn name(&self, number: u32) -> &str {
         match number.checked_sub(self.stored()) {
             Some(later) => &self.later[later as usize],

@@ -1,15 +1,18 @@
-//! The apps that come with Gemsbok, and the hooks by which a program of your own extends them.
+//! The apps that come with Gemsbok, the hooks by which a program of your own extends them, and
+//! the parts that an app of your own can reuse: [`table`] and [`ids`].
 
 mod als;
+mod catalogue;
 mod delimited;
-mod ids;
+pub mod ids;
 mod kmeans;
+mod lists;
 mod pmml;
 mod rdf;
-mod table;
+pub mod table;
 mod wordcount;
 
-pub use als::{Provided, Rescorer, RescorerProvider, Rescorers};
+pub use lists::{Provided, Rescorer, RescorerProvider, Rescorers};
 
 /// The command line of `gemsbok`, to which a program may add its own apps.
 pub fn cli() -> engine::Cli {

@@ -51,7 +51,7 @@ impl Trainer<Als> for Factoriser {
         weighing.clock_ms = build.clock_ms;
         let Pairs { users, items, all, times, deleted, training, popularity } =
             Pairs::load(team, build, events, weighing)?;
-        // Once all users are erased, an empty model must take the last one's place.
+        // If all users were erased, an empty model must still replace the previous one.
         if users.count == 0 && *team.broadcast(team.is_leader().then_some(build.previous.is_none()))
         {
             return Err(AppError::new("there are no events to learn from"));
@@ -110,7 +110,7 @@ impl Trainer<Als> for Factoriser {
 
     fn score(&mut self, _team: &mut Team, (recipe, model): &Self::Fitted) -> Option<Scores> {
         let items = Vec::from_iter(model.items.vectors().map(Some));
-        self.evaluation.mark(recipe, |user| Some(model.users.vector(user)), &items)
+        self.evaluation.score(recipe, |user| Some(model.users.vector(user)), &items)
     }
 
     fn score_served(
@@ -129,7 +129,7 @@ impl Trainer<Als> for Factoriser {
         }
         let items =
             Vec::from_iter(self.items.iter().map(|name| items.vector(items.ids.find(name)?)));
-        Ok(self.evaluation.mark(
+        Ok(self.evaluation.score(
             recipe,
             |user| users.vector(users.ids.find(self.users.get(user))?),
             &items,

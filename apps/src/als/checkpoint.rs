@@ -1,15 +1,16 @@
-//! The files of a generation: ids, vectors, the search index, and the pairs that speed goes on from.
+//! The files of a generation: ids, vectors, the search index, and the pairs for the speed layer.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use engine::{AppError, Array, Artifacts, Generation};
-use operators::als::{Row, SparseRows, gram};
+use operators::als::{Feedback, Row, SparseRows, gram};
 use operators::topn::{Items, build_index};
 
 use super::deletes::pair_key;
 use super::settings::Recipe;
 use crate::ids::{Ids, Names, stable_hash};
+use crate::pmml::Writer;
 
 /// One side's pairs, in compressed rows.
 pub(super) struct Matrix {
@@ -39,7 +40,7 @@ pub(super) struct Draft {
     pub items: SideDraft,
     /// Of the pairs by user, in pieces.
     pub times: Vec<Vec<i64>>,
-    /// In order, the key of each pair that was deleted, and when that last was.
+    /// In order, the key of each pair that was deleted, with the time of its last delete.
     pub deleted: Vec<(u64, i64)>,
     pub popularity: Vec<f64>,
 }
@@ -112,9 +113,40 @@ impl Draft {
             out.array("deleted_pairs", &pairs)?;
             out.array("deleted_times", &times)?;
         }
-        out.file("model.pmml", super::oryx::pmml(&self, for_oryx).as_bytes())?;
+        out.file("model.pmml", to_pmml(&self, for_oryx).as_bytes())?;
         out.json("recipe.json", &self.recipe)
     }
+}
+
+/// Oryx's document: the hyperparameters and the ids, without the vectors.
+fn to_pmml(Draft { recipe, users, items, .. }: &Draft, for_oryx: bool) -> String {
+    let mut writer = Writer::start(for_oryx);
+    // The schema demands a dictionary with a field.
+    writer.element("DataDictionary", &[("numberOfFields", &2)], |writer| {
+        for name in ["user", "item"] {
+            writer.empty(
+                "DataField",
+                &[("name", &name), ("optype", &"categorical"), ("dataType", &"string")],
+            );
+        }
+    });
+    writer.extension("X", "X/");
+    writer.extension("Y", "Y/");
+    writer.extension("features", recipe.features);
+    writer.extension("lambda", engine::java_number(recipe.objective.lambda));
+    writer.extension("implicit", recipe.objective.is_implicit());
+    if let Feedback::Implicit { alpha } = recipe.objective.feedback {
+        writer.extension("alpha", engine::java_number(alpha));
+    }
+    writer.extension("logStrength", recipe.epsilon.is_some());
+    recipe
+        .epsilon
+        .into_iter()
+        .for_each(|epsilon| writer.extension("epsilon", engine::java_number(epsilon)));
+    for (name, side) in [("XIDs", users), ("YIDs", items)] {
+        writer.element("Extension", &[("name", &name)], |writer| writer.list(side.with_vectors()));
+    }
+    writer.finish()
 }
 
 /// A generation, mapped. Clones share it.
@@ -132,7 +164,7 @@ pub(super) struct Checkpoint {
 
 #[derive(Clone)]
 pub(super) struct Side {
-    /// Those that come later are added here.
+    /// Ids that appear after the build are added here.
     pub ids: Ids,
     pub gram: Array<f64>,
     pub pairs: Arc<Matrix>,

@@ -72,7 +72,7 @@ impl Arrivals {
         }
     }
 
-    /// Gives each worker the runs that dates alone do not place against the deletes. A collective.
+    /// Shares the runs whose order against a delete cannot be told from times alone. A collective.
     pub fn share(mut self, team: &mut Team) -> Self {
         let own = (Vec::from_iter(self.deletes), self.is_backdated);
         let (mut deletes, is_backdated) = team.all_reduce(own, |all, own| {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::settings::Recipe;
 
-/// About so many users are examined.
+/// About this many users are evaluated.
 const USERS: f64 = 3000.0;
 /// The items that each one's held-out items are compared with, for AUC.
 const NEGATIVES: usize = 100;
@@ -74,7 +74,7 @@ impl Evaluation {
     }
 
     /// Pairs whose user or item has no vector, or one of zeros, are left out.
-    pub fn mark<'a>(
+    pub fn score<'a>(
         &self,
         recipe: &Recipe,
         user: impl Fn(u32) -> Option<&'a [f32]>,

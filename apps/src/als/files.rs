@@ -127,8 +127,8 @@ fn role(name: &str) -> Option<usize> {
     NAMES.iter().position(|words| words.contains(&stem)).filter(|_| name.len() > 1)
 }
 
-/// A row of words is a header if they are known names, or if they are names unlike what is below
-/// them, and numbers stand there.
+/// A row of words is a header if they are known column names, or if they differ in form from the
+/// rows below, and those hold numbers.
 fn is_header(settings: &Settings, row: &[String], below: &[Vec<String>]) -> bool {
     let is_value = |field: &String| {
         settings.strength(field).is_ok() || time::parse(field, settings.date_order).is_ok()
@@ -139,7 +139,7 @@ fn is_header(settings: &Settings, row: &[String], below: &[Vec<String>]) -> bool
         2 * below.iter().filter(is_number).count() > below.len()
     };
     let known = row.iter().filter(|name| role(name).is_some()).count();
-    // `u1` above `u2` is an id like it.
+    // `u1` above `u2` is another id, not a column name.
     let letters = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "");
     let is_like_below = |column: usize| {
         below
@@ -157,7 +157,7 @@ fn is_header(settings: &Settings, row: &[String], below: &[Vec<String>]) -> bool
     row.len() >= 2 && !row.iter().any(is_value) && (known >= 2 || has_cue && reads_as_names())
 }
 
-/// Columns go by their names. An unknown name keeps the meaning of its place, if that is free.
+/// Finds columns by name. One with an unknown name has the role of its position, if that is free.
 fn columns(header: &[String]) -> Columns {
     let named: Columns =
         std::array::from_fn(|wanted| header.iter().position(|name| role(name) == Some(wanted)));

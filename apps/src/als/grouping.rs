@@ -1,4 +1,4 @@
-//! Brings each user's events together on one worker, with numbers in the place of ids.
+//! Brings each user's events together on one worker, with numbers instead of ids.
 
 use std::ops::Range;
 
@@ -10,7 +10,7 @@ use crate::ids::{Interner, Key, Numbering};
 
 /// Events are held in chunks of this many, so that each step reuses the memory that the last frees.
 const CHUNK: usize = 1 << 11;
-/// About so many events are sorted at a time, within the cache.
+/// About this many events are sorted at a time, within the cache.
 const BUCKET: u64 = 1 << 15;
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -103,7 +103,7 @@ fn cut(users: Range<u32>, counts: &[u64]) -> Vec<Range<u32>> {
     balance(counts, parts as usize).into_iter().map(shift).collect()
 }
 
-/// Deals events to `buckets`, which cover all users in order.
+/// Distributes events among `buckets`, which cover all users in order.
 fn fill(chunks: Chunks, buckets: &[Range<u32>]) -> Vec<Chunks> {
     let bucket_of = Vec::from_iter(
         (0_u32..).zip(buckets).flat_map(|(at, users)| users.clone().map(move |_| at)),
@@ -112,7 +112,7 @@ fn fill(chunks: Chunks, buckets: &[Range<u32>]) -> Vec<Chunks> {
         (vec![Chunks::new(); buckets.len()], vec![Vec::new(); buckets.len()]);
     let mut places = Vec::with_capacity(CHUNK);
     for chunk in chunks {
-        // With all places known first, the scattered writes do not wait for each other.
+        // Computing all offsets first lets the scattered writes overlap their cache misses.
         places.extend(chunk.iter().map(|event| bucket_of[event.user as usize] as usize));
         for (at, event) in places.drain(..).zip(chunk) {
             open[at].push(event);

@@ -24,8 +24,9 @@ use engine::{
 
 use self::checkpoint::Checkpoint;
 use self::record::Preference;
-pub use self::serving::{Provided, Rescorer, RescorerProvider, Rescorers};
 use self::settings::Settings;
+use crate::catalogue;
+use crate::lists::Rescorers;
 
 pub(crate) struct Als {
     settings: Settings,
@@ -34,7 +35,10 @@ pub(crate) struct Als {
 
 impl Als {
     pub fn new(config: &Config, rescorers: &Rescorers) -> Result<Self, ConfigError> {
-        Ok(Self { settings: Settings::read(config)?, rescorers: rescorers.chosen(config)? })
+        Ok(Self {
+            settings: Settings::read(config)?,
+            rescorers: rescorers.chosen(config, "als.rescorer-provider-class")?,
+        })
     }
 }
 
@@ -111,7 +115,7 @@ impl App for Als {
     }
 
     fn read_notes(&self, lines: &mut Lines, spool: &mut NoteSpool) -> Result<(), InputError> {
-        serving::read_catalogue(lines, spool)
+        catalogue::read(lines, spool)
     }
 
     fn import(&self, model: &str, rest: ForeignParts, out: &mut Artifacts) -> Result<(), AppError> {

@@ -14,7 +14,7 @@ use serde::Deserialize;
 
 use super::checkpoint::{Checkpoint, Draft, SideDraft};
 use super::settings::{MAX_FEATURES, Recipe, Settings};
-use crate::pmml::{self, Writer};
+use crate::pmml;
 
 /// The bytes of ids in one message. JSON makes up to six of one, and Kafka's usual limit is 1 MB.
 const ID_BYTES_A_MESSAGE: usize = 100_000;
@@ -60,36 +60,6 @@ fn check_vector(vector: &[f32], features: usize) -> Result<(), BadRecord> {
     } else {
         Err(BadRecord::new(format_args!("a vector must be {features} finite numbers")))
     }
-}
-
-pub(super) fn pmml(Draft { recipe, users, items, .. }: &Draft, for_oryx: bool) -> String {
-    let mut writer = Writer::start(for_oryx);
-    // The schema demands a dictionary with a field.
-    writer.element("DataDictionary", &[("numberOfFields", &2)], |writer| {
-        for name in ["user", "item"] {
-            writer.empty(
-                "DataField",
-                &[("name", &name), ("optype", &"categorical"), ("dataType", &"string")],
-            );
-        }
-    });
-    writer.extension("X", "X/");
-    writer.extension("Y", "Y/");
-    writer.extension("features", recipe.features);
-    writer.extension("lambda", engine::java_number(recipe.objective.lambda));
-    writer.extension("implicit", recipe.objective.is_implicit());
-    if let Feedback::Implicit { alpha } = recipe.objective.feedback {
-        writer.extension("alpha", engine::java_number(alpha));
-    }
-    writer.extension("logStrength", recipe.epsilon.is_some());
-    recipe
-        .epsilon
-        .into_iter()
-        .for_each(|epsilon| writer.extension("epsilon", engine::java_number(epsilon)));
-    for (name, side) in [("XIDs", users), ("YIDs", items)] {
-        writer.element("Extension", &[("name", &name)], |writer| writer.list(side.with_vectors()));
-    }
-    writer.finish()
 }
 
 pub(super) fn export(checkpoint: &Checkpoint, folder: &Path) -> Result<(), AppError> {

@@ -19,7 +19,7 @@ pub(super) struct Pairs {
     pub times: Vec<i64>,
     /// Each pair that was ever deleted, in order, with the time of its last delete.
     pub deleted: Vec<(u64, i64)>,
-    /// Without the test events, if there are any to be had.
+    /// Without the test events, if any are held out.
     pub training: Option<SparseRows>,
     /// For every item, the binary logarithm of its summed [`Weighing::recency`].
     pub popularity: Vec<f64>,

@@ -5,11 +5,10 @@ use std::borrow::Cow;
 use engine::{BadRecord, java_number};
 
 use super::settings::Settings;
+use super::time::MAX_TIME_MS;
 use crate::delimited::{push_field, split_message};
 
 const MAX_ID_BYTES: usize = 1024;
-/// Far beyond any real time, and safe from overflow.
-pub(super) const MAX_TIME_MS: i64 = 1 << 53;
 
 pub(crate) struct Preference<'a> {
     pub user: Cow<'a, str>,

@@ -7,6 +7,9 @@ use jiff::tz::Offset;
 
 use crate::delimited::parse_number;
 
+/// Far beyond any real time, and safe from overflow.
+pub(super) const MAX_TIME_MS: i64 = 1 << 53;
+
 const PLAIN_DATES: [&str; 9] = [
     "%Y-%m-%d",
     "%Y/%m/%d",
@@ -57,12 +60,12 @@ pub(super) fn parse(text: &str, order: DateOrder) -> Result<i64, BadRecord> {
         Ok(count) => Some(from_count(count)),
         Err(_) => spelt(text, order)?,
     };
-    time.filter(|time| (1..super::record::MAX_TIME_MS).contains(time)).ok_or_else(|| {
+    time.filter(|time| (1..MAX_TIME_MS).contains(time)).ok_or_else(|| {
         BadRecord::new(format_args!("the time {text:?} is not seconds or milliseconds since 1970, nor a later date such as 2020-01-31T09:05:00Z"))
     })
 }
 
-/// The size of a count tells its unit. One too small to be seconds since 1979 only gives an order.
+/// Infers a number's unit from its size. One too small for seconds since 1979 only orders events.
 #[inline]
 fn from_count(count: i64) -> i64 {
     match count {
@@ -106,7 +109,7 @@ fn spelt(text: &str, order: DateOrder) -> Result<Option<i64>, BadRecord> {
 fn by_patterns(text: &str, dates: &[&str]) -> Option<i64> {
     dates.iter().find_map(|date| {
         let (day, used) = BrokenDownTime::parse_prefix(date, text).ok()?;
-        // A year of two digits is not the first century's.
+        // A two-digit year must not be read as one in the first century.
         let day = day.to_date().ok().filter(|day| day.year() > 1000)?;
         let clock =
             CLOCKS.iter().find_map(|clock| BrokenDownTime::parse(clock, &text[used..]).ok())?;

@@ -5,8 +5,8 @@ use operators::kmeans::{MAX_MAGNITUDE, Metric, fill_missing};
 use serde::{Deserialize, Serialize};
 
 use super::KMeans;
-use crate::pmml::{self, Attribute, Fields, Writer, child, children, unsupported};
-use crate::table::Schema;
+use crate::pmml::{self, Attribute, Writer, child, children, unsupported};
+use crate::table::{Fields, Schema};
 
 const FILE: &str = "clusters.json";
 

@@ -10,14 +10,14 @@ function plot(clusters, columns, axes) {
   };
   const [x, y] = [scale(axes[0], 60, 440), scale(axes[1], 240, 66)];
   const largest = Math.max(...clusters.map(({ size }) => size), 1);
-  const mark = ({ id, size, center }) => {
+  const marker = ({ id, size, center }) => {
     const [cx, cy] = [x.at(center[axes[0]]), y.at(center[axes[1]])];
     const r = 5 + (Math.sqrt(size / largest) * 70) / Math.sqrt(clusters.length + 2);
     return [el("circle", { cx, cy, r }), el("text", { x: cx, y: cy + 4, "text-anchor": "middle" }, String(id))];
   };
   const label = (axis, { low, high }) => `${columns[axis]}: ${figure(low)} to ${figure(high)}`;
   return el("svg", { class: "plot", viewBox: "0 0 500 300", role: "img", "aria-label": "The clusters' centres" },
-    clusters.flatMap(mark),
+    clusters.flatMap(marker),
     el("text", { x: 492, y: 292, "text-anchor": "end" }, `${label(axes[0], x)} →`),
     el("text", { x: 8, y: 18 }, `↑ ${label(axes[1], y)}`));
 }

@@ -2,8 +2,6 @@
 
 use std::fmt::{Display, Write};
 
-use crate::table::{Kind, Schema};
-
 pub(crate) type Attribute<'a> = (&'a str, &'a dyn Display);
 
 pub(crate) struct Writer(String);
@@ -75,63 +73,6 @@ impl Writer {
                 false => write!(Escaped(&mut self.0), "\"{}\"", value.replace('"', "\\\"")),
             };
         }
-    }
-
-    /// Every column, with the `categories` at each place among the active ones.
-    pub fn dictionary(&mut self, schema: &Schema, categories: &[Vec<String>]) {
-        self.element("DataDictionary", &[("numberOfFields", &schema.names.len())], |writer| {
-            for (column, name) in schema.names.iter().enumerate() {
-                let (optype, kind) = if schema.kinds[column] == Kind::Numeric {
-                    ("continuous", "double")
-                } else {
-                    ("categorical", "string")
-                };
-                let values = schema.place(column).and_then(|place| categories.get(place));
-                writer.element(
-                    "DataField",
-                    &[("name", name), ("optype", &optype), ("dataType", &kind)],
-                    |writer| {
-                        values
-                            .into_iter()
-                            .flatten()
-                            .for_each(|value| writer.empty("Value", &[("value", value)]));
-                    },
-                );
-            }
-        });
-    }
-
-    /// Every column. Each predictor gets the attribute `name`, with the value at its place.
-    pub fn mining_schema(&mut self, schema: &Schema, name: &str, values: &[f64]) {
-        self.element("MiningSchema", &[], |writer| {
-            for (column, field) in schema.names.iter().enumerate() {
-                let optype = if schema.kinds[column] == Kind::Numeric {
-                    "continuous"
-                } else {
-                    "categorical"
-                };
-                match schema.place(column) {
-                    None => writer
-                        .empty("MiningField", &[("name", field), ("usageType", &"supplementary")]),
-                    Some(_) if schema.target == Some(column) => {
-                        writer.empty(
-                            "MiningField",
-                            &[("name", field), ("usageType", &"predicted"), ("optype", &optype)],
-                        );
-                    }
-                    Some(place) => writer.empty(
-                        "MiningField",
-                        &[
-                            ("name", field),
-                            ("usageType", &"active"),
-                            ("optype", &optype),
-                            (name, &values[place]),
-                            ("invalidValueTreatment", &"asMissing"),
-                        ],
-                    ),
-                }
-            }
-        });
     }
 
     fn open(&mut self, name: &str, attributes: &[Attribute]) {

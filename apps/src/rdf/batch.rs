@@ -168,7 +168,7 @@ impl Trainer<Rdf> for Grower {
     }
 
     fn score(&mut self, team: &mut Team, (_, model): &Self::Fitted) -> Option<Scores> {
-        self.mark(team, |row| model.estimate(row))
+        self.evaluate(team, |row| model.estimate(row))
     }
 
     /// The served model has its own codes for the same categories.
@@ -184,7 +184,7 @@ impl Trainer<Rdf> for Grower {
                 Some(label) if !value.is_nan() => model.code(place, label),
                 _ => value,
             };
-        Ok(self.mark(team, |row| {
+        Ok(self.evaluate(team, |row| {
             let estimate = model.estimate(&Vec::from_iter(row.iter().enumerate().map(recode)));
             model.classes().get(estimate as usize).map_or(estimate, |class| {
                 classes.binary_search(class).map_or(-1.0, |own| own as f64)
@@ -212,7 +212,7 @@ impl Trainer<Rdf> for Grower {
 
 impl Grower {
     /// Compares `estimate` with the test rows' targets. A collective.
-    fn mark(&self, team: &mut Team, estimate: impl Fn(&[f64]) -> f64) -> Option<Scores> {
+    fn evaluate(&self, team: &mut Team, estimate: impl Fn(&[f64]) -> f64) -> Option<Scores> {
         let (width, classes) = (self.categories.len(), &self.categories[self.categories.len() - 1]);
         let rows = self.test.iter().map(|&row| &self.values[row as usize * width..][..width]);
         let outcomes =

@@ -8,8 +8,8 @@ use operators::forest::{Forest, Leaf, MAX_CLASSES, Node, Split, Test, Tree};
 
 use super::Rdf;
 use super::model::Predictor;
-use crate::pmml::{self, Fields, child, children, unsupported};
-use crate::table::Kind;
+use crate::pmml::{self, child, children, unsupported};
+use crate::table::{Fields, Kind};
 
 type Element<'a> = roxmltree::Node<'a, 'a>;
 
@@ -34,7 +34,7 @@ pub(super) fn read(text: &str, app: &Rdf) -> Result<Predictor, AppError> {
         {
             return Err(unsupported(format_args!("multipleModelMethod {method}")));
         }
-        // Oryx averages probabilities under the name of a vote.
+        // Oryx averages probabilities, but labels that a vote.
         let writer = children(document.root_element(), "Header")
             .flat_map(|it| children(it, "Application"))
             .find_map(|it| it.attribute("name"));
@@ -70,7 +70,7 @@ pub(super) fn read(text: &str, app: &Rdf) -> Result<Predictor, AppError> {
             importance.filter(|_| place < predictor.importances.len()).map(|it| (place, it)),
         );
     }
-    // The writer's own measure stands, whatever it was.
+    // Importances in the document are kept, however they were measured.
     if !given.is_empty() {
         predictor.importances.fill(0.0);
         given.into_iter().for_each(|(place, importance)| predictor.importances[place] = importance);

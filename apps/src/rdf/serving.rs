@@ -17,7 +17,7 @@ use super::model::Predictor;
 use super::speed::LEAF;
 use crate::table::{self, Row, Schema};
 
-/// The console offers so many of a column's categories.
+/// The console offers at most this many of a column's categories.
 const SHOWN_CATEGORIES: usize = 200;
 
 impl Predictor {

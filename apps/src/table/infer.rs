@@ -2,15 +2,16 @@
 
 use engine::{AppError, Config, FirstInput, Inferred, InputError, Lines, Setting};
 
+use super::pmml_columns;
 use super::read::is_missing;
-use super::schema::{MAX_COLUMNS, configured_names, key, listed};
-use super::{Columns, Kind, Task};
+use super::schema::{Columns, Kind, MAX_COLUMNS, Task, configured_names, key, listed};
 use crate::delimited::{DecimalMark, Reader, is_name, parse_number};
 use crate::pmml;
 
 const SAMPLE_ROWS: usize = 10_000;
 
-pub(crate) fn infer(config: &Config, input: FirstInput, task: Task) -> Result<Inferred, AppError> {
+/// Infers the names and kinds of the columns that `oryx.input-schema` leaves open.
+pub fn infer(config: &Config, input: FirstInput, task: Task) -> Result<Inferred, AppError> {
     let given = configured_names(config)?;
     let has_types = ["numeric-features", "categorical-features"]
         .iter()
@@ -20,7 +21,7 @@ pub(crate) fn infer(config: &Config, input: FirstInput, task: Task) -> Result<In
     }
     let (names, mut kinds, target) = match input {
         FirstInput::File(lines) => from_file(config, lines, given, task)?,
-        FirstInput::Model(model) => pmml::columns(&pmml::parse(model)?)?,
+        FirstInput::Model(model) => pmml_columns::columns(&pmml::parse(model)?)?,
     };
     if names.len() > MAX_COLUMNS {
         return Err(AppError::new(format_args!(
@@ -28,7 +29,7 @@ pub(crate) fn infer(config: &Config, input: FirstInput, task: Task) -> Result<In
             names.len()
         )));
     }
-    let wishes = [
+    let stated = [
         ("categorical-features", Kind::Categorical),
         ("numeric-features", Kind::Numeric),
         ("ignored-features", Kind::Ignored),
@@ -37,7 +38,7 @@ pub(crate) fn infer(config: &Config, input: FirstInput, task: Task) -> Result<In
     if config.list(&key("numeric-features")).is_some() {
         kinds.fill(Kind::Categorical);
     }
-    for (name, kind) in wishes {
+    for (name, kind) in stated {
         listed(config, name, &names)?.into_iter().flatten().for_each(|column| kinds[column] = kind);
     }
     let target = target.or(listed(config, "target-feature", &names)?
@@ -98,7 +99,7 @@ fn from_file(
     let mut reader =
         Reader::open(lines, SAMPLE_ROWS, Some(given.len()).filter(|&width| width > 0))?;
     let mark = reader.decimal_mark(DecimalMark::read(config)?);
-    // An ambiguous number is one, and is refused with its line later.
+    // An ambiguous number such as 1,234 counts as a number; reading refuses it with its line.
     let is_number =
         |field: &str| mark.plain(field).map_or(true, |plain| parse_number(&plain).is_some());
     // A few stray words make a column's rows bad, not the column categorical.

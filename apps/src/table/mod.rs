@@ -1,21 +1,50 @@
-//! Rows of numbers and categories, as k-means and forests take them.
+//! Reads rows of numbers and categories, as k-means and forests do.
+//!
+//! Files may have any usual separator, a title, a header in any order of columns, and missing
+//! values. The columns come from `oryx.input-schema`, or are inferred from the first file. An app
+//! adds [`DEFAULTS`] to its `AppInfo::defaults`, takes [`Row`] as its `Record`, and passes four
+//! methods of [`engine::App`] on:
+//!
+//! ```
+//! use apps::table::{self, Kind, Row, Schema, Task};
+//! use engine::{AppError, BadRecord, Config, ConfigError, FirstInput, Inferred};
+//! use engine::{InputError, Lines, Spool};
+//!
+//! struct Means(Schema);
+//!
+//! impl Means {
+//!     fn infer(config: &Config, input: FirstInput) -> Result<Inferred, AppError> {
+//!         table::infer(config, input, Task::Clustering)
+//!     }
+//!
+//!     fn configure(config: &Config) -> Result<Self, ConfigError> {
+//!         Schema::read(config, Task::Clustering).map(Self)
+//!     }
+//!
+//!     fn read(&self, lines: &mut Lines, spool: &mut Spool) -> Result<(), InputError> {
+//!         self.0.read_file(lines, spool)
+//!     }
+//!
+//!     fn parse<'a>(&self, message: &'a str) -> Result<Row<'a>, BadRecord> {
+//!         self.0.parse_record(message)
+//!     }
+//! }
+//!
+//! /// The numbers that a row has, by the names of their columns.
+//! fn present<'a>(schema: &'a Schema, row: &Row) -> Vec<(&'a str, f64)> {
+//!     let values = schema.columns().zip(&row.numbers);
+//!     let numeric = values.filter(|((_, kind), value)| *kind == Kind::Numeric && !value.is_nan());
+//!     numeric.map(|((name, _), value)| (name, *value)).collect()
+//! }
+//! ```
 
 mod infer;
+mod pmml_columns;
 mod read;
 mod schema;
 
-pub(crate) use self::infer::infer;
-pub(crate) use self::read::{Row, answer_each, write_each, write_routes};
-pub(crate) use self::schema::{Kind, Schema};
-
-pub(crate) const DEFAULTS: &str = include_str!("../../../conf/defaults-table.conf");
-
-/// Whether an app takes categories and a target.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Task {
-    Clustering,
-    Prediction,
-}
-
-/// Names, kinds and the target, as they are found in a file or a model.
-pub(crate) type Columns = (Vec<String>, Vec<Kind>, Option<usize>);
+pub use self::infer::infer;
+pub(crate) use self::pmml_columns::Fields;
+pub use self::read::Row;
+pub(crate) use self::read::{answer_each, write_each, write_routes};
+pub use self::schema::{DEFAULTS, Kind, Schema, Task};

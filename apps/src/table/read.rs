@@ -17,11 +17,13 @@ use crate::delimited::{
 /// The most rows that one request may have scored. It holds up the speed layer's changes meanwhile.
 const MAX_QUERY_ROWS: usize = 100_000;
 
-/// The values of the active columns.
-pub(crate) struct Row<'a> {
+/// The values of one row, in the order of [`Schema::columns`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Row<'a> {
     /// NaN for a category, and where a value is missing.
     pub numbers: Vec<f64>,
-    /// The categories that are present, each with its place.
+    /// The categories that are present, each with the index of its column in `numbers`.
     pub labels: Vec<(usize, Cow<'a, str>)>,
 }
 
@@ -33,7 +35,7 @@ pub(super) fn is_missing(field: &str, kind: Kind) -> bool {
 }
 
 impl Schema {
-    /// Parses a row that is to be learnt from.
+    /// Parses a message of the input topic, and checks it against `oryx.input-schema.ranges`.
     #[inline]
     pub fn parse_record<'a>(&self, message: &'a str) -> Result<Row<'a>, BadRecord> {
         let row = self.parse(message)?;
@@ -54,7 +56,7 @@ impl Schema {
 
     /// Parses a row, which may lie outside the stated ranges.
     #[inline]
-    pub fn parse<'a>(&self, message: &'a str) -> Result<Row<'a>, BadRecord> {
+    pub(crate) fn parse<'a>(&self, message: &'a str) -> Result<Row<'a>, BadRecord> {
         let mut row = Row { numbers: vec![f64::NAN; self.active.len()], labels: Vec::new() };
         let mut fault = None;
         let width = split_message(message, |column, field| {
@@ -101,7 +103,7 @@ impl Schema {
         }
     }
 
-    /// Turns a user's file into messages.
+    /// Turns a user's file into messages for [`Self::parse_record`], and refuses its bad rows.
     pub fn read_file(&self, lines: &mut Lines, spool: &mut Spool) -> Result<(), InputError> {
         self.each_message(lines, false, |line, text, message| match message {
             Ok(message)
@@ -144,7 +146,7 @@ impl Schema {
                 .for_each_line(|line, text| visit(line, text, self.parse(text).map(|_| text)));
         }
         let header = reader.take_header(|row, below| {
-            // Alone, other words than the columns' own are more likely a bad row.
+            // A lone row is a header only if it has the columns' names; otherwise it is a bad row.
             let is_own = |field: &String| {
                 field.is_empty()
                     || self.names.iter().any(|name| plain_name(name) == plain_name(field))

@@ -5,28 +5,49 @@ use std::ops::RangeInclusive;
 use engine::{Config, ConfigError, OutlierCheck};
 use serde_json::{Value, json};
 
-use super::Task;
 use crate::delimited::DecimalMark;
 
 pub(super) const MAX_COLUMNS: usize = 20_000;
-/// The largest of KDD Cup's byte counts is 135 times the next, and is no mistake.
+/// Real data has long tails: KDD Cup's largest byte count is 135 times the next.
 const OUTLIER_FACTOR: f64 = 1000.0;
 
+/// The defaults of `oryx.input-schema`, for an app's `AppInfo::defaults`.
+pub const DEFAULTS: &str = include_str!("../../../conf/defaults-table.conf");
+
+/// Which columns an app takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Task {
+    /// Only numbers, and no target. Inference ignores columns of text.
+    Clustering,
+    /// Numbers and categories, of which one column is the target.
+    Prediction,
+}
+
+/// What a column holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Kind {
+#[non_exhaustive]
+pub enum Kind {
+    /// Anything, since it is not used.
     Ignored,
+    /// Real numbers.
     Numeric,
+    /// Labels.
     Categorical,
 }
 
-#[derive(Clone)]
-pub(crate) struct Schema {
-    pub names: Vec<String>,
-    pub kinds: Vec<Kind>,
-    pub target: Option<usize>,
+/// Names, kinds and the target, as they are found in a file or a model.
+pub(super) type Columns = (Vec<String>, Vec<Kind>, Option<usize>);
+
+/// A table's columns, by which files and messages are read.
+#[derive(Clone, Debug)]
+pub struct Schema {
+    pub(crate) names: Vec<String>,
+    pub(crate) kinds: Vec<Kind>,
+    pub(crate) target: Option<usize>,
     /// The columns that are used: the predictors in order, and then the target.
-    pub active: Vec<usize>,
+    pub(crate) active: Vec<usize>,
     /// For each column, its place among those.
     pub(super) places: Vec<Option<usize>>,
     pub(super) decimal_mark: DecimalMark,
@@ -105,6 +126,7 @@ fn columns(
 }
 
 impl Schema {
+    /// Reads and checks `oryx.input-schema`. Until the columns are set or inferred, it fails.
     pub fn read(config: &Config, task: Task) -> Result<Self, ConfigError> {
         let (names, decimal_mark) = (configured_names(config)?, DecimalMark::read(config)?);
         let mut stated = Vec::new();
@@ -116,7 +138,7 @@ impl Schema {
                 "the columns are not known yet; give a FILE to infer them from, or set oryx.input-schema",
             ).until_inferred());
         }
-        let (others, marked, kind) = match (
+        let (others, chosen, kind) = match (
             listed(config, "numeric-features", &names)?,
             listed(config, "categorical-features", &names)?,
         ) {
@@ -133,7 +155,7 @@ impl Schema {
             }
         };
         let mut kinds = vec![others; names.len()];
-        marked.into_iter().for_each(|column| kinds[column] = kind);
+        chosen.into_iter().for_each(|column| kinds[column] = kind);
         for unused in ["id-features", "ignored-features"] {
             listed(config, unused, &names)?
                 .into_iter()
@@ -188,8 +210,13 @@ impl Schema {
         Ok(Self { names, kinds, target, active, places, decimal_mark, ranges })
     }
 
+    /// The name and kind of each value of a row: the predictors in order, and then any target.
+    pub fn columns(&self) -> impl ExactSizeIterator<Item = (&str, Kind)> {
+        self.active.iter().map(|&column| (self.names[column].as_str(), self.kinds[column]))
+    }
+
     /// The check of each of the numeric `columns` that has no stated range, with its place.
-    pub fn outlier_checks(&self, columns: &[usize]) -> Vec<(usize, OutlierCheck)> {
+    pub(crate) fn outlier_checks(&self, columns: &[usize]) -> Vec<(usize, OutlierCheck)> {
         let is_open = |column: usize| self.ranges.iter().all(|(stated, _)| *stated != column);
         let checked = columns.iter().filter(|&&it| self.kinds[it] == Kind::Numeric && is_open(it));
         let check = |&column: &usize| {
@@ -201,17 +228,17 @@ impl Schema {
     }
 
     /// A column's place among the active ones.
-    pub fn place(&self, column: usize) -> Option<usize> {
+    pub(crate) fn place(&self, column: usize) -> Option<usize> {
         self.places[column]
     }
 
     /// The columns that a model reads.
-    pub fn predictors(&self) -> &[usize] {
+    pub(crate) fn predictors(&self) -> &[usize] {
         &self.active[..self.active.len() - usize::from(self.target.is_some())]
     }
 
     /// A whole row as text, from the value at each place among the active columns.
-    pub fn line(&self, mut value: impl FnMut(usize) -> String) -> String {
+    pub(crate) fn line(&self, mut value: impl FnMut(usize) -> String) -> String {
         let mut line = String::new();
         for (column, place) in self.places.iter().enumerate() {
             line.extend((column > 0).then_some(','));
@@ -221,7 +248,7 @@ impl Schema {
     }
 
     /// For the console and `--json`.
-    pub fn describe(&self) -> Value {
+    pub(crate) fn describe(&self) -> Value {
         let column = |at: usize| json!({ "name": self.names[at], "kind": self.kinds[at], "target": self.target == Some(at) });
         (0..self.names.len()).map(column).collect()
     }

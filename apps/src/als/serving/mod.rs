@@ -1,108 +1,24 @@
-//! What a server recommends from: a generation, and the speed layer's changes to it.
+//! The serving layer's part of ALS: loads a generation, and applies updates to it.
 
-mod catalogue;
-mod catalogue_file;
-mod lists;
 mod overview;
 mod queries;
-mod ranking;
-mod rescorer;
+mod recommender;
 mod routes;
-mod shelves;
-
-use std::sync::Arc;
 
 use engine::{AppError, BadRecord, Generation, Lines, Model, Route, Summary, WriteRow};
 use foldhash::HashMap;
 use operators::als::FoldIn;
-use operators::topn::Items;
 
-use self::catalogue::Catalogue;
-pub(super) use self::catalogue_file::read as read_catalogue;
-use self::ranking::Ranking;
-pub use self::rescorer::{Provided, Rescorer, RescorerProvider, Rescorers};
-use self::shelves::Shelves;
+pub(crate) use self::recommender::Recommender;
 use super::Als;
 use super::checkpoint::{self, Checkpoint};
 use super::oryx::{Side, Update};
 use super::speed::{GONE, KNOWN, POPULAR};
+use crate::catalogue::{Catalogue, TagIndex};
 use crate::ids::stable_hash;
-
-#[derive(Clone)]
-pub(crate) struct Recommender {
-    checkpoint: Checkpoint,
-    search: Items,
-    has_known_items: bool,
-    /// Against the generation's items, so that it does not change between builds.
-    fold_in: Arc<FoldIn>,
-    /// The users whose vector was replaced or taken away.
-    user_vectors: HashMap<u32, Option<Box<[f32]>>>,
-    /// By user, the items that became known or unknown.
-    known_changes: HashMap<u32, HashMap<u32, bool>>,
-    items_by_users: Ranking,
-    users_by_items: Ranking,
-    popularity: Ranking,
-    shelves: Shelves,
-    /// The items before this row are on the shelves.
-    shelved: u32,
-}
+use crate::lists::Ranking;
 
 impl Recommender {
-    fn user(&self, id: &str) -> Option<(u32, &[f32])> {
-        let row = self.checkpoint.users.ids.find(id)?;
-        Some((row, self.user_vector(row)?))
-    }
-
-    fn user_vector(&self, row: u32) -> Option<&[f32]> {
-        self.user_vectors
-            .get(&row)
-            .map_or_else(|| self.checkpoint.users.vector(row), Option::as_deref)
-    }
-
-    fn item(&self, id: &str) -> Option<(u32, &[f32])> {
-        let row = self.checkpoint.items.ids.find(id)?;
-        Some((row, self.search.vector(row)?))
-    }
-
-    fn item_id(&self, row: u32) -> &str {
-        self.checkpoint.items.ids.name(row)
-    }
-
-    fn known(&self, user: u32) -> impl Iterator<Item = u32> {
-        let changes = self.known_changes.get(&user);
-        let stored =
-            self.checkpoint.users.pairs.row(user).columns.iter().filter(|_| self.has_known_items);
-        let kept =
-            stored.filter(move |item| changes.is_none_or(|changes| !changes.contains_key(item)));
-        kept.chain(
-            changes.into_iter().flatten().filter(|(_, is_known)| **is_known).map(|(item, _)| item),
-        )
-        .copied()
-    }
-
-    fn set_known(&mut self, id: &str, items: &[String], is_known: bool) {
-        let user = self.checkpoint.users.ids.find_or_add(id);
-        for item_id in items.iter().filter(|_| self.has_known_items) {
-            let item = self.checkpoint.item_row(&mut self.search, item_id);
-            let was_known = self.known_changes.entry(user).or_default().insert(item, is_known);
-            if was_known
-                .unwrap_or_else(|| self.checkpoint.users.pairs.row(user).strength(item).is_some())
-                != is_known
-            {
-                for (ranking, row, id) in [
-                    (&mut self.items_by_users, item, item_id.as_str()),
-                    (&mut self.users_by_items, user, id),
-                ] {
-                    ranking.set(
-                        row,
-                        ranking.get(row).unwrap_or(0.0) + if is_known { 1.0 } else { -1.0 },
-                        stable_hash(id) as u32,
-                    );
-                }
-            }
-        }
-    }
-
     fn set_vector(&mut self, side: Side, id: &str, vector: Option<Vec<f32>>) {
         if side == Side::X {
             self.user_vectors
@@ -143,8 +59,7 @@ impl Model<Als> for Recommender {
             items_by_users: counts(&checkpoint.items),
             users_by_items: counts(&checkpoint.users),
             popularity: Ranking::new(popularity.len(), move |row| popularity[row as usize]),
-            shelves: Shelves::default(),
-            shelved: 0,
+            tags: TagIndex::default(),
             checkpoint,
             has_known_items,
         })
@@ -180,25 +95,12 @@ impl Model<Als> for Recommender {
         Ok(())
     }
 
-    /// Metadata may have come before an item's first event.
     fn settle(&mut self, catalogue: &Catalogue) {
-        for item in std::mem::replace(&mut self.shelved, self.search.rows() as u32)..self.shelved {
-            self.shelves
-                .place(self.search.slot(item), catalogue.get(self.checkpoint.items.ids.name(item)));
-        }
+        self.tags.add_new_items(catalogue, &self.checkpoint.items.ids, &self.search);
     }
 
     fn apply_notes(&mut self, catalogue: &Catalogue, changed: Option<&[String]>) {
-        let slot = |id| Some(self.search.slot(self.checkpoint.items.ids.find(id)?));
-        let mut placed: Vec<_> = match changed {
-            Some(ids) => ids.iter().filter_map(|id| Some((slot(id)?, catalogue.get(id)))).collect(),
-            None => {
-                catalogue.iter().filter_map(|(id, meta)| Some((slot(id)?, Some(meta)))).collect()
-            }
-        };
-        placed.sort_unstable_by_key(|&(slot, _)| slot);
-        placed.into_iter().for_each(|(slot, meta)| self.shelves.place(slot, meta));
-        self.shelved = self.search.rows() as u32;
+        self.tags.update(catalogue, changed, &self.checkpoint.items.ids, &self.search);
     }
 
     fn routes() -> Vec<Route<Als>> {

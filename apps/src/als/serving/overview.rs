@@ -6,11 +6,10 @@ use operators::topn::Metric;
 use serde_json::{Map, json};
 
 use super::Recommender;
-use super::catalogue::Catalogue;
-use super::lists::Wishes;
-use super::rescorer::Chain;
 use crate::als::Als;
+use crate::catalogue::Catalogue;
 use crate::delimited::{Reader, plain_name, push_field};
+use crate::lists::{Chain, ListParams};
 
 impl Recommender {
     pub(super) fn summarise(&self, catalogue: &Catalogue) -> Summary {
@@ -24,12 +23,12 @@ impl Recommender {
             .step_by(users.len() / 500 + 1)
             .map(|&user| user_ids.name(user))
             .filter(|id| !matches!(*id, "." | ".."));
-        let advice = |id: &str| {
+        let example = |id: &str| {
             let hits = self.user(id).map(|(user, vector)| {
-                self.best(
+                self.lists().best(
                     vector.to_vec(),
                     Metric::Dot,
-                    &Wishes::top(3),
+                    &ListParams::top(3),
                     self.known(user),
                     &Chain::default(),
                 )
@@ -41,7 +40,7 @@ impl Recommender {
                 .map(|id| catalogue.title(id).unwrap_or(id));
             vec![id.to_owned(), Vec::from_iter(names).join(", ")]
         };
-        let examples = table(&["user", "recommended"], typical.clone().take(5).map(advice));
+        let examples = table(&["user", "recommended"], typical.clone().take(5).map(example));
         let mut random = Random::new(1);
         let event = |_| {
             let mut line = String::new();
@@ -87,10 +86,10 @@ impl Recommender {
                 .rescorers
                 .ask(|provider| provider.recommend(&[id], &[]))
                 .map_err(AppError::new)?;
-            for (rank, hit) in (1..).zip(self.best(
+            for (rank, hit) in (1..).zip(self.lists().best(
                 vector.to_vec(),
                 Metric::Dot,
-                &Wishes::top(top),
+                &ListParams::top(top),
                 self.known(user),
                 &chain,
             )) {

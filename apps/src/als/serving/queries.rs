@@ -5,16 +5,12 @@ use operators::als::dot;
 use operators::topn::{Hit, Metric, Query};
 
 use super::Recommender;
-use super::lists::{Paging, Wishes};
 use crate::als::Als;
+use crate::lists::{ListParams, Paging, rescorer_params};
 
 type Answer = Result<Reply, ApiError>;
 
 const FALLBACK_HEADER: &str = "x-gemsbok-fallback";
-
-fn rescorer_params(request: &Request) -> Vec<&str> {
-    request.values("rescorerParams").collect()
-}
 
 fn found<T>(value: Option<T>, id: &str) -> Result<T, ApiError> {
     value.ok_or_else(|| ApiError::not_found(id))
@@ -43,7 +39,7 @@ fn context(
     first: usize,
 ) -> Result<Vec<(String, f32)>, ApiError> {
     let event = |(at, whole): (usize, &String)| match request.split_segment(at, '=') {
-        // A client may have encoded the separator too, which an id that the model has rules out.
+        // A client may have percent-encoded the `=` too, so split there unless the whole is a known id.
         None => Ok(
             match whole
                 .rsplit_once('=')
@@ -75,7 +71,7 @@ impl Recommender {
 
 /// Recommends for the mean of the first `users` segments, moved by the events in the others.
 pub(super) fn recommend(served: &Served<Als>, request: &Request, users: usize) -> Answer {
-    let (wishes, model) = (Wishes::read(request, Paging::Capped)?, served.model()?);
+    let (params, model) = (ListParams::read(request, Paging::Capped)?, served.model()?);
     let (falls_back, events) = (request.flag("fallback"), context(served, request, users)?);
     let ids: Vec<&str> = request.segments().iter().take(users).map(String::as_str).collect();
     let known_users = ids.iter().filter(|id| !falls_back || model.user(id).is_some());
@@ -83,23 +79,27 @@ pub(super) fn recommend(served: &Served<Als>, request: &Request, users: usize) -
         known_users.map(|id| found(model.user(id), id)).collect::<Result<_, _>>()?;
     let vector = model.fold_in(mean(&vectors), &events);
 
-    let (params, items) =
+    let (arguments, items) =
         (rescorer_params(request), Vec::from_iter(events.iter().map(|(id, _)| id.as_str())));
     let chain = served.app.rescorers.ask(|it| {
-        if users > 0 { it.recommend(&ids, &params) } else { it.anonymous(&items, &params) }
+        if users > 0 { it.recommend(&ids, &arguments) } else { it.anonymous(&items, &arguments) }
     })?;
     let excludes_known = !request.flag("considerKnownItems");
     let known = rows.iter().filter(|_| excludes_known).flat_map(|&user| model.known(user));
     let seen = known.chain(items.iter().filter_map(|id| model.checkpoint.items.ids.find(id)));
     // A vector of zeros is that of a user who has met only items that nobody else has.
     match vector.filter(|vector| !falls_back || vector.iter().any(|&value| value != 0.0)) {
-        Some(vector) => Ok(model.scored(
-            model.best(vector, Metric::Dot, &wishes, seen, &chain),
-            &wishes,
+        Some(vector) => Ok(model.lists().scored(
+            model.lists().best(vector, Metric::Dot, &params, seen, &chain),
+            &params,
             served.notes,
         )),
         None if falls_back => {
-            let reply = model.scored(model.popular(&wishes, seen, &chain), &wishes, served.notes);
+            let reply = model.lists().scored(
+                model.lists().popular(&model.popularity, &params, seen, &chain),
+                &params,
+                served.notes,
+            );
             Ok(reply.with_header(FALLBACK_HEADER, "popular"))
         }
         None => Err(ApiError::bad_request(
@@ -109,14 +109,20 @@ pub(super) fn recommend(served: &Served<Als>, request: &Request, users: usize) -
 }
 
 pub(super) fn similarity(served: &Served<Als>, request: &Request) -> Answer {
-    let (wishes, model) = (Wishes::read(request, Paging::Capped)?, served.model()?);
+    let (params, model) = (ListParams::read(request, Paging::Capped)?, served.model()?);
     let (rows, vectors): (Vec<_>, Vec<_>) =
         request.segments().iter().map(|id| found(model.item(id), id)).collect::<Result<_, _>>()?;
-    let params = rescorer_params(request);
-    let chain = served.app.rescorers.ask(|provider| provider.similar_items(&params))?;
-    Ok(model.scored(
-        model.best(mean(&vectors).unwrap_or_default(), Metric::Cosine, &wishes, rows, &chain),
-        &wishes,
+    let arguments = rescorer_params(request);
+    let chain = served.app.rescorers.ask(|provider| provider.similar_items(&arguments))?;
+    Ok(model.lists().scored(
+        model.lists().best(
+            mean(&vectors).unwrap_or_default(),
+            Metric::Cosine,
+            &params,
+            rows,
+            &chain,
+        ),
+        &params,
         served.notes,
     ))
 }
@@ -159,13 +165,13 @@ pub(super) fn estimate_for_anonymous(served: &Served<Als>, request: &Request) ->
 /// A user's known items by `score`, lowest first if `ascending`.
 fn rank_known(
     served: &Served<Als>,
-    wishes: &Wishes,
+    params: &ListParams,
     user: Option<u32>,
     ascending: bool,
     score: impl Fn(&[f32]) -> f64,
 ) -> Answer {
     let model = served.model()?;
-    let allowed = model.allowed(model.search.all(), wishes, []);
+    let allowed = model.lists().allowed(model.search.all(), params, []);
     let known = user
         .into_iter()
         .flat_map(|user| model.known(user))
@@ -179,52 +185,54 @@ fn rank_known(
     hits.sort_by(|a, b| {
         by_score(a, b).then_with(|| model.item_id(a.row).cmp(model.item_id(b.row)))
     });
-    Ok(model.scored(wishes.page(hits), wishes, served.notes))
+    Ok(model.lists().scored(params.page(hits), params, served.notes))
 }
 
 pub(super) fn because(served: &Served<Als>, request: &Request) -> Answer {
-    let (wishes, model, ids) =
-        (Wishes::read(request, Paging::Uncapped)?, served.model()?, request.segments());
+    let (params, model, ids) =
+        (ListParams::read(request, Paging::Uncapped)?, served.model()?, request.segments());
     let (_, item) = found(model.item(&ids[1]), &ids[1])?;
-    rank_known(served, &wishes, model.checkpoint.users.ids.find(&ids[0]), false, |known| {
+    rank_known(served, &params, model.checkpoint.users.ids.find(&ids[0]), false, |known| {
         cosine(known, item)
     })
 }
 
 pub(super) fn most_surprising(served: &Served<Als>, request: &Request) -> Answer {
-    let (wishes, id) = (Wishes::read(request, Paging::Uncapped)?, &request.segments()[0]);
+    let (params, id) = (ListParams::read(request, Paging::Uncapped)?, &request.segments()[0]);
     let (user, vector) = found(served.model()?.user(id), id)?;
-    rank_known(served, &wishes, Some(user), true, |known| dot(known, vector))
+    rank_known(served, &params, Some(user), true, |known| dot(known, vector))
 }
 
 pub(super) fn most_popular_items(served: &Served<Als>, request: &Request) -> Answer {
-    let (wishes, model, params) =
-        (Wishes::read(request, Paging::Any)?, served.model()?, rescorer_params(request));
-    let chain = served.app.rescorers.ask(|provider| provider.popular_items(&params))?;
-    let allowed = model.allowed(model.search.every_row(), &wishes, []);
-    let counted =
-        model.along(&model.items_by_users, &allowed, &chain).take_while(|&(_, count)| count > 0.0);
-    Ok(wishes.detailed(
+    let (params, model, arguments) =
+        (ListParams::read(request, Paging::Any)?, served.model()?, rescorer_params(request));
+    let chain = served.app.rescorers.ask(|provider| provider.popular_items(&arguments))?;
+    let allowed = model.lists().allowed(model.search.every_row(), &params, []);
+    let counted = model
+        .lists()
+        .ranked(&model.items_by_users, &allowed, &chain)
+        .take_while(|&(_, count)| count > 0.0);
+    Ok(params.detailed(
         Reply::counted(
-            wishes.page(counted).map(|(item, count)| (model.item_id(item), count as u64)),
+            params.page(counted).map(|(item, count)| (model.item_id(item), count as u64)),
         ),
         served.notes,
     ))
 }
 
 pub(super) fn most_active_users(served: &Served<Als>, request: &Request) -> Answer {
-    let (wishes, model, params) =
-        (Wishes::read(request, Paging::Any)?, served.model()?, rescorer_params(request));
-    let chain = served.app.rescorers.ask(|provider| provider.active_users(&params))?;
+    let (params, model, arguments) =
+        (ListParams::read(request, Paging::Any)?, served.model()?, rescorer_params(request));
+    let chain = served.app.rescorers.ask(|provider| provider.active_users(&arguments))?;
     let counted = model.users_by_items.descending().take_while(|&(_, count)| count > 0.0);
     let named = counted.map(|(user, count)| (model.checkpoint.users.ids.name(user), count as u64));
-    Ok(Reply::counted(wishes.page(named.filter(|(id, _)| !chain.excludes(id)))))
+    Ok(Reply::counted(params.page(named.filter(|(id, _)| !chain.excludes(id)))))
 }
 
 pub(super) fn popular_representative_items(served: &Served<Als>, request: &Request) -> Answer {
-    let (wishes, model) = (Wishes::read(request, Paging::Any)?, served.model()?);
+    let (params, model) = (ListParams::read(request, Paging::Any)?, served.model()?);
     let (allowed, features) =
-        (model.allowed(model.search.all(), &wishes, []), model.search.features());
+        (model.lists().allowed(model.search.all(), &params, []), model.search.features());
     let along = |feature| {
         let vector = (0..features).map(|at| f32::from(at == feature)).collect();
         Query { vector, metric: Metric::Dot, count: 1, allowed: allowed.clone() }
@@ -242,8 +250,10 @@ pub(super) fn known_items(served: &Served<Als>, request: &Request) -> Answer {
         .find(&request.segments()[0])
         .into_iter()
         .flat_map(|user| model.known(user));
-    let mut ids: Vec<_> =
-        known.filter(|&item| model.is_shown(item)).map(|item| model.item_id(item)).collect();
+    let mut ids: Vec<_> = known
+        .filter(|&item| model.lists().is_shown(item))
+        .map(|item| model.item_id(item))
+        .collect();
     ids.sort_unstable();
     Ok(Reply::strings(ids))
 }
@@ -263,6 +273,6 @@ pub(super) fn all_items(served: &Served<Als>, _request: &Request) -> Answer {
         .items
         .ids
         .all()
-        .filter(|&item| model.search.vector(item).is_some() && model.is_shown(item));
+        .filter(|&item| model.search.vector(item).is_some() && model.lists().is_shown(item));
     Ok(Reply::strings(shown.map(|item| model.item_id(item))))
 }

@@ -20,7 +20,7 @@ pub(super) struct Meta {
 
 /// The metadata of all items by id, whether or not the model knows them.
 #[derive(Default)]
-pub struct Catalogue {
+pub(crate) struct Catalogue {
     items: HashMap<Box<str>, Meta>,
     tags: HashSet<Tag>,
 }
@@ -34,16 +34,16 @@ impl Catalogue {
         self.items.iter().map(|(id, meta)| (&**id, meta))
     }
 
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.items.len()
     }
 
-    pub(super) fn title(&self, id: &str) -> Option<&str> {
+    pub(crate) fn title(&self, id: &str) -> Option<&str> {
         self.get(id)?.title.as_deref()
     }
 
     /// The fields that `details=true` adds to an entry of a list.
-    pub(super) fn details(&self, id: &str) -> Note {
+    pub(crate) fn details(&self, id: &str) -> Note {
         let tags = self.get(id).map_or(&[][..], |meta| &meta.tags);
         Note::from_iter([("title".into(), json!(self.title(id))), ("tags".into(), json!(tags))])
     }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use engine::{BadRecord, InputError, Lines, Note, NoteSpool};
 use serde_json::Value;
 
-use super::catalogue::Patch;
+use super::items::Patch;
 use crate::delimited::{Reader, parse_number, plain_name};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -17,7 +17,7 @@ enum Column {
     Other,
 }
 
-pub(in crate::als) fn read(lines: &mut Lines, spool: &mut NoteSpool) -> Result<(), InputError> {
+pub(crate) fn read(lines: &mut Lines, spool: &mut NoteSpool) -> Result<(), InputError> {
     let mut store = |line, text: &str, item: Result<(String, Patch), BadRecord>| match item {
         Ok((id, _)) if id.is_empty() => spool.refuse(line, text, "the id is empty"),
         Ok((id, patch)) => spool.patch(&id, patch.into_note()),
@@ -76,8 +76,8 @@ fn column(name: &str) -> Column {
 
 fn is_header(row: &[String], below: &[Vec<String>]) -> bool {
     let named = row.iter().filter(|name| name.len() <= 24 && column(name) != Column::Other).count();
-    // `squid,Long Name` ends as names do, so it takes more: a usual name, the word "id", or ids
-    // below that are unlike it.
+    // A data row such as `squid,Long Name` also ends in "id" and "name". So a header needs more: a
+    // usual column name, the word "id", or digits in all the ids below and none in its own.
     let has_digit = |text: &String| text.contains(|c: char| c.is_ascii_digit());
     let is_unlike_ids = !below.is_empty()
         && !row.first().is_some_and(has_digit)

@@ -9,10 +9,10 @@ use foldhash::HashMap;
 
 /// A number for each row of a generation, and later changes. The top is read without a scan.
 #[derive(Clone)]
-pub(super) struct Ranking {
+pub(crate) struct Ranking {
     stored: Arc<Stored>,
-    changed: HashMap<u32, Place>,
-    changed_in_order: BTreeSet<Place>,
+    changed: HashMap<u32, Rank>,
+    changed_in_order: BTreeSet<Rank>,
 }
 
 struct Stored {
@@ -24,7 +24,7 @@ struct Stored {
 
 /// Orders rows by falling value. Among equals the stored rows come first, by number.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Place {
+struct Rank {
     value: Reverse<i64>,
     tiebreak: u64,
     row: u32,
@@ -35,7 +35,7 @@ fn ordered(bits: i64) -> i64 {
     if bits < 0 { bits ^ i64::MAX } else { bits }
 }
 
-impl Place {
+impl Rank {
     fn new(row: u32, value: f64, tiebreak: u64) -> Self {
         Self { value: Reverse(ordered(value.to_bits().cast_signed())), tiebreak, row }
     }
@@ -46,15 +46,15 @@ impl Place {
 }
 
 impl Stored {
-    fn place(&self, row: u32) -> Place {
-        Place::new(row, (self.value)(row), row.into())
+    fn rank(&self, row: u32) -> Rank {
+        Rank::new(row, (self.value)(row), row.into())
     }
 
     fn in_order(&self) -> &[u32] {
         self.in_order.get_or_init(|| {
-            let mut places: Vec<_> = (0..self.rows).map(|row| self.place(row)).collect();
-            places.sort_unstable();
-            places.iter().map(|place| place.row).collect()
+            let mut ranks: Vec<_> = (0..self.rows).map(|row| self.rank(row)).collect();
+            ranks.sort_unstable();
+            ranks.iter().map(|rank| rank.row).collect()
         })
     }
 }
@@ -69,28 +69,28 @@ impl Ranking {
 
     /// The value of `row`, unless it is new and was never given one.
     pub fn get(&self, row: u32) -> Option<f64> {
-        self.place(row).map(|place| place.entry().1)
+        self.rank(row).map(|rank| rank.entry().1)
     }
 
     /// Sets the value of `row`. `tiebreak` orders it among equals if it is not a stored one.
     pub fn set(&mut self, row: u32, value: f64, tiebreak: u32) {
         let tiebreak =
             if row < self.stored.rows { row.into() } else { 1 << 32 | u64::from(tiebreak) };
-        let place = Place::new(row, value, tiebreak);
-        if let Some(before) = self.changed.insert(row, place) {
+        let rank = Rank::new(row, value, tiebreak);
+        if let Some(before) = self.changed.insert(row, rank) {
             self.changed_in_order.remove(&before);
         }
-        self.changed_in_order.insert(place);
+        self.changed_in_order.insert(rank);
     }
 
     /// Every row with its value, greatest first.
     pub fn descending(&self) -> impl Iterator<Item = (u32, f64)> {
         let unchanged = self.stored.in_order().iter().filter(|row| !self.changed.contains_key(row));
-        let mut stored = unchanged.map(|&row| self.stored.place(row)).peekable();
+        let mut stored = unchanged.map(|&row| self.stored.rank(row)).peekable();
         let mut changed = self.changed_in_order.iter().copied().peekable();
         iter::from_fn(move || {
             let earlier = changed.next_if(|next| stored.peek().is_none_or(|other| next < other));
-            earlier.or_else(|| stored.next()).map(Place::entry)
+            earlier.or_else(|| stored.next()).map(Rank::entry)
         })
     }
 
@@ -99,13 +99,13 @@ impl Ranking {
         &self,
         rows: impl Iterator<Item = u32>,
     ) -> impl Iterator<Item = (u32, f64)> {
-        let mut places: Vec<_> = rows.filter_map(|row| self.place(row)).collect();
-        places.sort_unstable();
-        places.into_iter().map(Place::entry)
+        let mut ranks: Vec<_> = rows.filter_map(|row| self.rank(row)).collect();
+        ranks.sort_unstable();
+        ranks.into_iter().map(Rank::entry)
     }
 
-    fn place(&self, row: u32) -> Option<Place> {
-        let stored = || (row < self.stored.rows).then(|| self.stored.place(row));
+    fn rank(&self, row: u32) -> Option<Rank> {
+        let stored = || (row < self.stored.rows).then(|| self.stored.rank(row));
         self.changed.get(&row).copied().or_else(stored)
     }
 }

@@ -4,8 +4,6 @@ use std::sync::Arc;
 
 use engine::{ApiError, Config, ConfigError};
 
-const KEY: &str = "als.rescorer-provider-class";
-
 /// Rules for one request. They apply before ranking and paging, so a list stays full.
 pub trait Rescorer {
     /// Whether to leave out this item, or for `/mostActiveUsers` this user.
@@ -70,8 +68,8 @@ impl Rescorers {
         self
     }
 
-    /// Those that `config` names, in its order.
-    pub(crate) fn chosen(&self, config: &Config) -> Result<Self, ConfigError> {
+    /// Those that the setting `key` names, in its order.
+    pub(crate) fn chosen(&self, config: &Config, key: &str) -> Result<Self, ConfigError> {
         let choose = |name: String| {
             self.0.iter().find(|(known, _)| *known == name).cloned().ok_or_else(|| {
                 let known: Vec<_> = self.0.iter().map(|(known, _)| known.as_str()).collect();
@@ -80,14 +78,14 @@ impl Rescorers {
                     "names the rescorer {name}, but this program has {known}; Java classes cannot \
                      be loaded, see \"Rescorers\" in docs/writing-an-app.md"
                 );
-                config.invalid(KEY, rule)
+                config.invalid(key, rule)
             })
         };
-        config.list(KEY).into_iter().flatten().map(choose).collect::<Result<_, _>>().map(Self)
+        config.list(key).into_iter().flatten().map(choose).collect::<Result<_, _>>().map(Self)
     }
 
     /// Asks each provider's `hook`.
-    pub(super) fn ask<'a>(
+    pub(crate) fn ask<'a>(
         &'a self,
         hook: impl Fn(&'a dyn RescorerProvider) -> Provided<'a>,
     ) -> Result<Chain<'a>, ApiError> {
@@ -98,7 +96,7 @@ impl Rescorers {
 
 /// One request's rescorers, in order.
 #[derive(Default)]
-pub(super) struct Chain<'a>(Vec<Box<dyn Rescorer + 'a>>);
+pub(crate) struct Chain<'a>(Vec<Box<dyn Rescorer + 'a>>);
 
 impl Chain<'_> {
     pub fn is_empty(&self) -> bool {

@@ -1,0 +1,11 @@
+//! A shop's items: their titles and tags, the files and routes that set them, and tag filters.
+
+mod file;
+mod items;
+mod routes;
+mod tag_index;
+
+pub(crate) use self::file::read;
+pub(crate) use self::items::Catalogue;
+pub(crate) use self::routes::routes;
+pub(crate) use self::tag_index::{TagFilter, TagIndex};

@@ -1,0 +1,88 @@
+//! The query parameters of a list: how a route declares them, and how they are read.
+
+use engine::{ApiError, App, Param, Reply, Request, Route};
+
+use crate::catalogue::{Catalogue, TagFilter};
+
+const MAX_LIST: usize = 100_000;
+
+/// The page, the filters and the form that a request asks for.
+#[derive(Default)]
+pub(crate) struct ListParams<'a> {
+    pub(super) offset: usize,
+    pub(super) count: usize,
+    pub(super) tags: TagFilter<'a>,
+    pub(super) excluded: Vec<&'a str>,
+    has_details: bool,
+}
+
+/// Which lengths a route allows, as in Oryx.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Paging {
+    Capped,
+    Uncapped,
+    /// Also an empty list.
+    Any,
+}
+
+impl<'a> ListParams<'a> {
+    pub fn top(count: usize) -> Self {
+        Self { count, ..Self::default() }
+    }
+
+    pub fn read(request: &'a Request, paging: Paging) -> Result<Self, ApiError> {
+        let (count, offset) =
+            (request.integer("howMany")?.unwrap_or(10), request.integer("offset")?.unwrap_or(0));
+        if count < i64::from(paging != Paging::Any) || offset < 0 {
+            return Err(ApiError::bad_request(
+                "howMany must be above 0, and offset must not be negative",
+            ));
+        }
+        if paging == Paging::Capped && count.saturating_add(offset) > MAX_LIST as i64 {
+            return Err(ApiError::bad_request(format_args!(
+                "howMany and offset may add up to the limit of {MAX_LIST}"
+            )));
+        }
+        let [all, any, none, excluded] =
+            ["tag", "anyTag", "notTag", "exclude"].map(|name| request.values(name).collect());
+        let (offset, count, has_details) =
+            (offset as usize, count as usize, request.flag("details"));
+        Ok(Self { offset, count, tags: TagFilter { all, any, none }, excluded, has_details })
+    }
+
+    pub fn page<T>(&self, all: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
+        all.into_iter().skip(self.offset).take(self.count)
+    }
+
+    pub fn detailed(&self, reply: Reply, catalogue: &Catalogue) -> Reply {
+        if self.has_details { reply.with_details(|id| catalogue.details(id)) } else { reply }
+    }
+}
+
+pub(crate) fn rescorer_params(request: &Request) -> Vec<&str> {
+    request.values("rescorerParams").collect()
+}
+
+pub(crate) fn paged<A: App>(route: Route<A>) -> Route<A> {
+    route.param("howMany", Param::Integer, "The length of the list; 10 if absent").param(
+        "offset",
+        Param::Integer,
+        "How many to skip",
+    )
+}
+
+pub(crate) fn filtered<A: App>(route: Route<A>) -> Route<A> {
+    route
+        .param("tag", Param::Texts, "Only items with all of these tags")
+        .param("anyTag", Param::Texts, "Only items with at least one of these tags")
+        .param("notTag", Param::Texts, "No items with any of these tags")
+        .param("exclude", Param::Texts, "Not these items")
+}
+
+pub(crate) fn detailed<A: App>(route: Route<A>) -> Route<A> {
+    route.param("details", Param::Flag, "Add each item's title and tags, in JSON")
+}
+
+pub(crate) fn rescored<A: App>(route: Route<A>) -> Route<A> {
+    route.param("rescorerParams", Param::Texts, "Passed to the rescorers")
+}
