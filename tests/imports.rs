@@ -24,11 +24,18 @@ const ROWS: [(&str, &str); 6] = [
 /// The one kind of circle that is allowed. `App` names its `Trainer`, `Speed` and `Model`, and each of
 /// these takes the `App` as a parameter, so the files that declare them count as one. For the
 /// same reason, an app's files may name the type that implements `App`.
-const APP_TRAITS: [&str; 6] =
-    ["app", "app::batch", "app::events", "app::route", "app::serving", "app::speed"];
+const APP_TRAITS: [&str; 7] = [
+    "app",
+    "app::batch",
+    "app::dataflow",
+    "app::events",
+    "app::route",
+    "app::serving",
+    "app::speed",
+];
 
 /// TEMPORARY: the modules inside which a circle has yet to be broken.
-const UNTANGLING: &[&str] = &["operators::", "apps::als::speed", "engine::speed"];
+const UNTANGLING: &[&str] = &["operators::"];
 
 fn top(module: &str) -> &str {
     module.split("::").next().unwrap_or(module)

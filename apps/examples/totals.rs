@@ -1,70 +1,108 @@
-//! A whole app in one file: the sum of the amounts under each name, from lines of `name,amount`.
+//! A whole app in one file: the sum of each name's amounts over a sliding window, from lines of
+//! `name,amount[,time]`. The time is in milliseconds since 1970, and defaults to the line's arrival.
 //!
 //! ```sh
-//! cargo run --example totals -- totals --serve
+//! cargo run --example totals -- totals --serve -D oryx.plugin.window-sec=60
 //! curl --data-binary 'apples,3' 'localhost:8080/add?wait=true'
 //! curl localhost:8080/total/apples
 //! ```
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
 
 use engine::*;
+use operators::differential_dataflow::AsCollection;
+use operators::differential_dataflow::operators::CountTotal;
 use operators::team::{Pending, Team};
+use operators::timely::dataflow::StreamVec;
+use serde::{Deserialize, Serialize};
 
-struct Totals;
+/// The keys of the app's two kinds of update.
+const TOTAL: &str = "TOTAL";
+const CLOCK: &str = "CLOCK";
 
-#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
-struct Sums(BTreeMap<String, i64>);
+struct Totals {
+    window_ms: i64,
+}
 
-impl Sums {
-    fn add(&mut self, name: &str, amount: i64) {
-        let sum = self.0.entry(name.to_owned()).or_default();
-        *sum = sum.wrapping_add(amount);
-    }
+/// An event with its time. Entries sort by time.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Entry {
+    time_ms: i64,
+    name: String,
+    amount: i32,
+}
 
-    /// Each worker sums its own events, and all learn the sums of all.
-    fn of(team: &mut Team, events: Events<Totals>) -> Result<Self, AppError> {
-        let mut own = Self::default();
-        events.for_each(team, |event| own.add(event.record.0, event.record.1))?;
-        Ok(team.all_reduce(own, |all, other| {
-            other.0.iter().for_each(|(name, sum)| all.add(name, *sum))
-        }))
+impl Entry {
+    fn of(event: Event<(&str, i32, Option<i64>)>) -> Self {
+        let (name, amount, time_ms) = event.record;
+        Self { time_ms: event.capped(time_ms.unwrap_or(i64::MAX)), name: name.to_owned(), amount }
     }
 }
 
 impl App for Totals {
     const INFO: AppInfo = {
-        let mut info =
-            AppInfo::new("totals", "Sum amounts by name", "apples,3\npears,2\napples,4\n");
+        let about = "Sum amounts by name over a sliding window";
+        let mut info = AppInfo::new("totals", about, "apples,3\npears,2\napples,4\n");
+        info.defaults = &["oryx.plugin.window-sec = 3600"];
         info.starts_empty = true;
         info
     };
-    type Record<'a> = (&'a str, i64);
-    type Trainer = Sums;
-    type Speed = LiveSums;
+    type Record<'a> = (&'a str, i32, Option<i64>);
+    type Trainer = Window;
+    type Speed = Streaming<Window>;
     type Model = Sums;
 
-    fn configure(_config: &Config) -> Result<Self, ConfigError> {
-        Ok(Self)
+    fn configure(config: &Config) -> Result<Self, ConfigError> {
+        let seconds: u32 = config.checked("plugin.window-sec", "must be above 0", |it| *it > 0)?;
+        Ok(Self { window_ms: i64::from(seconds) * 1000 })
     }
 
-    fn parse<'a>(&self, message: &'a str) -> Result<(&'a str, i64), BadRecord> {
-        let record =
-            message.rsplit_once(',').and_then(|(name, amount)| Some((name, amount.parse().ok()?)));
-        record.ok_or_else(|| BadRecord::new("a line must be a name, a comma and a whole number"))
+    fn parse<'a>(&self, message: &'a str) -> Result<Self::Record<'a>, BadRecord> {
+        let mut fields = message.splitn(3, ',');
+        let mut parse = || {
+            let (name, amount) = (fields.next()?, fields.next()?.parse().ok()?);
+            Some((name, amount, fields.next().map(str::parse).transpose().ok()?))
+        };
+        parse().ok_or_else(|| BadRecord::new("a line must be name,amount[,time], in whole numbers"))
     }
 }
 
-impl Trainer<Totals> for Sums {
+/// A generation: the entries that were in the window at the end of its input.
+#[derive(Clone, Serialize, Deserialize)]
+struct Window {
+    length_ms: i64,
+    /// The window's end, which is the latest arrival.
+    clock_ms: i64,
+    entries: Vec<Entry>,
+}
+
+impl Window {
+    fn holds(&self, entry: &Entry) -> bool {
+        entry.time_ms > self.clock_ms - self.length_ms
+    }
+}
+
+impl Trainer<Totals> for Window {
     type Fitted = ();
 
     fn load(
-        _: &Totals,
+        app: &Totals,
         team: &mut Team,
         _: &Build,
         events: Events<Totals>,
     ) -> Result<Self, AppError> {
-        Self::of(team, events)
+        let mut window = Self { length_ms: app.window_ms, clock_ms: 0, entries: Vec::new() };
+        events.for_each(team, |event| {
+            window.clock_ms = window.clock_ms.max(event.arrived_ms.unwrap_or(0));
+            window.entries.push(Entry::of(event));
+        })?;
+        window.clock_ms = team.all_reduce(window.clock_ms, |all, own| *all = own.max(*all));
+        let mut own = std::mem::take(&mut window.entries);
+        own.retain(|entry| window.holds(entry));
+        window.entries = team.gather(own).unwrap_or_default().concat();
+        window.entries.sort_unstable();
+        Ok(window)
     }
 
     fn fit(
@@ -82,73 +120,108 @@ impl Trainer<Totals> for Sums {
     }
 }
 
-struct LiveSums {
-    sums: Sums,
-    touched: BTreeSet<String>,
+impl SpeedDataflow<Totals> for Window {
+    fn open(_: &Totals, generation: &Generation) -> Result<Self, AppError> {
+        generation.json("model.json")
+    }
+
+    fn build<'s>(mut self, input: SpeedInput<'s, Totals>) -> StreamVec<'s, u64, Update> {
+        let (entries, epochs) = (input.events.map(Entry::of), &input.epochs);
+        let (worker, workers) = (entries.scope().index(), entries.scope().peers());
+
+        // The generation's entries are shared out, and enter with the first epoch.
+        let stored = std::mem::take(&mut self.entries);
+        let mut stored = Vec::from_iter(stored.into_iter().skip(worker).step_by(workers));
+        let (built_ms, mut oldest_first) = (self.clock_ms, BinaryHeap::new());
+        // An entry is inserted when it comes, and retracted when the clock leaves it behind.
+        let changes = entries.per_epoch(epochs, "Window", move |epoch, entries, output| {
+            self.clock_ms = built_ms.max(epoch.clock_ms.unwrap_or(0));
+            for entry in stored.drain(..).chain(entries) {
+                output.push((entry.name.clone(), epoch.number, (i64::from(entry.amount), 1)));
+                oldest_first.push(Reverse(entry));
+            }
+            while oldest_first.peek().is_some_and(|Reverse(oldest)| !self.holds(oldest))
+                && let Some(Reverse(entry)) = oldest_first.pop()
+            {
+                output.push((entry.name, epoch.number, (-i64::from(entry.amount), -1)));
+            }
+        });
+
+        // A difference is an amount and a count, so a name stays while it has entries.
+        let sums = changes.as_collection().count_total();
+
+        sums.per_epoch(epochs, "Updates", move |epoch, mut changes, output| {
+            // A changed sum is a retraction and an insertion, and a name that left has no insertion.
+            changes.sort_unstable_by_key(|(_, difference): &(_, isize)| *difference);
+            let present = |((name, (sum, _)), difference): ((String, (i64, i64)), isize)| {
+                (name, (difference > 0).then_some(sum))
+            };
+            for total in BTreeMap::from_iter(changes.into_iter().map(present)) {
+                output.push(Update::new(TOTAL, serde_json::json!(total).to_string()));
+            }
+            if worker == 0 && epoch.ends_frame {
+                let clock_ms = built_ms.max(epoch.clock_ms.unwrap_or(0));
+                output.push(Update::new(CLOCK, clock_ms.to_string()));
+            }
+        })
+    }
 }
 
-impl Speed<Totals> for LiveSums {
-    fn open(
-        _: &Totals,
-        _: &mut Team,
-        generation: &Generation,
-        _: &[String],
-    ) -> Result<Self, AppError> {
-        Ok(Self { sums: generation.json("model.json")?, touched: BTreeSet::new() })
-    }
-
-    fn learn(
-        &mut self,
-        team: &mut Team,
-        events: Events<Totals>,
-        _: &mut Quality,
-    ) -> Result<(), AppError> {
-        for (name, amount) in Sums::of(team, events)?.0 {
-            self.sums.add(&name, amount);
-            self.touched.insert(name);
-        }
-        Ok(())
-    }
-
-    /// An update holds the new total, not the change, so that a repeat does no harm.
-    fn emit(&mut self, team: &mut Team, frame: &mut Frame) {
-        for name in std::mem::take(&mut self.touched).iter().filter(|_| team.is_leader()) {
-            frame.up(&format!("{name},{}", self.sums.0[name]));
-        }
-    }
+/// What a server answers from.
+#[derive(Clone, Serialize)]
+struct Sums {
+    clock_ms: i64,
+    totals: BTreeMap<String, i64>,
 }
 
 impl Model<Totals> for Sums {
     type Notes = ();
 
     fn load(_: &Totals, generation: &Generation) -> Result<Self, AppError> {
-        generation.json("model.json")
+        let Window { clock_ms, entries, .. } = generation.json("model.json")?;
+        let mut totals = BTreeMap::new();
+        for Entry { name, amount, .. } in entries {
+            *totals.entry(name).or_default() += i64::from(amount);
+        }
+        Ok(Self { clock_ms, totals })
     }
 
-    fn apply(&mut self, _key: &str, payload: &str) -> Result<(), BadRecord> {
-        Totals.parse(payload).map(|(name, total)| _ = self.0.insert(name.to_owned(), total))
+    fn apply(&mut self, key: &str, payload: &str) -> Result<(), BadRecord> {
+        match key {
+            CLOCK => self.clock_ms = payload.parse().map_err(BadRecord::new)?,
+            _ => match serde_json::from_str(payload).map_err(BadRecord::new)? {
+                (name, Some(total)) => _ = self.totals.insert(name, total),
+                (name, None) => _ = self.totals.remove(&name),
+            },
+        }
+        Ok(())
     }
 
     fn routes() -> Vec<Route<Totals>> {
-        let total = |served: &Served<Totals>, request: &Request| {
+        let one = |served: &Served<Totals>, request: &Request| {
             let name = &request.segments()[0];
-            served
-                .model()?
-                .0
-                .get(name)
-                .map(|total| Reply::raw(total.to_string()))
-                .ok_or_else(|| ApiError::not_found(name))
+            let total = served.model()?.totals.get(name);
+            total.map(|it| Reply::raw(it.to_string())).ok_or_else(|| ApiError::not_found(name))
+        };
+        let all = |served: &Served<Totals>, _: &Request| {
+            Ok(Reply::raw(serde_json::json!(served.model()?).to_string()))
         };
         vec![
             Route::upload("/add", "Add amounts"),
-            Route::query(Method::Get, "/total/{name}", "One name's total", Shape::Raw, total),
+            Route::query(Method::Get, "/total/{name}", "One name's total", Shape::Raw, one),
+            Route::query(
+                Method::Get,
+                "/totals",
+                "All totals, and the window's end",
+                Shape::Raw,
+                all,
+            ),
         ]
     }
 
     fn summary(&self, _: &Totals, (): &()) -> Summary {
-        let rows =
-            self.0.iter().take(10).map(|(name, total)| vec![name.clone(), total.to_string()]);
-        Summary { text: table(&["name", "total"], rows), ..Summary::default() }
+        let rows = self.totals.iter().map(|(name, total)| vec![name.clone(), total.to_string()]);
+        Summary { text: table(&["name", "total"], rows.take(10)), ..Summary::default() }
     }
 }
 

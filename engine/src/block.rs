@@ -226,6 +226,25 @@ impl Block {
         kept.unwrap_or_else(|| Self::at(self.partition, self.end().min(offsets.end)))
     }
 
+    /// The records in blocks of about `bytes` each.
+    pub fn split(self, bytes: usize) -> Vec<Self> {
+        if self.size() <= bytes {
+            return vec![self];
+        }
+        let mut blocks: Vec<Self> = Vec::new();
+        for ((offset, (key, value)), arrival) in
+            (self.offset..).zip(self.records()).zip(self.arrivals())
+        {
+            let block = match blocks.last_mut() {
+                Some(last) if last.size() < bytes => last,
+                _ => blocks.push_mut(self.continued_at(offset)),
+            };
+            block.set_arrival(arrival);
+            block.push(key, value);
+        }
+        blocks
+    }
+
     /// The records whose offset and value pass `keep`, in as many blocks as the gaps make.
     pub fn filtered(&self, mut keep: impl FnMut(u64, &[u8]) -> bool) -> Vec<Self> {
         let mut blocks: Vec<Self> = Vec::new();

@@ -43,8 +43,9 @@ mod upload;
 
 pub use api::{ApiError, Method, Param, Reply, Request, Shape};
 pub use app::{
-    App, Build, Event, Events, FirstInput, ForeignParts, Frame, Inferred, Model, OutlierCheck,
-    Progress, Quality, Route, Rows, Served, Speed, Summary, Trainer, WriteRow,
+    App, Build, Epoch, Epochs, Event, EventStream, Events, FirstInput, ForeignParts, Frame,
+    Inferred, Model, OutlierCheck, Output, PerEpoch, Progress, Quality, Route, Rows, Served, Speed,
+    SpeedDataflow, SpeedInput, Streaming, Summary, Trainer, Update, WriteRow,
 };
 pub use app_info::AppInfo;
 pub use cli::Cli;

@@ -79,7 +79,11 @@ impl Commit {
 
     /// The frame's last blocks as they are appended.
     pub fn seal(&self, mut blocks: Vec<Block>) -> Vec<Block> {
-        blocks.push(Block::of(COMMIT, serde_json::json!(self).to_string()));
+        let commit = serde_json::to_vec(self).expect("a commit is plain data");
+        match blocks.last_mut() {
+            Some(last) => last.push(COMMIT.as_bytes(), &commit),
+            None => blocks.push(Block::of(COMMIT, commit)),
+        }
         self.label(blocks)
     }
 }

@@ -81,11 +81,20 @@ impl<'s> Cooccurrence<'s> for VecCollection<'s, u64, Group, Present> {
         self,
         known: impl Fn(Pair) -> bool + 'static,
     ) -> VecCollection<'s, u64, Pair, Present> {
-        self.flat_map(Group::pairs)
-            .filter(move |&pair| !known(pair))
-            .arrange_by_self_named("Pairs")
-            .threshold_semigroup(|_, _, before| before.is_none().then_some(Present))
+        first_pairs(self, Box::new(known))
     }
+}
+
+/// Not generic, so that differential's operators are compiled once, here.
+fn first_pairs<'s>(
+    groups: VecCollection<'s, u64, Group, Present>,
+    known: Box<dyn Fn(Pair) -> bool>,
+) -> VecCollection<'s, u64, Pair, Present> {
+    groups
+        .flat_map(Group::pairs)
+        .filter(move |&pair| !known(pair))
+        .arrange_by_self_named("Pairs")
+        .threshold_semigroup(|_, _, before| before.is_none().then_some(Present))
 }
 
 /// One worker's end of a running [`Cooccurrence`] dataflow. Dropping it ends the dataflow.
@@ -105,7 +114,7 @@ impl PairFinder {
         team.worker().dataflow_named("Cooccurrence", |scope| {
             let (groups, collection) = scope.new_collection();
             let sink = Rc::clone(&found);
-            let pairs = collection.first_pairs(known).inspect_batch(move |_, updates| {
+            let pairs = first_pairs(collection, known).inspect_batch(move |_, updates| {
                 sink.borrow_mut().extend(updates.iter().map(|(pair, _, _)| pair));
             });
             Self { groups, probe: pairs.probe().0, found }

@@ -9,6 +9,7 @@ pub mod forest;
 pub mod kmeans;
 pub mod random;
 mod simd;
+pub mod sum;
 pub mod team;
 pub mod topn;
 mod vector;

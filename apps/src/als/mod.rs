@@ -6,6 +6,7 @@ mod deletes;
 mod evaluate;
 mod files;
 mod grouping;
+mod messages;
 mod oryx;
 mod pairs;
 mod record;
@@ -65,7 +66,7 @@ impl App for Als {
     };
     type Record<'a> = Preference<'a>;
     type Trainer = batch::Factoriser;
-    type Speed = speed::LiveFactors;
+    type Speed = engine::Streaming<speed::LiveFactors>;
     type Model = serving::Recommender;
 
     fn configure(config: &Config) -> Result<Self, ConfigError> {

@@ -4,63 +4,17 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Read, Write};
 use std::path::Path;
-use std::slice::Chunks;
 
-use engine::{AppError, BadRecord, ForeignParts};
+use engine::{AppError, ForeignParts};
 use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
 use operators::als::{Feedback, Objective, SparseRows};
 use serde::Deserialize;
 
 use super::checkpoint::{Checkpoint, Draft, SideDraft};
+use super::messages::{Side, VectorUpdate, check_vector};
 use super::settings::{MAX_FEATURES, Recipe, Settings};
 use crate::pmml;
-
-/// The bytes of ids in one message. JSON makes up to six of one, and Kafka's usual limit is 1 MB.
-const ID_BYTES_A_MESSAGE: usize = 100_000;
-
-/// Cuts a list of ids into those of single messages.
-pub(super) fn per_message<'a, 'b>(ids: &'a [&'b str]) -> Chunks<'a, &'b str> {
-    let longest = ids.iter().map(|id| id.len()).max().unwrap_or(0);
-    ids.chunks((ID_BYTES_A_MESSAGE / (longest + 1)).clamp(1, 400))
-}
-
-/// The payload of an `UP`.
-#[derive(Deserialize)]
-pub(super) struct Update(pub Side, pub String, pub Vec<f32>, #[serde(default)] pub Vec<String>);
-
-#[derive(Clone, Copy, PartialEq, Deserialize, serde::Serialize)]
-pub(super) enum Side {
-    X,
-    Y,
-}
-
-impl Update {
-    pub fn parse(payload: &str, features: usize) -> Result<Self, BadRecord> {
-        let update: Self = serde_json::from_str(payload).map_err(BadRecord::new)?;
-        check_vector(&update.2, features).map(|()| update)
-    }
-
-    /// One payload, or several where the known items are many.
-    pub fn payloads(side: Side, id: &str, vector: &[f32], known: &[&str]) -> Vec<String> {
-        let plain = || serde_json::to_string(&(side, id, vector));
-        let listed =
-            per_message(known).map(|known| serde_json::to_string(&(side, id, vector, known)));
-        listed
-            .chain(known.is_empty().then(plain))
-            .map(|payload| payload.expect("it is plain data"))
-            .collect()
-    }
-}
-
-fn check_vector(vector: &[f32], features: usize) -> Result<(), BadRecord> {
-    let is_sound = vector.len() == features && vector.iter().all(|value| value.is_finite());
-    if is_sound {
-        Ok(())
-    } else {
-        Err(BadRecord::new(format_args!("a vector must be {features} finite numbers")))
-    }
-}
 
 pub(super) fn export(checkpoint: &Checkpoint, folder: &Path) -> Result<(), AppError> {
     for (name, side) in [("X", &checkpoint.users), ("Y", &checkpoint.items)] {
@@ -94,9 +48,8 @@ pub(super) fn announce(
             let known =
                 side.pairs.row(row).columns.iter().filter(|_| with_known && name == Side::X);
             let known: Vec<_> = known.map(|&item| checkpoint.items.ids.name(item)).collect();
-            Update::payloads(name, side.ids.name(row), vector, &known)
-                .iter()
-                .try_for_each(|payload| send(payload))?;
+            VectorUpdate::payloads(name, side.ids.name(row), vector, &known)
+                .try_for_each(|payload| send(&payload))?;
         }
     }
     Ok(())
@@ -205,7 +158,8 @@ fn read_updates(
             AppError::new(format_args!("the next model came while {awaited} vectors were awaited"))
         })?;
         // Those of the previous model may still be on their way.
-        let Ok(Update(side, id, vector, known)) = Update::parse(&payload, features) else {
+        let Ok(VectorUpdate(side, id, vector, known)) = VectorUpdate::parse(&payload, features)
+        else {
             continue;
         };
         if let Some(entry) = sides[side as usize].get_mut(&id) {

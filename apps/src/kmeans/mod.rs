@@ -44,7 +44,7 @@ impl App for KMeans {
     };
     type Record<'a> = Row<'a>;
     type Trainer = batch::Clusterer;
-    type Speed = speed::LiveClusters;
+    type Speed = engine::Streaming<speed::LiveClusters>;
     type Model = Clusters;
 
     fn configure(config: &Config) -> Result<Self, ConfigError> {

@@ -1,64 +1,93 @@
 //! Moves each centre to the mean of its points. A point joins the cluster that is nearest in the
 //! generation, so its fate does not depend on the points around it.
+//!
+//! ```text
+//! points ─► Assign ─sums, by cluster─► Centres ─► updates
+//! ```
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
-use engine::{AppError, Events, Frame, Generation, Quality, Speed};
-use operators::team::Team;
+use engine::{AppError, Epochs, Generation, PerEpoch, SpeedDataflow, SpeedInput, Update};
+use operators::sum::ReproducibleSum;
+use operators::timely::dataflow::StreamVec;
+use operators::timely::dataflow::operators::Exchange;
+use serde::{Deserialize, Serialize};
 
 use super::KMeans;
 use super::clusters::{Cluster, Clusters};
 
-/// All workers assign points; worker 0 moves the centres.
-pub(crate) struct LiveClusters {
-    built: Clusters,
-    moved: Vec<Cluster>,
-    touched: BTreeSet<usize>,
+pub(crate) struct LiveClusters(Rc<Clusters>);
+
+/// Some of a cluster's live points.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct PointSums {
+    count: u64,
+    /// Of their offsets from the generation's centre.
+    offsets: Vec<ReproducibleSum>,
 }
 
-impl Speed<KMeans> for LiveClusters {
-    fn open(
-        app: &KMeans,
-        _team: &mut Team,
-        generation: &Generation,
-        _erased: &[String],
-    ) -> Result<Self, AppError> {
-        let built = Clusters::open(generation, &app.schema)?;
-        Ok(Self { moved: built.all.clone(), built, touched: BTreeSet::new() })
-    }
-
-    fn learn(
-        &mut self,
-        team: &mut Team,
-        events: Events<KMeans>,
-        quality: &mut Quality,
-    ) -> Result<(), AppError> {
-        let mut assigned = Vec::new();
-        events.for_each(team, |event| {
-            let mut point = event.record.numbers;
-            let (place, distance) = self.built.nearest(&mut point);
-            quality.score(|| Some(distance));
-            assigned.push((event.sequence, place, point));
-        })?;
-        let mut assigned: Vec<_> = team.gather(assigned).into_iter().flatten().flatten().collect();
-        assigned.sort_by_key(|&(sequence, ..)| sequence);
-        for (_, place, point) in assigned {
-            let Cluster { size, center, .. } = &mut self.moved[place];
-            *size += 1;
-            center
-                .iter_mut()
-                .zip(point)
-                .for_each(|(mean, value)| *mean += (value - *mean) / *size as f64);
-            self.touched.insert(place);
-        }
-        Ok(())
-    }
-
-    fn emit(&mut self, _team: &mut Team, frame: &mut Frame) {
-        for Cluster { id, size, center } in
-            std::mem::take(&mut self.touched).into_iter().map(|place| &self.moved[place])
-        {
-            frame.up(&serde_json::json!([id, center, size]).to_string());
+impl PointSums {
+    fn add(&mut self, point: &[f64], center: &[f64]) {
+        self.count += 1;
+        self.offsets.resize_with(center.len(), Default::default);
+        for ((sum, value), mean) in self.offsets.iter_mut().zip(point).zip(center) {
+            sum.add(value - mean);
         }
     }
+
+    fn merge(&mut self, other: &Self) {
+        self.count += other.count;
+        self.offsets.resize_with(other.offsets.len(), Default::default);
+        self.offsets.iter_mut().zip(&other.offsets).for_each(|(sum, more)| sum.merge(more));
+    }
+}
+
+impl SpeedDataflow<KMeans> for LiveClusters {
+    fn open(app: &KMeans, generation: &Generation) -> Result<Self, AppError> {
+        Ok(Self(Clusters::open(generation, &app.schema)?.into()))
+    }
+
+    fn build<'s>(self, input: SpeedInput<'s, KMeans>) -> StreamVec<'s, u64, Update> {
+        let points = input.events.map(|event| event.record.numbers);
+        let sums = assign(points, &input.epochs, Rc::clone(&self.0));
+        centres(sums.exchange(|(cluster, _)| *cluster as u64), &input.epochs, self.0)
+    }
+}
+
+/// Sums each worker's own points by cluster, once a frame.
+fn assign<'s>(
+    points: StreamVec<'s, u64, Vec<f64>>,
+    epochs: &Epochs<'s>,
+    built: Rc<Clusters>,
+) -> StreamVec<'s, u64, (usize, PointSums)> {
+    let mut sums = BTreeMap::<usize, PointSums>::new();
+    points.per_epoch(epochs, "Assign", move |epoch, points, output| {
+        for mut point in points {
+            let (cluster, distance) = built.nearest(&mut point);
+            output.score(|| Some(distance));
+            sums.entry(cluster).or_default().add(&point, &built.all[cluster].center);
+        }
+        if epoch.ends_frame {
+            output.extend(std::mem::take(&mut sums));
+        }
+    })
+}
+
+fn centres<'s>(
+    sums: StreamVec<'s, u64, (usize, PointSums)>,
+    epochs: &Epochs<'s>,
+    built: Rc<Clusters>,
+) -> StreamVec<'s, u64, Update> {
+    let mut totals = BTreeMap::<usize, PointSums>::new();
+    sums.per_epoch(epochs, "Centres", move |_, sums, output| {
+        sums.iter().for_each(|(cluster, more)| totals.entry(*cluster).or_default().merge(more));
+        for cluster in BTreeSet::from_iter(sums.iter().map(|(cluster, _)| *cluster)) {
+            let (Cluster { id, size, center }, total) = (&built.all[cluster], &totals[&cluster]);
+            let size = size + total.count;
+            let moved = center.iter().zip(&total.offsets);
+            let moved = Vec::from_iter(moved.map(|(mean, sum)| mean + sum.value() / size as f64));
+            output.push(Update::up(serde_json::json!([id, moved, size]).to_string()));
+        }
+    })
 }

@@ -45,7 +45,7 @@ impl App for Rdf {
     };
     type Record<'a> = Row<'a>;
     type Trainer = batch::Grower;
-    type Speed = speed::LiveLeaves;
+    type Speed = engine::Streaming<speed::LiveLeaves>;
     type Model = model::Predictor;
 
     fn configure(config: &Config) -> Result<Self, ConfigError> {

@@ -1,11 +1,18 @@
 //! Adds each new row to the leaves that it reaches. Splits stay as they were built.
+//!
+//! ```text
+//! rows ─► Route ─sums, by tree─► Leaves ─► updates
+//! ```
 
 use std::collections::BTreeMap;
 
-use engine::{AppError, Events, Frame, Generation, Quality, Speed};
+use engine::{AppError, Epochs, Generation, PerEpoch, SpeedDataflow, SpeedInput, Update};
 use foldhash::HashMap;
 use operators::forest::{Leaf, Node, Tree};
-use operators::team::Team;
+use operators::sum::ReproducibleSum;
+use operators::timely::dataflow::StreamVec;
+use operators::timely::dataflow::operators::Exchange;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Rdf;
@@ -14,92 +21,149 @@ use super::model::Predictor;
 /// The key of the message that sets a leaf. Oryx's `UP` only adds to one, so a repeat would count twice.
 pub(super) const LEAF: &str = "LEAF";
 
-/// All workers send rows down the trees; worker 0 keeps the leaves.
-pub(crate) struct LiveLeaves {
-    model: Predictor,
-    /// By tree, the ids that Oryx knows the leaves by. Only worker 0 has them.
-    paths: Vec<Vec<String>>,
-    /// By tree and leaf: all its rows, and those since the last frame.
-    totals: HashMap<(usize, usize), Leaf>,
-    added: BTreeMap<(usize, usize), Leaf>,
+pub(crate) struct LiveLeaves(Predictor);
+
+/// A tree and one of its leaves.
+type LeafId = (u32, u32);
+
+/// The targets of some live rows.
+#[derive(Clone, Serialize, Deserialize)]
+enum Targets {
+    Classes(BTreeMap<u32, u64>),
+    Numbers { count: u64, sum: ReproducibleSum },
 }
 
-impl Speed<Rdf> for LiveLeaves {
-    fn open(
-        app: &Rdf,
-        team: &mut Team,
-        generation: &Generation,
-        _erased: &[String],
-    ) -> Result<Self, AppError> {
-        let model = Predictor::open(generation, app)?;
-        let paths =
-            model.forest.trees.iter().filter(|_| team.is_leader()).map(leaf_paths).collect();
-        Ok(Self { model, paths, totals: HashMap::default(), added: BTreeMap::new() })
+impl Targets {
+    fn none(classifies: bool) -> Self {
+        match classifies {
+            true => Self::Classes(BTreeMap::new()),
+            false => Self::Numbers { count: 0, sum: ReproducibleSum::default() },
+        }
     }
 
-    fn learn(
-        &mut self,
-        team: &mut Team,
-        events: Events<Rdf>,
-        quality: &mut Quality,
-    ) -> Result<(), AppError> {
-        let (model, mut reached) = (&self.model, Vec::new());
-        let classifies = !model.classes().is_empty();
-        events.for_each(team, |event| {
-            let values = model.encode(event.record);
-            // A class that the generation lacks has no place in a leaf until the next build.
-            let Some(&target) = values.last().filter(|target| !target.is_nan()) else { return };
-            let error = || (model.estimate(&values) - target).abs();
-            quality.score(|| Some(if classifies { f64::from(error() == 0.0) } else { error() }));
-            reached.push((
-                event.sequence,
-                target,
-                Vec::from_iter(model.forest.trees.iter().map(|tree| tree.leaf_of(&values))),
-            ));
-        })?;
-        let mut reached: Vec<_> = team.gather(reached).into_iter().flatten().flatten().collect();
-        reached.sort_by_key(|&(sequence, ..)| sequence);
-        for (_, target, leaves) in reached {
-            let row = if classifies {
-                Leaf::Classes(vec![(target as u32, 1.0)])
-            } else {
-                Leaf::Mean { mean: target, count: 1.0 }
-            };
-            for (tree, leaf) in leaves.into_iter().enumerate() {
-                self.totals
-                    .entry((tree, leaf))
-                    .or_insert_with(|| model.forest.trees[tree].leaves[leaf].clone())
-                    .merge(&row);
-                self.added
-                    .entry((tree, leaf))
-                    .and_modify(|added| added.merge(&row))
-                    .or_insert_with(|| row.clone());
+    fn add(&mut self, target: f64) {
+        match self {
+            Self::Classes(counts) => *counts.entry(target as u32).or_default() += 1,
+            Self::Numbers { count, sum } => {
+                *count += 1;
+                sum.add(target);
             }
         }
-        Ok(())
     }
 
-    fn emit(&mut self, _team: &mut Team, frame: &mut Frame) {
-        for ((tree, leaf), added) in std::mem::take(&mut self.added) {
-            frame.message(LEAF, &json!([tree, leaf, self.totals[&(tree, leaf)]]).to_string());
-            let path = &self.paths[tree][leaf];
-            let update = match added {
-                _ if frame.repeats() => continue,
-                Leaf::Mean { mean, count } => json!([tree, path, mean, count as u64]),
-                Leaf::Classes(counts) => json!([
-                    tree,
-                    path,
-                    Value::from_iter(
-                        counts.iter().map(|&(class, count)| (class.to_string(), count as u64))
-                    )
-                ]),
-            };
-            frame.up(&update.to_string());
+    fn merge(&mut self, other: &Self) {
+        match (self, other) {
+            (Self::Classes(counts), Self::Classes(more)) => {
+                more.iter().for_each(|(class, count)| *counts.entry(*class).or_default() += count);
+            }
+            (Self::Numbers { count, sum }, Self::Numbers { count: more, sum: other }) => {
+                *count += more;
+                sum.merge(other);
+            }
+            _ => unreachable!("the leaves of one forest are of one kind"),
+        }
+    }
+
+    fn to_leaf(&self) -> Leaf {
+        match self {
+            Self::Classes(counts) => {
+                Leaf::Classes(counts.iter().map(|(&class, &count)| (class, count as f64)).collect())
+            }
+            Self::Numbers { count, sum } => {
+                Leaf::Mean { mean: sum.value() / *count as f64, count: *count as f64 }
+            }
+        }
+    }
+
+    /// Oryx's message, which adds these rows to the leaf at `path`.
+    fn to_increment(&self, tree: u32, path: &str) -> Value {
+        match self {
+            Self::Classes(counts) => json!([tree, path, counts]),
+            Self::Numbers { count, sum } => json!([tree, path, sum.value() / *count as f64, count]),
         }
     }
 }
 
-/// The root is `r`, and a child adds `+` if it passed the test, otherwise `-`.
+/// One worker's rows in one leaf, and whether an earlier run has sent them to Oryx.
+type LeafSum = ((LeafId, bool), Targets);
+
+impl SpeedDataflow<Rdf> for LiveLeaves {
+    fn open(app: &Rdf, generation: &Generation) -> Result<Self, AppError> {
+        Predictor::open(generation, app).map(Self)
+    }
+
+    fn build<'s>(self, input: SpeedInput<'s, Rdf>) -> StreamVec<'s, u64, Update> {
+        let (model, encoder) = (self.0.clone(), self.0.clone());
+        let rows = input.events.map(move |event| encoder.encode(event.record));
+        let sums = route(rows, &input.epochs, model);
+        leaves(sums.exchange(|(((tree, _), _), _)| u64::from(*tree)), &input.epochs, self.0)
+    }
+}
+
+/// Sends each worker's own rows down the trees, and yields their sums once a frame.
+fn route<'s>(
+    rows: StreamVec<'s, u64, Vec<f64>>,
+    epochs: &Epochs<'s>,
+    model: Predictor,
+) -> StreamVec<'s, u64, LeafSum> {
+    let (classifies, mut sums) = (!model.classes().is_empty(), HashMap::default());
+    rows.per_epoch(epochs, "Route", move |epoch, mut rows, output| {
+        // A class that the generation lacks has no place in a leaf until the next build.
+        let target = |values: &[f64]| values.last().copied().unwrap_or(f64::NAN);
+        rows.retain(|values| !target(values).is_nan());
+        for values in &rows {
+            let error = || (model.estimate(values) - target(values)).abs();
+            output.score(|| Some(if classifies { f64::from(error() == 0.0) } else { error() }));
+        }
+        // Tree by tree, so that one stays in the cache.
+        for (number, tree) in (0..).zip(&model.forest.trees) {
+            for values in &rows {
+                let key = ((number, tree.leaf_of(values) as u32), epoch.repeats);
+                sums.entry(key).or_insert_with(|| Targets::none(classifies)).add(target(values));
+            }
+        }
+        if epoch.ends_frame {
+            output.extend(std::mem::take(&mut sums));
+        }
+    })
+}
+
+fn leaves<'s>(
+    sums: StreamVec<'s, u64, LeafSum>,
+    epochs: &Epochs<'s>,
+    model: Predictor,
+) -> StreamVec<'s, u64, Update> {
+    let mut totals = HashMap::<LeafId, Targets>::default();
+    // The leaves that changed, each with the rows that Oryx lacks.
+    let mut changed = BTreeMap::<LeafId, Option<Targets>>::new();
+    let mut paths = HashMap::<u32, Vec<String>>::default();
+    sums.per_epoch(epochs, "Leaves", move |_, sums, output| {
+        for ((id, repeats), more) in sums {
+            totals.entry(id).and_modify(|it| it.merge(&more)).or_insert_with(|| more.clone());
+            match changed.entry(id).or_default() {
+                _ if repeats => {}
+                Some(unsent) => unsent.merge(&more),
+                unsent => *unsent = Some(more),
+            }
+        }
+        while let Some((id @ (number, leaf), unsent)) = changed.pop_first() {
+            let tree = &model.forest.trees[number as usize];
+            let mut whole = tree.leaves[leaf as usize].clone();
+            whole.merge(&totals[&id].to_leaf());
+            let payload = serde_json::to_string(&(number, leaf, whole)).expect("it is plain data");
+            output.push(Update::new(LEAF, payload));
+            if let Some(unsent) = unsent {
+                let path = &paths.entry(number).or_insert_with(|| leaf_paths(tree))[leaf as usize];
+                output.push(Update::up(unsent.to_increment(number, path).to_string()));
+            }
+            if !changed.is_empty() && output.pause() {
+                break;
+            }
+        }
+    })
+}
+
+/// Oryx's ids of the leaves. The root is `r`, and a child adds `+` if it passed the test, otherwise `-`.
 fn leaf_paths(tree: &Tree) -> Vec<String> {
     let (mut paths, mut open) =
         (vec![String::new(); tree.leaves.len()], vec![(tree.root(), "r".to_owned())]);

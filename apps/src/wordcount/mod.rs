@@ -32,7 +32,7 @@ impl App for Wordcount {
     };
     type Record<'a> = record::Words<'a>;
     type Trainer = batch::Counter;
-    type Speed = speed::LiveCounter;
+    type Speed = engine::Streaming<speed::LiveCounter>;
     type Model = serving::Counts;
 
     fn configure(_config: &Config) -> Result<Self, ConfigError> {

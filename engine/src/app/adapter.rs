@@ -7,7 +7,9 @@ use std::sync::Arc;
 
 use operators::team::{Pending, Team};
 
-use super::plugin::{AnyModel, AnyNotes, AnySpeed, AnyTrainer, Effect, Fitted, Plugin};
+use super::plugin::{
+    AnyModel, AnyNotes, AnySpeed, AnyTrainer, Effect, Fitted, OpenedSpeed, Plugin,
+};
 use super::route::Action;
 use super::{Feed, Limits, Screen};
 use crate::api::Endpoint;
@@ -125,9 +127,13 @@ impl<A: App> Plugin for Adapter<A> {
         from: &Generation,
         erased: &[String],
         limits: &Limits,
-    ) -> Result<Box<dyn AnySpeed>, AppError> {
-        let speed = A::Speed::open(&self.app, team, from, erased)?;
-        Ok(Box::new(With(self.app.clone(), (speed, Screen::new(self.outlier_checks(), limits)))))
+    ) -> Result<OpenedSpeed, AppError> {
+        let (app, screen) = (self.app.clone(), Screen::new(self.outlier_checks(), limits));
+        if let Some(open) = A::Speed::DATAFLOW {
+            return open.0(app, from, screen).map(OpenedSpeed::Dataflow);
+        }
+        let speed = A::Speed::open(&app, team, from, erased)?;
+        Ok(OpenedSpeed::Blocking(Box::new(With(app, (speed, screen)))))
     }
 
     fn model(&self, generation: &Generation) -> Result<Box<dyn AnyModel>, AppError> {

@@ -33,6 +33,20 @@ impl<R> Event<R> {
     pub fn capped(&self, time_ms: i64) -> i64 {
         time_ms.min(self.latest_ms)
     }
+
+    /// Fails for a bad record and for an outlier.
+    #[inline(always)]
+    pub(crate) fn parse<'a, A: App<Record<'a> = R>>(
+        app: &A,
+        screen: &mut Screen,
+        place: &Place,
+        message: &'a str,
+    ) -> Result<Self, BadRecord> {
+        let &Place { sequence, fresh, arrived_ms, partition, latest_ms } = place;
+        let record = app.parse(message)?;
+        screen.admit(|check| app.checked_value(&record, check))?;
+        Ok(Self { sequence, fresh, record, arrived_ms, partition, latest_ms })
+    }
 }
 
 /// What is known of a message besides its text.
@@ -49,12 +63,12 @@ pub(crate) struct Place {
 /// Takes a message, or says why it is bad.
 pub(crate) type Visit<'a> = &'a mut dyn FnMut(&Place, &str) -> Result<(), BadRecord>;
 
-/// Hands one worker its share of the messages.
+/// Gives one worker its share of the messages.
 pub(crate) trait Feed {
     fn deliver(&mut self, team: &mut Team, visit: Visit) -> Result<(), AppError>;
 }
 
-/// One worker's share of some input. Events are dealt to the workers in even stripes, by
+/// One worker's share of some input. Events go to the workers in even stripes, by
 /// sequence number alone.
 pub struct Events<'a, A> {
     pub(crate) app: &'a A,
@@ -71,10 +85,7 @@ impl<A: App> Events<'_, A> {
         mut visit: impl FnMut(Event<A::Record<'_>>),
     ) -> Result<(), AppError> {
         self.feed.deliver(team, &mut |place, message| {
-            let &Place { sequence, fresh, arrived_ms, partition, latest_ms } = place;
-            let record = self.app.parse(message)?;
-            self.screen.admit(|check| self.app.checked_value(&record, check))?;
-            visit(Event { sequence, fresh, record, arrived_ms, partition, latest_ms });
+            visit(Event::parse(self.app, self.screen, place, message)?);
             Ok(())
         })
     }

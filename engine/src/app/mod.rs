@@ -2,10 +2,14 @@
 
 mod adapter;
 mod batch;
+mod dataflow;
+mod epoch;
 mod events;
+mod frame;
 mod outliers;
 mod partition;
 mod plugin;
+mod quality;
 mod route;
 mod serving;
 mod speed;
@@ -15,15 +19,21 @@ use std::path::Path;
 
 pub(crate) use adapter::Registered;
 pub use batch::{Build, Progress, Rows, Trainer};
+pub(crate) use dataflow::BuildDataflow;
+pub use dataflow::{EventStream, SpeedDataflow, SpeedInput, Streaming};
+pub use epoch::{Epoch, Epochs, Output, PerEpoch};
+pub(crate) use epoch::{Report, time_of};
 pub use events::{Event, Events};
 pub(crate) use events::{Feed, Visit};
+pub use frame::{Frame, Update};
 pub use outliers::OutlierCheck;
 pub(crate) use outliers::{Finding, Limits, Screen};
 pub(crate) use partition::{EventBatch, SetAside, Tally, WorkerPartitioner};
-pub(crate) use plugin::{AnyModel, AnyNotes, AnySpeed, AnyTrainer, Effect, Plugin};
+pub(crate) use plugin::{AnyModel, AnyNotes, AnySpeed, AnyTrainer, Effect, OpenedSpeed, Plugin};
+pub use quality::Quality;
 pub use route::{Route, Served};
 pub use serving::{Model, Summary, WriteRow};
-pub use speed::{Frame, Quality, Speed};
+pub use speed::Speed;
 
 use crate::{
     AppError, AppInfo, Artifacts, BadRecord, Config, ConfigError, Generation, Hyperparameter,
@@ -41,7 +51,7 @@ pub trait App: Sized + Send + Sync + 'static {
     type Record<'a>;
     /// One worker's part of a build.
     type Trainer: Trainer<Self> + 'static;
-    /// One worker's part of the speed layer.
+    /// The speed layer: [`Streaming`] of a [`SpeedDataflow`], or a blocking [`Speed`].
     type Speed: Speed<Self>;
     /// What a server answers from.
     type Model: Model<Self>;

@@ -20,12 +20,14 @@ pub(crate) struct EventBatch {
     messages: Block,
 }
 
-/// Numbers records as they come, and puts each in its worker's batch.
+/// Numbers records as they come, and adds each to its worker's batch.
 pub(crate) struct WorkerPartitioner {
     batches: Vec<EventBatch>,
     sequence: u64,
     /// The bytes in the batches.
     pub bytes: usize,
+    /// The latest arrival among all records so far.
+    pub clock_ms: Option<i64>,
 }
 
 /// A message that could not be used.
@@ -45,7 +47,12 @@ pub(crate) struct Tally {
 
 impl WorkerPartitioner {
     pub fn new(workers: usize) -> Self {
-        Self { batches: vec![EventBatch::default(); workers], sequence: 0, bytes: 0 }
+        Self {
+            batches: vec![EventBatch::default(); workers],
+            sequence: 0,
+            bytes: 0,
+            clock_ms: None,
+        }
     }
 
     /// Records from the offset `fresh_from` on are fresh.
@@ -64,6 +71,7 @@ impl WorkerPartitioner {
             let latest_ms =
                 arrived_ms.into_iter().chain(block.archived_ms).min().unwrap_or(i64::MAX);
             let arrived_ms = arrived_ms.map(|_| latest_ms);
+            self.clock_ms = self.clock_ms.max(arrived_ms);
             let (sequence, partition) = (self.sequence, block.partition);
             batch
                 .stretches
@@ -82,6 +90,11 @@ impl WorkerPartitioner {
 }
 
 impl EventBatch {
+    pub fn is_empty(&self) -> bool {
+        self.stretches.is_empty()
+    }
+
+    /// Passes each message to `visit`, and counts those that are used and those that are set aside.
     pub fn decode(&self, visit: Visit, tally: &mut Tally) {
         let mut messages = self.messages.texts();
         for &(first, length) in &self.stretches {

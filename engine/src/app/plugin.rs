@@ -6,7 +6,7 @@ use std::path::Path;
 
 use operators::team::{Pending, Team};
 
-use super::{Feed, Limits, Screen};
+use super::{BuildDataflow, Feed, Limits, Screen};
 use crate::api::Endpoint;
 use crate::*;
 
@@ -55,7 +55,7 @@ pub(crate) trait Plugin: Send + Sync {
         from: &Generation,
         erased: &[String],
         limits: &Limits,
-    ) -> Result<Box<dyn AnySpeed>, AppError>;
+    ) -> Result<OpenedSpeed, AppError>;
     fn model(&self, generation: &Generation) -> Result<Box<dyn AnyModel>, AppError>;
     fn notes(&self) -> Box<dyn AnyNotes>;
     fn routes(&self) -> Vec<(Endpoint, Effect)>;
@@ -91,6 +91,12 @@ pub(crate) trait AnyTrainer {
         fitted: Fitted,
         out: Option<&mut Artifacts>,
     ) -> Result<(), AppError>;
+}
+
+/// One worker's part of a run.
+pub(crate) enum OpenedSpeed {
+    Dataflow(BuildDataflow),
+    Blocking(Box<dyn AnySpeed>),
 }
 
 pub(crate) trait AnySpeed {

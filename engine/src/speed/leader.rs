@@ -1,313 +1,273 @@
-//! Worker 0's loop: feed the live run, and bring up the next one beside it.
+//! Worker 0's loop: it decides when a run opens and on which model, and keeps the runs going.
 
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, channel};
+use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use super::crew::{Crew, Order};
-use super::run::{Run, Source};
-use super::watch::{Notice, watch};
-use super::{Settings, note_erasures};
+use operators::team::Team;
+
+use super::run::{BaseModel, Run};
+use super::runs::Runs;
+use super::settings::Settings;
+use super::watch::{Notice, start_watching};
+use super::writer::Writer;
+use crate::app::Plugin;
 use crate::clock::now_ms;
-use crate::control::{Commands, Erasures};
+use crate::control::{Erasure, Erasures};
 use crate::deployment::Deployment;
 use crate::error::Result;
-use crate::fail;
 use crate::models::Coverage;
-use crate::process::{is_stopping, spawn_vital, with_retries};
+use crate::process::{is_stopping, with_retries};
 use crate::status::{QualityBucket, Reporter, Speed, Status};
-use crate::topic::{Block, Position, Role};
-use crate::updates::{self, Base, Commit, FrameId};
+use crate::topic::{Position, Role};
+use crate::updates::{self, Base, FrameId};
 
-/// How long the loop waits for events before it looks at anything else: when something has
-/// happened lately, and otherwise.
-const BUSY_TICK: Duration = Duration::from_millis(10);
-const TICK: Duration = Duration::from_millis(250);
-const LATELY: Duration = Duration::from_secs(3);
-/// What the next run gains on the live one in each turn, and what each turn's events wait for it.
-const HEADWAY: Duration = Duration::from_millis(4);
-/// A run is replaced when its frames are this many times its first, and at least so many bytes.
-const GROWTH: (usize, usize) = (8, 256 << 20);
+/// The longest that the loop sleeps.
+const TICK: Duration = Duration::from_millis(500);
+/// The replay after an erasure waits this long for another erasure, and this long in all.
+const ERASURE_WAIT: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(10));
 const RETENTION_CHECK: Duration = Duration::from_secs(30);
 const QUALITY_BUCKETS: i64 = 30;
 
-pub(super) struct Leader<'a, 'b> {
-    crew: &'a mut Crew<'b>,
+/// Whether a fresh run is wanted.
+#[derive(Clone, Copy)]
+enum Fresh {
+    Unneeded,
+    /// To remove what erased subjects have left in other keys. One replay serves all erasures
+    /// between these times.
+    AfterErasures {
+        first: Instant,
+        last: Instant,
+    },
+    Now,
+}
+
+impl Fresh {
+    fn due(self) -> Option<Instant> {
+        match self {
+            Self::Unneeded => None,
+            Self::AfterErasures { first, last } => {
+                Some((last + ERASURE_WAIT.0).min(first + ERASURE_WAIT.1))
+            }
+            Self::Now => Some(Instant::now()),
+        }
+    }
+}
+
+pub(super) struct Leader<'a> {
+    team: &'a mut Team,
+    plugin: &'a dyn Plugin,
     deployment: Arc<Deployment>,
     settings: Settings,
     reporter: Arc<Reporter<Speed>>,
+    writer: Writer,
     notices: Receiver<Notice>,
-    commands: Commands,
-    erasures: Erasures,
-    frame: FrameId,
-    /// The model to be on, and whether a new run on it is wanted.
-    source: Option<Source>,
-    wants_run: bool,
+    /// Whether it knows all that preceded its claim on the update topic.
     is_caught_up: bool,
-    /// The model of the latest run, of this layer or an earlier one.
+    erasures: Erasures,
+    /// The offset of the control topic up to which it knows the erasures.
+    control: u64,
+    /// The first frame of the latest run.
+    frame: FrameId,
+    /// The model for the next run.
+    model: Option<BaseModel>,
+    fresh: Fresh,
+    /// The model of the latest run that has written a frame, of this layer or an earlier one.
     last_base: Option<Base>,
-    /// An earlier run on that model may have sent updates for the events before this. It matters
-    /// to a run that went live before it could read them all.
-    sent_before: Position,
     /// Where a run on Oryx's next model starts: its models say nothing of their input.
     foreign_from: Position,
-    live: Option<Live>,
-    next: Option<Next>,
-    /// When it last had an event or a notice.
-    last_active: Instant,
+    runs: Runs,
+    retention_checked: Instant,
 }
 
-struct Next {
-    run: Run,
-    /// The offset of its first message, once it has sent one, and the bytes since.
-    start: Option<u64>,
-    bytes: usize,
-}
-
-struct Live {
-    run: Run,
-    /// The offset of its first message.
-    start: u64,
-    bytes_left: usize,
-    checked: Instant,
-}
-
-impl<'a, 'b> Leader<'a, 'b> {
+impl<'a> Leader<'a> {
     pub fn start(
-        crew: &'a mut Crew<'b>,
+        team: &'a mut Team,
+        plugin: &'a Arc<dyn Plugin>,
         deployment: Arc<Deployment>,
         settings: Settings,
     ) -> Result<Self> {
         let foreign_from = with_retries(|| deployment.topic(Role::Input)?.bounds())?.end;
         let claim = updates::claim(&deployment, "speed")?;
-        let (sender, notices) = channel();
-        let (watched, plugin) = (deployment.clone(), crew.plugin.clone());
-        spawn_vital("updates", move || watch(&watched, &plugin, claim, &sender));
-        let status = Status::<Speed>::read(&deployment.store).layer;
-        let (mut commands, mut erasures) =
-            (Commands::new(&deployment, false), Erasures::new(crew.plugin));
-        with_retries(|| commands.catch_up(&mut |commands| note_erasures(&mut erasures, commands)))?;
+        let status = Speed { run: None, ..Status::<Speed>::read(&deployment.store).layer };
+        let notices = start_watching(&deployment, plugin, claim)?;
+        let reporter = Reporter::start(&deployment.store, status, team.broadcasts().stats());
         Ok(Self {
-            reporter: Reporter::start(
-                &deployment.store,
-                Speed { run: None, ..status },
-                crew.team.broadcasts().stats(),
-            ),
-            frame: FrameId(claim, 0, 0),
-            crew,
+            team,
+            plugin: &**plugin,
+            writer: Writer::start(&deployment, &reporter),
+            reporter,
             deployment,
             settings,
             notices,
-            commands,
-            erasures,
-            foreign_from,
-            source: None,
-            wants_run: false,
             is_caught_up: false,
+            erasures: Erasures::new(plugin),
+            control: 0,
+            frame: FrameId(claim, 0, 0),
+            model: None,
+            fresh: Fresh::Unneeded,
             last_base: None,
-            sent_before: Position::default(),
-            live: None,
-            next: None,
-            last_active: Instant::now(),
+            foreign_from,
+            runs: Runs::None,
+            retention_checked: Instant::now(),
         })
     }
 
     pub fn run(mut self) -> Result<()> {
         while !is_stopping() {
-            self.take_notices()?;
-            if self.wants_run && self.is_caught_up && self.next.is_none() {
-                self.open()?;
+            while let Ok(notice) = self.notices.try_recv() {
+                self.take(notice);
             }
-            let started = Instant::now();
-            let tick = if self.last_active.elapsed() < LATELY { BUSY_TICK } else { TICK };
-            self.step(if self.next.is_some() { Duration::ZERO } else { tick })?;
-            // The next run gets more time than the live one took, so it always catches up.
-            self.bring_up(started.elapsed() + HEADWAY)?;
+            let has_opened = self.open_if_due()?;
+            let has_worked = self.runs.work(self.team, &self.writer, self.settings.sample_rate)?;
+            if has_worked {
+                self.record_progress();
+            }
+            self.check_runs();
+            // Other threads unpark this one when they have something for it.
+            let wait = if has_opened || has_worked { Duration::ZERO } else { self.idle_time() };
+            self.team.worker().step_or_park(Some(wait));
         }
+        self.runs.close(self.team);
+        self.writer.flush();
         Ok(())
     }
 
-    fn take_notices(&mut self) -> Result<()> {
-        while let Ok(notice) = self.notices.try_recv() {
-            self.last_active = Instant::now();
-            let source = match notice {
-                Notice::Activated(source) => *source,
-                Notice::Adopted(base, generation) => {
-                    let tally = self
-                        .live
-                        .as_ref()
-                        .map(|live| live.run.commit.tally.clone())
-                        .unwrap_or_default();
-                    let (position, records, rejected) =
-                        (self.foreign_from.clone(), tally.records, tally.rejected);
-                    let coverage = Coverage { position, records, rejected, ..Coverage::default() };
-                    Source { base, generation, coverage, erased: 0, limits: Default::default() }
+    fn idle_time(&self) -> Duration {
+        let deadlines = [self.fresh.due(), self.runs.deadline()].into_iter().flatten();
+        let waits =
+            deadlines.filter_map(|deadline| deadline.checked_duration_since(Instant::now()));
+        waits.fold(TICK, Duration::min)
+    }
+
+    fn take(&mut self, notice: Notice) {
+        match notice {
+            Notice::Activated(model) => (self.model, self.fresh) = (Some(*model), Fresh::Now),
+            Notice::Adopting => {
+                if let Some(live) = self.runs.live() {
+                    self.foreign_from = live.run.position.clone();
                 }
-                Notice::Adopting => {
-                    self.live
-                        .iter()
-                        .for_each(|live| self.foreign_from = live.run.position().clone());
-                    continue;
-                }
-                Notice::Resumable(commit) => {
-                    let resumed =
-                        self.source.as_mut().filter(|Source { base, coverage, .. }| {
-                            commit.began_on(*base, coverage.created_ms, &coverage.position)
-                        });
-                    let is_foreign = commit.base.generation().is_none();
-                    self.last_base = (is_foreign || resumed.is_some()).then_some(commit.base);
-                    resumed.into_iter().for_each(|it| it.coverage.position = commit.from.clone());
-                    continue;
-                }
-                Notice::Reclaimed(claim) => {
-                    self.frame = FrameId(claim, 0, 0);
-                    self.start_over();
-                    continue;
-                }
-                Notice::CaughtUp => {
-                    self.is_caught_up = true;
-                    continue;
+            }
+            Notice::Adopted(base, generation) => {
+                let tally = self.runs.live().map(|live| &live.run.commit.tally);
+                let (records, rejected) = tally.map_or((0, 0), |it| (it.records, it.rejected));
+                let position = self.foreign_from.clone();
+                let coverage = Coverage { position, records, rejected, ..Coverage::default() };
+                let model =
+                    BaseModel { base, generation, coverage, erased: 0, limits: Default::default() };
+                (self.model, self.fresh) = (Some(model), Fresh::Now);
+            }
+            Notice::Resumable(commit) => {
+                let resumed = self.model.as_mut().filter(|BaseModel { base, coverage, .. }| {
+                    commit.began_on(*base, coverage.created_ms, &coverage.position)
+                });
+                let is_foreign = commit.base.generation().is_none();
+                self.last_base = (is_foreign || resumed.is_some()).then_some(commit.base);
+                resumed.into_iter().for_each(|it| it.coverage.position = commit.from.clone());
+            }
+            Notice::CaughtUp => self.is_caught_up = true,
+            Notice::Reclaimed(claim) => {
+                self.frame = FrameId(claim, 0, 0);
+                self.start_over();
+            }
+            Notice::Erasures(erasures, end) => {
+                erasures.into_iter().for_each(|(offset, erasure)| self.erase(offset, erasure));
+                self.control = end;
+            }
+        }
+    }
+
+    fn erase(&mut self, offset: u64, erasure: Erasure) {
+        let now = Instant::now();
+        for run in self.runs.each() {
+            self.fresh = match (run.erase(offset, &erasure), self.fresh) {
+                (false, _) | (_, Fresh::Now) => Fresh::Now,
+                (_, Fresh::Unneeded) => Fresh::AfterErasures { first: now, last: now },
+                (_, Fresh::AfterErasures { first, .. }) => {
+                    Fresh::AfterErasures { first, last: now }
                 }
             };
-            (self.source, self.wants_run) = (Some(source), true);
         }
-        let before = self.commands.offset;
-        let erasures = &mut self.erasures;
-        with_retries(|| {
-            self.commands.poll(Duration::ZERO, &mut |commands| note_erasures(erasures, commands))
-        })?;
-        if self.commands.offset > before && !self.erasures.within(before..).is_empty() {
-            self.wants_run = self.source.is_some();
-        }
-        Ok(())
+        self.erasures.add(offset, erasure);
     }
 
-    /// Drops both runs, after a topic that they rest on has gone back.
+    /// Drops all runs, after a topic that they rest on has gone back.
     fn start_over(&mut self) {
-        (self.live, self.next, self.wants_run) = (None, None, self.source.is_some());
+        self.runs.close(self.team);
+        self.fresh = Fresh::Now;
     }
 
-    fn open(&mut self) -> Result<()> {
-        let source = self.source.as_ref().expect("a run is wanted only with a model");
-        self.erasures =
-            self.erasures.within(with_retries(|| self.deployment.models.releases())?.purged..);
+    fn open_if_due(&mut self) -> Result<bool> {
+        let is_due = self.fresh.due().is_some_and(|due| due <= Instant::now());
+        let may_open = is_due && self.is_caught_up && self.runs.has_room();
+        let Some(model) = self.model.as_ref().filter(|_| may_open) else { return Ok(false) };
+        let purged = with_retries(|| self.deployment.models.releases())?.purged;
+        self.erasures = self.erasures.within(purged..);
         self.frame.1 += 1;
-        let run = Run::open(
-            self.crew,
+        let live = self.runs.live().map(|live| &live.run);
+        let mut run = Run::open(
+            self.team,
+            self.plugin,
             &self.deployment,
-            source,
-            &self.erasures,
-            self.frame,
-            self.commands.offset,
+            (model, self.frame),
+            (&self.erasures, self.control),
+            live.map(|live| live.commit.position.clone()),
         )?;
-        (self.next, self.wants_run) = (Some(Next { run, start: None, bytes: 0 }), false);
-        Ok(())
+        if self.last_base == Some(model.base) {
+            run.repeats_before = live.map_or(&run.input_end, |it| &it.repeats_before).clone();
+        }
+        self.runs.add(run);
+        self.fresh = Fresh::Unneeded;
+        Ok(true)
     }
 
-    /// Works on the next run for `time`: first its replay, then its first frame. With that, it takes
-    /// the live one's place.
-    fn bring_up(&mut self, time: Duration) -> Result<()> {
-        let Some(Next { run, start, bytes }) = &mut self.next else { return Ok(()) };
-        let (started, live) = (Instant::now(), self.live.as_ref().map(|live| live.run.position()));
-        while !live.map_or_else(|| run.is_replayed(), |live| run.position().covers(live)) {
-            if started.elapsed() > time {
-                return Ok(());
+    fn record_progress(&mut self) {
+        let window_ms = self.settings.window_ms;
+        for run in self.runs.each() {
+            if !run.commit.frame.opens_run() {
+                self.last_base = Some(run.commit.base);
             }
-            run.replay(self.crew)?;
+            let generation = run.commit.base.generation().unwrap_or(0);
+            let scores = std::mem::take(&mut run.scores);
+            self.reporter.with(|it| add_scores(&mut it.quality, window_ms, generation, scores));
         }
-        if run.is_rewound() {
-            self.start_over();
-            return Ok(());
-        }
-        let (base, time) =
-            (run.commit.base, self.live.is_some().then(|| time.saturating_sub(started.elapsed())));
-        let repeats = self.last_base == Some(base);
-        if !repeats {
-            self.sent_before = Position::default();
-        } else if self.live.is_none() {
-            self.sent_before = run.input_end.clone();
-        }
-        let (commit, blocks) = run.first_frame(self.crew, repeats, time)?;
-        // Other layers' messages may fall among the frame's, so its start is asked for beforehand.
-        let topic_end = || {
-            with_retries(|| self.deployment.topic(Role::Update)?.bounds()).map(|it| it.end.get(0))
-        };
-        let start = *start.insert(start.map_or_else(topic_end, Ok)?);
-        *bytes += blocks.iter().map(Block::size).sum::<usize>();
-        let Some(commit) = commit else {
-            let blocks = run.commit.label(blocks);
-            return self.append(&blocks);
-        };
-        let Next { run, bytes, .. } = self.next.take().expect("it was there above");
-        self.send(&commit, blocks)?;
-        let bytes_left = (GROWTH.0 * bytes).max(GROWTH.1);
-        (self.live, self.last_base) =
-            (Some(Live { run, start, bytes_left, checked: Instant::now() }), Some(base));
-        self.reporter.with(|status| status.run = Some((base, start)));
-        Ok(())
     }
 
-    fn step(&mut self, wait: Duration) -> Result<()> {
-        let Some(live) = &mut self.live else {
-            std::thread::sleep(wait);
-            return Ok(());
-        };
-        if live.checked.elapsed() > RETENTION_CHECK {
+    fn check_runs(&mut self) {
+        if self.runs.each().any(|run| run.is_rewound()) {
+            return self.start_over();
+        }
+        let Runs::Live(live) = &self.runs else { return };
+        let mut is_spent = live.is_overgrown();
+        if self.retention_checked.elapsed() > RETENTION_CHECK {
             // A server that starts now could not follow a run whose beginning is gone.
             let kept = self.deployment.topic(Role::Update).and_then(|topic| topic.bounds());
-            self.wants_run |= kept.is_ok_and(|kept| kept.start.get(0) > live.start);
-            live.checked = Instant::now();
+            let starts = kept.ok().map(|kept| kept.start.get(0)).zip(live.start.get());
+            is_spent |= starts.is_some_and(|(kept, &own)| kept > own);
+            self.retention_checked = Instant::now();
         }
-        let Some(batches) = live.run.await_events(wait)? else { return Ok(()) };
-        if live.run.is_rewound() {
-            self.start_over();
-            return Ok(());
+        if is_spent {
+            self.fresh = Fresh::Now;
         }
-        let (started, sample_rate) = (Instant::now(), self.settings.sample_rate);
-        self.last_active = started;
-        let repeats = live.run.has_read_before(&self.sent_before);
-        let orders = batches.into_iter().map(|batch| Order::Step { batch, sample_rate, repeats });
-        let outcome = self.crew.order_each(orders.collect(), None)?;
-        let scores = outcome.scores;
-        let (commit, blocks) = live.run.frame(outcome);
-        live.bytes_left =
-            live.bytes_left.saturating_sub(blocks.iter().map(Block::size).sum::<usize>() + 256);
-        self.wants_run |= live.bytes_left == 0 && self.next.is_none();
-        self.send(&commit, blocks)?;
-        self.reporter.time("step", started.elapsed());
-        self.record_quality(commit.base.generation().unwrap_or(0), scores);
-        Ok(())
     }
+}
 
-    fn send(&self, commit: &Commit, blocks: Vec<Block>) -> Result<()> {
-        self.append(&commit.seal(blocks))?;
-        self.reporter.with(|status| status.position = commit.position.clone());
-        Ok(())
-    }
-
-    fn append(&self, blocks: &[Block]) -> Result<()> {
-        fail::point("before-frame");
-        with_retries(|| self.deployment.topic(Role::Update)?.append(blocks.to_vec()))?;
-        fail::point("after-frame");
-        Ok(())
-    }
-
-    fn record_quality(&self, generation: u64, (sum, count): (f64, u64)) {
-        let (now, window) = (now_ms(), self.settings.window_ms);
-        self.reporter.with(|Speed { quality, .. }| {
-            quality.retain(|bucket| bucket.since_ms > now - window);
-            match quality.last_mut() {
-                Some(last)
-                    if last.generation == generation
-                        && last.since_ms > now - window / QUALITY_BUCKETS =>
-                {
-                    (last.sum, last.count) = (last.sum + sum, last.count + count);
-                }
-                _ if count > 0 => {
-                    quality.push(QualityBucket { generation, since_ms: now, sum, count })
-                }
-                _ => {}
-            }
-        });
+fn add_scores(
+    buckets: &mut Vec<QualityBucket>,
+    window_ms: i64,
+    generation: u64,
+    (sum, count): (f64, u64),
+) {
+    let now = now_ms();
+    buckets.retain(|bucket| bucket.since_ms > now - window_ms);
+    match buckets.last_mut() {
+        Some(last)
+            if last.generation == generation
+                && last.since_ms > now - window_ms / QUALITY_BUCKETS =>
+        {
+            (last.sum, last.count) = (last.sum + sum, last.count + count);
+        }
+        _ if count > 0 => buckets.push(QualityBucket { generation, since_ms: now, sum, count }),
+        _ => {}
     }
 }

@@ -1,44 +1,36 @@
-//! The speed layer. Worker 0 reads the input and writes the frames; all workers learn.
+//! The speed layer. A run is one dataflow over all workers, whose source and sink are on worker 0.
 
-mod crew;
+mod blocking;
+mod command;
+mod dataflow;
+mod driver;
 mod leader;
 mod run;
+mod runs;
+mod settings;
+mod source;
 mod watch;
+mod worker;
+mod writer;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
-use operators::team::TeamConfig;
+use operators::team::{Team, TeamConfig};
 
-use self::crew::{Crew, Order};
+use self::command::Command;
 use self::leader::Leader;
-use self::run::{Run, Source};
+use self::run::{BaseModel, FramePart, Pace, Run};
+pub(crate) use self::settings::Settings;
+use crate::Config;
 use crate::app::{Plugin, Registered};
 use crate::cluster::{Dataflow, Membership};
-use crate::control::{Command, Commands, Erasures};
+use crate::control::{Commands, Erasures};
 use crate::deployment::Deployment;
 use crate::error::Result;
 use crate::models::Opened;
 use crate::topic::{Block, Role};
-use crate::{Config, ConfigError};
-
-/// The settings under `oryx.speed`.
-pub(crate) struct Settings {
-    sample_rate: f64,
-    window_ms: i64,
-}
-
-impl Settings {
-    pub fn read(config: &Config) -> Result<Self, ConfigError> {
-        let window: u32 =
-            config.checked("speed.quality.window-sec", "must be above 0", |it| *it > 0)?;
-        let sample_rate =
-            config.checked("speed.quality.sample-rate", "must be from 0 to 1", |it| {
-                (0.0..=1.0).contains(it)
-            })?;
-        Ok(Self { sample_rate, window_ms: i64::from(window) * 1000 })
-    }
-}
 
 /// Runs until the process is told to stop.
 pub(crate) fn run(
@@ -48,12 +40,14 @@ pub(crate) fn run(
     membership: &Membership,
 ) -> Result<()> {
     membership.execute(config, app, Dataflow::Speed, |team, config, plugin| {
-        let mut crew = Crew::new(team, plugin);
-        if !crew.team.is_leader() {
-            return crew.follow();
+        if !team.is_leader() {
+            worker::follow(team, &**plugin);
+            return Ok(());
         }
-        Leader::start(&mut crew, Deployment::new(config, dir)?, Settings::read(config)?)?.run()?;
-        crew.order_all(Order::Stop, None).map(drop)
+        Leader::start(team, plugin, Deployment::new(config, dir)?, Settings::read(config)?)?
+            .run()?;
+        Command::Stop.send_to_all(team);
+        Ok(())
     })
 }
 
@@ -65,39 +59,37 @@ pub(crate) fn replay(
     workers: usize,
 ) -> Result<Vec<Block>> {
     let mut erasures = Erasures::new(plugin);
-    Commands::new(deployment, false)
-        .catch_up(&mut |commands| note_erasures(&mut erasures, commands))?;
+    Commands::new(deployment, false).catch_up(&mut |commands| {
+        watch::erasures_among(commands).for_each(|(offset, it)| erasures.add(offset, it));
+    })?;
     // A run would wait for a broker that is away.
     deployment.topic(Role::Input)?.bounds()?;
+    let model = BaseModel::of(0, opened.clone());
     let frames = operators::team::execute(TeamConfig::threads(workers), |team| {
-        let mut crew = Crew::new(team, plugin);
-        if !crew.team.is_leader() {
-            return crew.follow().map(|()| Vec::new());
+        if !team.is_leader() {
+            worker::follow(team, &**plugin);
+            return Ok(Vec::new());
         }
-        let mut lead = || {
-            let mut run = Run::open(
-                &mut crew,
-                deployment,
-                &Source::of(0, opened.clone()),
-                &erasures,
-                Default::default(),
-                0,
-            )?;
-            while !run.position().covers(&run.input_end) {
-                run.replay(&mut crew)?;
-            }
-            run.first_frame(&mut crew, false, None).map(|(_, blocks)| blocks)
-        };
-        let frame = lead();
-        crew.order_all(Order::Stop, None).and(frame)
+        let model = (&model, Default::default());
+        let run = Run::open(team, &**plugin, deployment, model, (&erasures, 0), None);
+        let frame = run.and_then(|run| first_frame(team, run));
+        Command::Stop.send_to_all(team);
+        frame
     })?;
     frames.into_iter().next().expect("a team has a worker")
 }
 
-fn note_erasures(erasures: &mut Erasures, commands: Vec<(u64, Command)>) {
-    for (offset, command) in commands {
-        if let Command::Erase(erasure) = command {
-            erasures.add(offset, erasure);
+fn first_frame(team: &mut Team, mut run: Run) -> Result<Vec<Block>> {
+    let mut frame = Vec::new();
+    loop {
+        let (has_fed, parts) = (run.feed(Pace::Alone { sample_rate: 0.0 })?, run.collect(team)?);
+        let has_worked = has_fed || parts.is_some();
+        for part in parts.into_iter().flatten() {
+            match part {
+                FramePart::Early(blocks) => frame.extend(blocks),
+                FramePart::Last(blocks, ..) => return Ok([frame, blocks].concat()),
+            }
         }
+        team.worker().step_or_park(has_worked.then_some(Duration::ZERO));
     }
 }

@@ -1,30 +1,37 @@
-//! Worker 0's side of a run: one model, and the input after it.
+//! Worker 0's side of a run: it cuts the input into epochs, and joins their output into frames.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::crew::{Crew, Order, Outcome};
+use operators::team::Team;
+
+use super::command::OpenArguments;
+use super::driver::{Driver, EpochInput, EpochOutput};
+use super::source::{CHUNK_BYTES, Source};
+use super::worker::open_run;
 use crate::Generation;
-use crate::app::{EventBatch, Limits, Tally, WorkerPartitioner};
-use crate::control::Erasures;
+use crate::app::{Epoch, Limits, Plugin, Tally, WorkerPartitioner};
+use crate::control::{Erasure, Erasures};
 use crate::deployment::Deployment;
 use crate::error::Result;
-use crate::input::Reader;
 use crate::models::{Coverage, Opened};
 use crate::process::with_retries;
 use crate::topic::{Block, Position, Role};
 use crate::updates::{Base, Commit, FrameId};
 
-/// A step takes in what is waiting, up to about this many bytes.
-const STEP_BYTES: usize = 1 << 20;
-/// A replay goes in smaller steps, between which the live run has its turn.
-const REPLAY_BYTES: usize = 1 << 14;
-/// A replay that gets no nearer to its end for this long has met records that cannot be read.
-const STALL: Duration = Duration::from_secs(5);
+const EPOCHS_IN_FLIGHT: usize = 3;
+/// An epoch takes in what is waiting, up to about this many bytes.
+const EPOCH_BYTES: usize = 1 << 18;
+/// A backlog gets a frame after this much input. Longer frames compute a key fewer times, and hold
+/// up a server's queries for longer.
+const FRAME_INPUT_BYTES: usize = 4 << 20;
+/// This much of a frame is written without waiting for the rest.
+const PART_BYTES: usize = 1 << 18;
 
 /// A model that runs can start from.
 #[derive(Clone)]
-pub(super) struct Source {
+pub(super) struct BaseModel {
     pub base: Base,
     pub generation: Generation,
     pub coverage: Coverage,
@@ -33,7 +40,7 @@ pub(super) struct Source {
     pub limits: Limits,
 }
 
-impl Source {
+impl BaseModel {
     pub fn of(activation: u64, Opened { entry, generation, manifest }: Opened) -> Self {
         let base = Base::Generation { id: entry.id, activation };
         Self {
@@ -46,136 +53,281 @@ impl Source {
     }
 }
 
+/// How a run shares the workers.
+#[derive(Clone, Copy)]
+pub(super) enum Pace<'a> {
+    /// It has them to itself, and scores this share of the events.
+    Alone { sample_rate: f64 },
+    /// It works in small steps, and reads only what this live run has written. So for any event,
+    /// the later run's updates come later.
+    Behind(&'a Run),
+}
+
+/// Messages of a frame, which is whole if they come with its commit.
+pub(super) enum FramePart {
+    Early(Vec<Block>),
+    /// With the time at which its last epoch began.
+    Last(Vec<Block>, Box<Commit>, Instant),
+}
+
+/// How far a run's source has come.
+enum Phase {
+    /// No frame ends before `target`. It last came nearer to that at `advanced`.
+    Replaying { target: Position, advanced: Instant },
+    /// This much input has come since the last frame ended, or `None` for no epoch at all.
+    Following { open_bytes: Option<usize> },
+}
+
+/// An epoch in the dataflow.
+struct InFlight {
+    position: Position,
+    erased: u64,
+    ends_frame: bool,
+    begun: Instant,
+}
+
 pub(super) struct Run {
-    reader: Reader,
+    driver: Box<dyn Driver>,
+    source: Source,
+    phase: Phase,
     partitioner: WorkerPartitioner,
     erasures: Erasures,
+    /// The subjects for the next epoch to erase, and the control topic's offset after them.
+    to_erase: (Vec<String>, u64),
     /// The end of the input when it opened.
     pub input_end: Position,
-    /// When the replay last came nearer to `input_end`.
-    advanced: Instant,
-    /// The next frame's commit, as far as it is known.
+    /// The end of what its epochs have taken in.
+    pub position: Position,
+    /// An earlier run has sent updates for the events before this.
+    pub repeats_before: Position,
+    next_epoch: u64,
+    /// The input in its latest epoch.
+    epoch_bytes: usize,
+    in_flight: VecDeque<InFlight>,
+    /// The open frame's messages that are not yet passed on.
+    blocks: Vec<Block>,
+    /// The open frame's commit, with the position of the last whole frame.
     pub commit: Commit,
+    /// The sum and the number of live scores that nobody has taken.
+    pub scores: (f64, u64),
 }
 
 impl Run {
-    /// `erasures` are all that were requested before the control topic's offset `erased`.
+    /// Its first frame reaches `target`, or with `None` the present end of the input.
     pub fn open(
-        crew: &mut Crew,
+        team: &mut Team,
+        plugin: &dyn Plugin,
         deployment: &Arc<Deployment>,
-        source: &Source,
-        erasures: &Erasures,
-        frame: FrameId,
-        erased: u64,
+        (model, frame): (&BaseModel, FrameId),
+        (erasures, erased_before): (&Erasures, u64),
+        target: Option<Position>,
     ) -> Result<Self> {
-        let Coverage { mut position, records, rejected, created_ms, .. } = source.coverage.clone();
+        let Coverage { mut position, records, rejected, created_ms, .. } = model.coverage.clone();
         let input_end = with_retries(|| deployment.topic(Role::Input)?.bounds())?.end;
         if crate::fail::sabotaged("replay") {
             position = input_end.clone();
         }
-        let reader = with_retries(|| Reader::open(deployment, position.clone(), None))?;
-        let order = Order::Open {
-            erased: erasures.within(source.erased..).subjects(),
-            limits: source.limits.clone(),
-        };
-        crew.order_all(order, Some(source.generation.clone()))?;
-        let tally = Tally { records, rejected, set_aside: Vec::new() };
-        let (from, erased) = (position.clone(), erased.max(source.erased));
-        let commit = Commit {
-            base: source.base,
-            created_ms: Some(created_ms),
-            frame,
-            messages: 0,
-            from,
-            position,
-            erased,
-            tally,
-        };
+        let subjects = erasures.within(model.erased..).subjects();
+        let arguments = OpenArguments { erased: subjects.clone(), limits: model.limits.clone() };
+        let erased = erased_before.max(model.erased);
         Ok(Self {
-            reader,
-            partitioner: WorkerPartitioner::new(crew.team.peers()),
+            source: Source::start(deployment, position.clone()),
+            driver: open_run(team, plugin, frame.1, model.generation.clone(), arguments)?,
+            phase: Phase::Replaying {
+                target: target.unwrap_or_else(|| input_end.clone()),
+                advanced: Instant::now(),
+            },
+            partitioner: WorkerPartitioner::new(team.peers()),
             erasures: erasures.clone(),
+            to_erase: (subjects, erased),
             input_end,
-            advanced: Instant::now(),
-            commit,
+            position: position.clone(),
+            repeats_before: Position::default(),
+            next_epoch: 0,
+            epoch_bytes: 0,
+            in_flight: VecDeque::new(),
+            blocks: Vec::new(),
+            commit: Commit {
+                base: model.base,
+                created_ms: Some(created_ms),
+                frame,
+                messages: 0,
+                from: position.clone(),
+                position,
+                erased,
+                tally: Tally { records, rejected, set_aside: Vec::new() },
+            },
+            scores: (0.0, 0),
         })
     }
 
-    pub fn position(&self) -> &Position {
-        self.reader.position()
+    pub fn close(self, team: &mut Team) {
+        self.driver.close(team);
     }
 
     /// Whether the input has gone back since it opened, so that it may have learnt what is gone.
     pub fn is_rewound(&self) -> bool {
-        self.position().is_in_later_epoch(&self.input_end)
+        self.position.is_in_later_epoch(&self.input_end)
     }
 
-    /// Whether the replay has read all that it can before `input_end`. One unreadable partition
-    /// must not hold back the others, and servers keep a run aside while it is behind their answers.
-    pub fn is_replayed(&self) -> bool {
-        self.position().covers(&self.input_end) || self.advanced.elapsed() > STALL
+    /// Whether all that it has taken in is in whole frames.
+    pub fn is_drained(&self) -> bool {
+        self.in_flight.is_empty() && matches!(self.phase, Phase::Following { open_bytes: None })
     }
 
-    /// Whether any event that was read since the last frame lies before `end`.
-    pub fn has_read_before(&self, end: &Position) -> bool {
-        self.position().meet(end) != self.commit.position.meet(end)
-    }
-
-    pub fn replay(&mut self, crew: &mut Crew) -> Result<()> {
-        let before = self.position().meet(&self.input_end);
-        let batches = self.read(Duration::from_millis(5), REPLAY_BYTES)?;
-        let outcome = crew.order_each(batches.into_iter().map(Order::Replay).collect(), None)?;
-        self.commit.tally.add(outcome.tally);
-        if self.position().meet(&self.input_end) != before {
-            self.advanced = Instant::now();
+    /// Ends a replay that has come no nearer to its target for `patience`.
+    pub fn end_stalled_replay(&mut self, patience: Duration) {
+        if let Phase::Replaying { target, advanced } = &mut self.phase
+            && advanced.elapsed() > patience
+            && self.in_flight.is_empty()
+        {
+            *target = Position::default();
         }
-        Ok(())
     }
 
-    /// Writes as much of the first frame as `time` allows. Its commit comes with the last of it, and
-    /// the run is then the live one.
-    pub fn first_frame(
+    /// Has the next epoch take out the subject of the erasure at `offset` of the control topic.
+    /// Returns false if the app cannot do that in a run.
+    pub fn erase(&mut self, offset: u64, erasure: &Erasure) -> bool {
+        if self.driver.takes_erasures() && offset >= self.to_erase.1 {
+            self.erasures.add(offset, erasure.clone());
+            self.to_erase.0.push(erasure.subject.clone());
+            self.to_erase.1 = offset + 1;
+        }
+        self.driver.takes_erasures()
+    }
+
+    /// Starts an epoch if there is room, and input or another reason. Returns whether it did.
+    pub fn feed(&mut self, pace: Pace) -> Result<bool> {
+        if self.in_flight.len() >= EPOCHS_IN_FLIGHT {
+            return Ok(false);
+        }
+        let before = self.position.clone();
+        let (is_caught_up, repeats) = self.read(pace)?;
+        let has_moved = self.position != before;
+        let erases =
+            self.to_erase.1 > self.in_flight.back().map_or(self.commit.erased, |it| it.erased);
+        let bytes = self.partitioner.bytes;
+        let ends_frame = match &mut self.phase {
+            Phase::Replaying { target, .. } if self.position.covers(target) => true,
+            Phase::Replaying { target, advanced } => {
+                if self.position.meet(target) != before.meet(target) {
+                    *advanced = Instant::now();
+                }
+                false
+            }
+            Phase::Following { open_bytes } => {
+                let is_long = open_bytes.unwrap_or(0) + bytes >= FRAME_INPUT_BYTES;
+                erases || has_moved && (is_caught_up || is_long)
+            }
+        };
+        let is_due = (has_moved || ends_frame) && !self.is_rewound();
+        if is_due {
+            self.push(pace, ends_frame, repeats);
+        }
+        Ok(is_due)
+    }
+
+    /// Ends the open frame without more input.
+    pub fn end_frame(&mut self) {
+        if let Phase::Following { open_bytes: Some(_) } = self.phase {
+            self.push(Pace::Alone { sample_rate: 0.0 }, true, false);
+        }
+    }
+
+    /// Takes in chunks for one epoch. Returns whether they were all that it may read now, and
+    /// whether they repeat.
+    fn read(&mut self, pace: Pace) -> Result<(bool, bool)> {
+        let most_bytes = match pace {
+            Pace::Alone { .. } => EPOCH_BYTES,
+            // It takes in more at a time than the live run, and so catches up.
+            Pace::Behind(live) => CHUNK_BYTES / 2 + 2 * live.epoch_bytes,
+        };
+        let (mut is_last, mut repeats) = (false, None);
+        while self.partitioner.bytes < most_bytes
+            && let Some(chunk) = self.source.take()?
+        {
+            let (partition, end) = (chunk.block.partition, chunk.block.end());
+            if matches!(pace, Pace::Behind(live) if end > live.commit.position.get(partition)) {
+                self.source.give_back(chunk);
+                return Ok((true, repeats.unwrap_or(false)));
+            }
+            let boundary = self.repeats_before.get(partition);
+            let is_repeat = chunk.block.offset < boundary;
+            if !chunk.block.is_empty() && *repeats.get_or_insert(is_repeat) != is_repeat {
+                self.source.give_back(chunk);
+                return Ok((true, !is_repeat));
+            }
+            let chunk = self.source.cut(chunk, boundary);
+            for block in self.erasures.without_erased(chunk.block, false) {
+                self.partitioner.push(&block, 0);
+            }
+            (self.position, is_last) = (chunk.position, chunk.is_last);
+        }
+        Ok((is_last, repeats.unwrap_or(false)))
+    }
+
+    fn push(&mut self, pace: Pace, ends_frame: bool, repeats: bool) {
+        let bytes = self.partitioner.bytes;
+        let (sample_rate, time_slice) = match (pace, &self.phase) {
+            (Pace::Behind(live), _) => (0.0, Some(live.slice_for_others())),
+            (_, Phase::Replaying { .. }) => (0.0, None),
+            (Pace::Alone { sample_rate }, _) => (sample_rate, None),
+        };
+        let (number, clock_ms) = (self.next_epoch, self.partitioner.clock_ms);
+        let epoch = Epoch { number, clock_ms, ends_frame, repeats, sample_rate, time_slice };
+        let mut erased = std::mem::take(&mut self.to_erase.0);
+        let inputs = self.partitioner.take().into_iter().enumerate().map(|(worker, events)| {
+            EpochInput { worker, epoch, events, erased: std::mem::take(&mut erased) }
+        });
+        self.driver.push(inputs.collect());
+        let (position, erased) = (self.position.clone(), self.to_erase.1);
+        self.in_flight.push_back(InFlight { position, erased, ends_frame, begun: Instant::now() });
+        (self.next_epoch, self.epoch_bytes) = (number + 1, bytes);
+        match &mut self.phase {
+            phase if ends_frame => *phase = Phase::Following { open_bytes: None },
+            Phase::Following { open_bytes } => *open_bytes.get_or_insert(0) += bytes,
+            Phase::Replaying { .. } => {}
+        }
+    }
+
+    /// How long another run's operator may keep a worker from this run. Where the epochs are large,
+    /// their events wait anyway, and the other run must not starve.
+    fn slice_for_others(&self) -> Duration {
+        Duration::from_micros(500 + self.epoch_bytes as u64 / 4)
+    }
+
+    /// What is ready to be written, or `None` if the workers have yielded nothing.
+    pub fn collect(&mut self, team: &mut Team) -> Result<Option<Vec<FramePart>>> {
+        let outputs = self.driver.collect(team)?;
+        let has_output = !outputs.is_empty();
+        let parts = outputs.into_iter().filter_map(|output| self.add_to_frame(output)).collect();
+        Ok(has_output.then_some(parts))
+    }
+
+    fn add_to_frame(
         &mut self,
-        crew: &mut Crew,
-        repeats: bool,
-        time: Option<Duration>,
-    ) -> Result<(Option<Commit>, Vec<Block>)> {
-        let outcome = crew.order_all(Order::Draft { repeats, time }, None)?;
-        if outcome.is_paused {
-            self.commit.messages += outcome.blocks.iter().map(Block::len).sum::<usize>();
-            return Ok((None, outcome.blocks));
+        EpochOutput { report, closes_epoch }: EpochOutput,
+    ) -> Option<FramePart> {
+        self.scores = (self.scores.0 + report.scores.0, self.scores.1 + report.scores.1);
+        self.commit.tally.add(report.tally);
+        for block in report.blocks {
+            self.commit.messages += block.len();
+            match self.blocks.last_mut() {
+                Some(last) if last.size() + block.size() < PART_BYTES => last.extend(&block),
+                _ => self.blocks.push(block),
+            }
         }
-        crew.order_all(Order::Promote, None)?;
-        let (commit, blocks) = self.frame(outcome);
-        Ok((Some(commit), blocks))
-    }
-
-    /// The next events, unless the input stands still for `wait`.
-    pub fn await_events(&mut self, wait: Duration) -> Result<Option<Vec<EventBatch>>> {
-        let batches = self.read(wait, STEP_BYTES)?;
-        Ok((*self.position() != self.commit.position).then_some(batches))
-    }
-
-    /// Ends the frame that `outcome` holds.
-    pub fn frame(&mut self, Outcome { tally, blocks, .. }: Outcome) -> (Commit, Vec<Block>) {
-        self.commit.tally.add(tally);
-        self.commit.position = self.position().clone();
-        self.commit.messages += blocks.iter().map(Block::len).sum::<usize>();
-        let commit = self.commit.clone();
+        let closed = self.in_flight.pop_front_if(|_| closes_epoch);
+        let Some(InFlight { position, erased, begun, .. }) = closed.filter(|it| it.ends_frame)
+        else {
+            let is_long = self.blocks.iter().map(Block::size).sum::<usize>() >= PART_BYTES;
+            let blocks = is_long.then(|| std::mem::take(&mut self.blocks))?;
+            return Some(FramePart::Early(self.commit.label(blocks)));
+        };
+        (self.commit.position, self.commit.erased) = (position, erased);
+        let commit = Box::new(self.commit.clone());
         (self.commit.frame, self.commit.messages) = (commit.frame.next(), 0);
         self.commit.tally.set_aside.clear();
-        (commit, blocks)
-    }
-
-    fn read(&mut self, mut wait: Duration, most_bytes: usize) -> Result<Vec<EventBatch>> {
-        while self.partitioner.bytes < most_bytes {
-            let Some(block) = with_retries(|| self.reader.poll(wait))? else { break };
-            self.erasures
-                .without_erased(block, false)
-                .iter()
-                .for_each(|block| self.partitioner.push(block, 0));
-            wait = Duration::ZERO;
-        }
-        Ok(self.partitioner.take())
+        Some(FramePart::Last(commit.seal(std::mem::take(&mut self.blocks)), commit, begun))
     }
 }

@@ -1,19 +1,24 @@
-//! What the speed layer learns from the update topic: new models, and other speed layers.
+//! What the speed layer learns from the update and control topics: new models, other speed layers
+//! and erasures.
 
 use std::sync::Arc;
-use std::sync::mpsc::Sender;
+use std::sync::mpsc::{Receiver, channel};
+use std::thread;
+use std::time::Duration;
 
-use super::run::Source;
+use super::run::BaseModel;
 use crate::Generation;
 use crate::app::Plugin;
+use crate::control::{Command, Commands, Erasure};
 use crate::deployment::Deployment;
 use crate::error::{Error, Result};
+use crate::process::{spawn_vital, with_retries};
 use crate::topic::epoch_of;
 use crate::updates::{self, Base, Commit, Update};
 
-/// What the thread that follows the update topic has found.
+/// What the threads that follow the topics have found.
 pub(super) enum Notice {
-    Activated(Box<Source>),
+    Activated(Box<BaseModel>),
     Adopting,
     Adopted(Base, Generation),
     /// An earlier speed layer opened a run with this commit.
@@ -22,21 +27,64 @@ pub(super) enum Notice {
     CaughtUp,
     /// The topic has gone back, so this layer has claimed it again.
     Reclaimed(u64),
+    /// The next erasures with their offsets, and the offset that the control topic is read up to.
+    Erasures(Vec<(u64, Erasure)>, u64),
+}
+
+/// Each notice wakes the calling thread. All earlier erasures are among the first notices.
+pub(super) fn start_watching(
+    deployment: &Arc<Deployment>,
+    plugin: &Arc<dyn Plugin>,
+    claim: u64,
+) -> Result<Receiver<Notice>> {
+    let ((sender, notices), worker) = (channel(), thread::current());
+    let notify = move |notice| {
+        _ = sender.send(notice);
+        worker.unpark();
+    };
+    let (mut commands, mut erasures) = (Commands::new(deployment, false), Vec::new());
+    with_retries(|| commands.catch_up(&mut |it| erasures.extend(erasures_among(it))))?;
+    notify(Notice::Erasures(erasures, commands.offset));
+    spawn_vital("updates", {
+        let (deployment, plugin, notify) = (deployment.clone(), plugin.clone(), notify.clone());
+        move || watch_updates(&deployment, &plugin, claim, &notify)
+    });
+    spawn_vital("commands", move || watch_commands(commands, &notify));
+    Ok(notices)
+}
+
+pub(super) fn erasures_among(
+    commands: Vec<(u64, Command)>,
+) -> impl Iterator<Item = (u64, Erasure)> {
+    commands.into_iter().filter_map(|(offset, command)| match command {
+        Command::Erase(erasure) => Some((offset, erasure)),
+        _ => None,
+    })
+}
+
+fn watch_commands(mut commands: Commands, notify: &dyn Fn(Notice)) -> Result<()> {
+    loop {
+        let (before, mut erasures) = (commands.offset, Vec::new());
+        let wait = Duration::from_secs(1);
+        with_retries(|| commands.poll(wait, &mut |it| erasures.extend(erasures_among(it))))?;
+        if commands.offset > before || !erasures.is_empty() {
+            notify(Notice::Erasures(erasures, commands.offset));
+        }
+    }
 }
 
 /// Follows the update topic. Generations are checked and mapped here, off the path of events.
-pub(super) fn watch(
+fn watch_updates(
     deployment: &Deployment,
     plugin: &Arc<dyn Plugin>,
     mut claim: u64,
-    notices: &Sender<Notice>,
+    notify: &dyn Fn(Notice),
 ) -> Result<()> {
-    let notify = |notice| _ = notices.send(notice);
     let (mut activation, mut is_caught_up) = (0, false);
     let mut look = || {
         if let Some((newer, opened)) = deployment.models.open_later(activation)? {
             activation = newer;
-            notify(Notice::Activated(Box::new(Source::of(newer, opened))));
+            notify(Notice::Activated(Box::new(BaseModel::of(newer, opened))));
         }
         Ok::<_, Error>(())
     };

@@ -12,8 +12,7 @@ use operators::als::FoldIn;
 pub(crate) use self::recommender::Recommender;
 use super::Als;
 use super::checkpoint::{self, Checkpoint};
-use super::oryx::{Side, Update};
-use super::speed::{GONE, KNOWN, POPULAR};
+use super::messages::{GONE, KNOWN, POPULAR, Side, VectorUpdate};
 use crate::catalogue::{Catalogue, TagIndex};
 use crate::ids::stable_hash;
 use crate::lists::Ranking;
@@ -84,8 +83,8 @@ impl Model<Als> for Recommender {
                 self.popularity.set(item, popularity, stable_hash(&id) as u32);
             }
             _ => {
-                let Update(side, id, vector, known) =
-                    Update::parse(payload, self.checkpoint.recipe.features)?;
+                let VectorUpdate(side, id, vector, known) =
+                    VectorUpdate::parse(payload, self.checkpoint.recipe.features)?;
                 self.set_vector(side, &id, Some(vector));
                 if side == Side::X {
                     self.set_known(&id, &known, true);

@@ -1,152 +1,152 @@
-//! One worker's items that have had events since the generation.
+//! The middle operator: moves the vectors of this worker's items.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use engine::Frame;
+use engine::{Epoch, Output, Update};
 use foldhash::{HashMap, HashSet};
 use operators::als::{self, Solver};
-use serde::{Deserialize, Serialize};
-use serde_json::json;
 
-use super::{GONE, Method, Model, POPULAR, milestone, sample};
-use crate::als::oryx::{Side, Update};
+use super::id::Id;
+use super::method::{Method, milestone, sample};
+use super::records::{ItemChange, MovedItems, Vector};
+use crate::als::checkpoint::Checkpoint;
+use crate::als::messages::{self, Side};
 
 /// At most so many of an item's old pairs, and of its changed ones, give the curvature of its step.
 const SAMPLE: usize = 128;
 
-/// One event, as its user's worker tells it to the item's.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Change {
-    pub sequence: u64,
-    pub item: String,
-    pub user: u64,
-    pub witness: Option<Arc<[f32]>>,
-    pub before: Option<f32>,
-    /// With fold-in, the event's own strength.
-    pub after: Option<f32>,
-    pub recency: Option<f64>,
-}
-
-struct Logged {
-    user: u64,
-    witness: Arc<[f32]>,
-    before: Option<f32>,
-    after: Option<f32>,
-}
-
-struct Item {
-    log: Vec<Logged>,
-    /// The pairs that say anything.
-    pairs: usize,
-    /// How much of the log the sent vector stands for, and whether there was a vector to send.
-    sent: Option<(usize, bool)>,
-    /// Set by fold-in, until it is sent.
-    folded: Option<Vec<f32>>,
-    popularity: f64,
+/// Goes to the servers, or to every worker's users.
+pub(super) enum ItemOutput {
+    Update(Update),
+    Moved(MovedItems),
 }
 
 pub(super) struct LiveItems {
+    model: Checkpoint,
     method: Method,
+    /// Those that have had events since the generation.
     items: HashMap<u32, Item>,
     touched: BTreeSet<u32>,
 }
 
-fn is_felt(strength: Option<f32>) -> bool {
-    strength.is_some_and(|strength| !strength.is_nan())
+struct Item {
+    log: Vec<Logged>,
+    /// The pairs that have a strength.
+    pairs: usize,
+    /// How much of the log the sent vector stands for, and whether there was a vector to send.
+    sent: Option<(usize, bool)>,
+    /// The vector that fold-in has reached, and whether it is yet to be sent.
+    folded: Option<(Vec<f32>, bool)>,
+    popularity: f64,
+}
+
+struct Logged {
+    user: u64,
+    snapshot: Vector,
+    before: Option<f32>,
+    after: Option<f32>,
+}
+
+impl Item {
+    fn new(model: &Checkpoint, row: u32) -> Self {
+        let strengths = model.items.pairs.row(row).strengths;
+        Self {
+            log: Vec::new(),
+            pairs: strengths.iter().filter(|strength| !strength.is_nan()).count(),
+            sent: None,
+            folded: None,
+            popularity: model.popularity.get(row as usize).copied().unwrap_or(f64::NEG_INFINITY),
+        }
+    }
 }
 
 impl LiveItems {
-    pub fn new(method: Method) -> Self {
-        Self { method, items: HashMap::default(), touched: BTreeSet::new() }
+    pub fn new(model: Checkpoint) -> Self {
+        let method = Method::against(&model.users, &model.recipe);
+        Self { model, method, items: HashMap::default(), touched: BTreeSet::new() }
     }
 
-    pub fn learn(&mut self, model: &mut Model, change: Change) {
-        let Change { user, witness, before, after, recency, .. } = change;
-        let row = model.checkpoint.item_row(&mut model.search, &change.item);
-        let checkpoint = &model.checkpoint;
-        let item = self.items.entry(row).or_insert_with(|| Item {
-            log: Vec::new(),
-            pairs: checkpoint
-                .items
-                .pairs
-                .row(row)
-                .strengths
-                .iter()
-                .filter(|it| !it.is_nan())
-                .count(),
-            sent: None,
-            folded: None,
-            popularity: checkpoint
-                .popularity
-                .get(row as usize)
-                .copied()
-                .unwrap_or(f64::NEG_INFINITY),
-        });
+    pub fn step(
+        &mut self,
+        epoch: &Epoch,
+        mut changes: Vec<ItemChange>,
+        output: &mut Output<ItemOutput>,
+    ) {
+        changes.sort_unstable_by_key(|change| (change.sequence, change.user));
+        changes.into_iter().for_each(|change| self.learn(change));
+        let mut moved = MovedItems::new();
+        while epoch.ends_frame
+            && let Some(row) = self.touched.pop_first()
+        {
+            self.emit(row, &mut moved, output);
+            if !self.touched.is_empty() && output.pause() {
+                break;
+            }
+        }
+        output.extend((!moved.is_empty()).then_some(ItemOutput::Moved(moved)));
+    }
+
+    fn learn(&mut self, change: ItemChange) {
+        let ItemChange { user, snapshot, before, after, recency, .. } = change;
+        let (row, model) = (change.item.row(&mut self.model.items.ids), &self.model);
+        let item = self.items.entry(row).or_insert_with(|| Item::new(model, row));
         if let Some(recency) = recency {
             let (low, high) = (item.popularity.min(recency), item.popularity.max(recency));
             item.popularity = high + (1.0 + (low - high).exp2()).log2();
         }
-        match (&self.method, witness) {
-            (Method::Exact(_), Some(witness)) => {
-                item.pairs =
-                    item.pairs + usize::from(is_felt(after)) - usize::from(is_felt(before));
-                item.log.push(Logged { user, witness, before, after });
+        match (&self.method, snapshot) {
+            (Method::Exact(_), Some(snapshot)) => {
+                let count =
+                    |strength: Option<f32>| usize::from(strength.is_some_and(|it| !it.is_nan()));
+                item.pairs = item.pairs + count(after) - count(before);
+                item.log.push(Logged { user, snapshot, before, after });
             }
-            (Method::FoldIn(fold_in), Some(witness)) => {
-                let current = item.folded.as_deref().or(model.search.vector(row));
-                let moved = after.and_then(|strength| {
-                    fold_in.step(current, &witness, checkpoint.recipe.felt(strength))
-                });
-                item.folded = moved.or(item.folded.take());
+            (Method::FoldIn(fold_in), Some(snapshot)) => {
+                let current = item.folded.as_ref().map(|it| &it.0[..]).or(model.items.vector(row));
+                let moved =
+                    after.and_then(|it| fold_in.step(current, &snapshot, model.recipe.felt(it)));
+                item.folded = moved.map(|vector| (vector, true)).or(item.folded.take());
             }
             (_, None) => {}
         }
         self.touched.insert(row);
     }
 
-    /// Returns the items that moved, or that lost their vector.
-    pub fn emit(&mut self, model: &Model, frame: &mut Frame) -> Vec<(String, Option<Vec<f32>>)> {
-        let mut moved = Vec::new();
-        while let Some(row) = self.touched.pop_first() {
-            let (id, item) = (
-                model.checkpoint.items.ids.name(row),
-                self.items.get_mut(&row).expect("a touched item is kept"),
-            );
-            let due = (milestone(item.log.len()), item.pairs > 0);
-            let vector = match &self.method {
-                Method::FoldIn(_) => item.folded.take().map(Some),
-                Method::Exact(solver) if item.sent.replace(due) != Some(due) => {
-                    Some(due.1.then(|| adjust(model, solver, row, &item.log[..due.0])))
-                }
-                Method::Exact(_) => None,
-            };
+    fn emit(&mut self, row: u32, moved: &mut MovedItems, output: &mut Output<ItemOutput>) {
+        let (model, item) =
+            (&self.model, self.items.get_mut(&row).expect("a touched item is kept"));
+        let (id, due) = (model.items.ids.name(row), (milestone(item.log.len()), item.pairs > 0));
+        let change = match (&self.method, &mut item.folded) {
+            (Method::FoldIn(_), Some((vector, is_unsent))) => {
+                std::mem::take(is_unsent).then(|| Some(vector.clone()))
+            }
+            (Method::Exact(solver), _) if item.sent.replace(due) != Some(due) => {
+                Some(due.1.then(|| adjust(model, solver, row, &item.log[..due.0])))
+            }
+            _ => None,
+        };
+        if let Some(vector) = change {
             match &vector {
-                Some(Some(vector)) => Update::payloads(Side::Y, id, vector, &[])
-                    .iter()
-                    .for_each(|payload| frame.up(payload)),
-                Some(None) => frame.message(GONE, &json!([Side::Y, id]).to_string()),
-                None => {}
+                Some(it) => {
+                    output.extend(messages::vector(Side::Y, id, it, &[]).map(ItemOutput::Update))
+                }
+                None => output.push(ItemOutput::Update(messages::gone(Side::Y, id))),
             }
-            moved.extend(vector.map(|vector| (id.to_owned(), vector)));
-            if item.popularity.is_finite() {
-                frame.message(POPULAR, &json!([id, item.popularity]).to_string());
-            }
-            if !self.touched.is_empty() && frame.pause() {
-                break;
-            }
+            moved.push((Id::of_row(&model.items.ids, row), vector));
         }
-        moved
+        if item.popularity.is_finite() {
+            output.push(ItemOutput::Update(messages::popularity(id, item.popularity)));
+        }
     }
 }
 
 /// The generation's vector after the changes in `log`. For a new item this is its exact solve, up
 /// to the sampling of a long log.
-fn adjust(model: &Model, solver: &Solver, row: u32, log: &[Logged]) -> Vec<f32> {
-    let (checkpoint, recipe) = (&model.checkpoint, model.checkpoint.recipe);
+fn adjust(model: &Checkpoint, solver: &Solver, row: u32, log: &[Logged]) -> Vec<f32> {
+    let recipe = model.recipe;
     let felt = |strength: Option<f32>| strength.map(|strength| recipe.felt(strength));
     let changes = log.iter().map(|it| als::Change {
-        other: &it.witness,
+        other: &it.snapshot,
         before: felt(it.before),
         after: felt(it.after),
     });
@@ -155,20 +155,16 @@ fn adjust(model: &Model, solver: &Solver, row: u32, log: &[Logged]) -> Vec<f32> 
         .iter()
         .rev()
         .filter(|it| changed.insert(it.user))
-        .filter_map(|it| Some((&*it.witness, felt(it.after)?)))
+        .filter_map(|it| Some((&*it.snapshot, felt(it.after)?)))
         .collect();
-    let stored = checkpoint.items.pairs.row(row);
+    let stored = model.items.pairs.row(row);
     let kept = sample(stored.columns.len(), SAMPLE)
         .filter(|&(at, _)| !changed.contains(&stored.columns[at].into()));
     let kept = kept.filter_map(|(at, count)| {
-        Some((
-            checkpoint.users.vector(stored.columns[at])?,
-            recipe.felt(stored.strengths[at]),
-            count,
-        ))
+        Some((model.users.vector(stored.columns[at])?, recipe.felt(stored.strengths[at]), count))
     });
     let curvature = kept
         .chain(sample(latest.len(), SAMPLE).map(|(at, count)| (latest[at].0, latest[at].1, count)));
     let zeros = vec![0.0; recipe.features];
-    solver.adjust(checkpoint.items.vector(row).unwrap_or(&zeros), changes, curvature)
+    solver.adjust(model.items.vector(row).unwrap_or(&zeros), changes, curvature)
 }

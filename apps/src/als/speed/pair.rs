@@ -1,17 +1,14 @@
 //! One user's strength for one item, as live events change it.
 
-use std::sync::Arc;
-
-use super::Event;
+use super::records::{Event, Vector};
 use crate::als::deletes::Arrival;
 use crate::als::settings::Weighing;
 
 pub(super) struct Pair {
-    pub item: u32,
     /// `None` once it is deleted.
     pub strength: Option<f32>,
     /// The user's vector as the item knows it.
-    pub witness: Option<Arc<[f32]>>,
+    pub snapshot: Option<Vector>,
     /// Of the latest event that counts.
     time_ms: i64,
     /// The generation's strength and time, until a delete covers them.
@@ -29,11 +26,10 @@ struct Counted {
 }
 
 impl Pair {
-    pub fn new(item: u32, stored: Option<(f32, i64)>, deleted_ms: Option<i64>) -> Self {
+    pub fn new(stored: Option<(f32, i64)>, deleted_ms: Option<i64>) -> Self {
         Self {
-            item,
             strength: stored.map(|(strength, _)| strength),
-            witness: None,
+            snapshot: None,
             time_ms: stored.map_or(i64::MIN, |(_, time_ms)| time_ms),
             stored,
             events: Vec::new(),
@@ -72,7 +68,7 @@ impl Pair {
         self.stored.take_if(|(_, time_ms)| *time_ms <= event.time_ms || event.arrival.is_known());
         let mut events = std::mem::take(&mut self.events);
         events.retain(|it| it.time_ms > event.time_ms && !it.arrival.precedes(event.arrival, true));
-        let Self { strength, time_ms, .. } = Self::new(self.item, self.stored, None);
+        let Self { strength, time_ms, .. } = Self::new(self.stored, None);
         (self.strength, self.time_ms) = (strength, time_ms);
         events.iter().for_each(|it| _ = self.add(it.strength, it.time_ms, weighing));
         self.events = events;
