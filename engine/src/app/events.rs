@@ -3,6 +3,7 @@
 use operators::team::Team;
 
 use super::Screen;
+use super::partition::{Place, Visit};
 use crate::{App, AppError, BadRecord};
 
 /// One record with its place in the input.
@@ -48,20 +49,6 @@ impl<R> Event<R> {
         Ok(Self { sequence, fresh, record, arrived_ms, partition, latest_ms })
     }
 }
-
-/// What is known of a message besides its text.
-#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
-pub(crate) struct Place {
-    pub sequence: u64,
-    pub fresh: bool,
-    pub arrived_ms: Option<i64>,
-    pub partition: u32,
-    /// It was there by this time.
-    pub latest_ms: i64,
-}
-
-/// Takes a message, or says why it is bad.
-pub(crate) type Visit<'a> = &'a mut dyn FnMut(&Place, &str) -> Result<(), BadRecord>;
 
 /// Gives one worker its share of the messages.
 pub(crate) trait Feed {

@@ -2,7 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::events::{Place, Visit};
 use crate::BadRecord;
 use crate::topic::Block;
 
@@ -11,6 +10,20 @@ const STRIPE: u64 = 256;
 /// The most records set aside that are kept for showing.
 const SHOWN: usize = 100;
 const SHOWN_CHARS: usize = 500;
+
+/// What is known of a message besides its text.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Place {
+    pub sequence: u64,
+    pub fresh: bool,
+    pub arrived_ms: Option<i64>,
+    pub partition: u32,
+    /// It was there by this time.
+    pub latest_ms: i64,
+}
+
+/// Takes a message, or says why it is bad.
+pub(crate) type Visit<'a> = &'a mut dyn FnMut(&Place, &str) -> Result<(), BadRecord>;
 
 /// One worker's share of some records.
 #[derive(Clone, Default, Serialize, Deserialize)]
