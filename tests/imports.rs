@@ -35,7 +35,7 @@ const APP_TRAITS: [&str; 7] = [
 ];
 
 /// TEMPORARY: the modules inside which a circle has yet to be broken.
-const UNTANGLING: &[&str] = &["operators::"];
+const UNTANGLING: &[&str] = &[];
 
 fn top(module: &str) -> &str {
     module.split("::").next().unwrap_or(module)

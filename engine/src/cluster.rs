@@ -1,18 +1,22 @@
 //! From `-w`, `-n`, `-p`, `-h` and the settings to the team that runs a layer's dataflow.
 
+use std::io::Write;
 use std::num::NonZero;
+use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use operators::broadcast::{BroadcastSettings, Transport};
-use operators::team::{Profile, Team, TeamConfig, WorkerProfile};
+use operators::team::{
+    ClusterError, PEER_LOST_EXIT_CODE, Profile, Team, TeamConfig, WorkerProfile,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::AppError;
 use crate::app::{Plugin, Registered};
 use crate::config::{Config, Origin};
-use crate::error::{ConfigError, Result};
+use crate::error::{ConfigError, EXIT_PANIC, Result};
 use crate::text::table;
 
 /// The port of process 0 when there is no host list, as in timely.
@@ -67,8 +71,8 @@ impl Membership {
         Ok(Self { workers, process, hosts, profile })
     }
 
-    /// Runs `work` on every worker, with the app as process 0 configures it. An error ends the
-    /// process, since the other workers would wait for ever.
+    /// Runs `work` on every worker, with the app as process 0 configures it. An error, a panic or a
+    /// lost peer ends the process at once, since another worker may be in a long kernel or blocked.
     pub fn execute(
         &self,
         config: &Config,
@@ -77,7 +81,7 @@ impl Membership {
         work: impl Fn(&mut Team, &Config, &Arc<dyn Plugin>) -> Result<()> + Sync,
     ) -> Result<()> {
         let shared = OnceLock::new();
-        operators::team::execute(self.team_config(config, dataflow)?, |team| {
+        let run = |team: &mut Team| {
             let settings =
                 team.is_leader().then(|| vec![config.shaping(app.info.name); team.peers()]);
             let settings = team.scatter(settings);
@@ -91,7 +95,9 @@ impl Membership {
             });
             let outcome = plugin.clone().map_err(Into::into).and_then(|it| work(team, config, &it));
             outcome.unwrap_or_else(|error| crate::process::exit_with(&error));
-        })?;
+        };
+        let team_config = exit_on_lost_peer(self.team_config(config, dataflow)?);
+        operators::team::execute(team_config, |team| exit_on_panic(team, run))?;
         Ok(())
     }
 
@@ -121,6 +127,28 @@ impl Membership {
             ..TeamConfig::threads(self.workers)
         })
     }
+}
+
+fn exit_on_lost_peer(config: TeamConfig) -> TeamConfig {
+    let report = Arc::clone(&config.on_peer_lost);
+    let on_peer_lost = Arc::new(move |error: &ClusterError| {
+        report(error);
+        std::process::exit(PEER_LOST_EXIT_CODE)
+    });
+    TeamConfig { on_peer_lost, ..config }
+}
+
+fn exit_on_panic(team: &mut Team, work: impl FnOnce(&mut Team)) {
+    let Err(cause) = panic::catch_unwind(AssertUnwindSafe(|| work(team))) else { return };
+    let owned = cause.downcast_ref::<String>().map(String::as_str);
+    let Some(message) = owned.or_else(|| cause.downcast_ref().copied()) else {
+        // This is how the team stops its workers; it then returns the cause.
+        panic::resume_unwind(cause)
+    };
+    let worker = team.index();
+    // Unlike `eprintln!`, this does not panic when the stream is closed.
+    _ = writeln!(std::io::stderr(), "worker {worker} panicked, so the process ends: {message}");
+    std::process::exit(EXIT_PANIC.into())
 }
 
 /// Gives every worker the first error that any had. A collective.

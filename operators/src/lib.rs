@@ -1,4 +1,8 @@
 //! Timely operators and their kernels.
+//!
+//! The [`collectives`] and the trainers ([`als::TrainAls`], [`kmeans::FitKMeans`],
+//! [`forest::FitForest`]) take streams and return streams, in any timely program. A [`team`] adds
+//! checked connections between processes, [`broadcast`] variables and blocking calls.
 
 pub mod als;
 pub mod broadcast;
@@ -6,6 +10,7 @@ mod cluster;
 pub mod collectives;
 pub mod cooccurrence;
 pub mod forest;
+mod input;
 pub mod kmeans;
 pub mod random;
 mod simd;
@@ -18,3 +23,5 @@ mod wire;
 // Re-exported so that a program builds its dataflows with the versions that the operators use.
 pub use differential_dataflow;
 pub use timely;
+
+pub use self::input::InvalidRow;

@@ -1,26 +1,23 @@
 //! Teams of several members, each a thread of this process with real connections on loopback.
 
+mod support;
+
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::ops::ControlFlow::{Break, Continue};
-use std::sync::atomic::{AtomicU16, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
 use std::time::Duration;
 
 use operators::broadcast::{Dense, Destroyed, Transport};
 use operators::random::Random;
 use operators::team::{self, AllGather, ClusterError, Collectives, Team, TeamConfig};
+use operators::timely::dataflow::operators::Probe;
+use operators::timely::dataflow::operators::vec::Input;
+
+use self::support::free_address;
 
 const TRANSPORTS: [Transport; 3] = [Transport::Torrent, Transport::Http, Transport::Direct];
-
-/// Below the range that the system hands out, so that nothing takes the port meanwhile.
-fn free_address() -> String {
-    static NEXT: AtomicU16 = AtomicU16::new(0);
-    let next =
-        || 10_000 + std::process::id() as u16 % 50 * 200 + NEXT.fetch_add(1, Ordering::Relaxed);
-    let mut addresses = std::iter::repeat_with(|| format!("127.0.0.1:{}", next()));
-    addresses.find(|address| TcpListener::bind(address).is_ok()).unwrap()
-}
 
 fn members(processes: usize, transport: Transport) -> Vec<TeamConfig> {
     let hosts: Vec<_> = (0..processes).map(|_| free_address()).collect();
@@ -273,4 +270,73 @@ fn values_of_any_length_reach_other_processes_whole() {
             assert!(received.into_iter().eq((0..team.peers()).map(value)), "{length}");
         }
     });
+}
+
+/// Exchanges values for ever, in a loop that knows nothing of failures. `each` sees every epoch.
+fn step_for_ever(team: &mut Team, each: impl Fn(usize, u64)) {
+    let (mut input, probe) = team.worker().dataflow(|scope| {
+        let (input, values) = scope.new_input::<Vec<u64>>();
+        (input, values.all_reduce(|sum, part| sum.extend(part)).probe().0)
+    });
+    for epoch in 0_u64.. {
+        each(team.index(), epoch);
+        input.send(vec![epoch; 10_000]);
+        input.advance_to(epoch + 1);
+        team.worker().step_or_park_while(None, || probe.less_equal(&epoch));
+    }
+}
+
+#[test]
+fn a_panic_is_an_error_wherever_the_other_workers_wait() {
+    let outcome = team::execute(TeamConfig::threads(4), |team| match team.index() {
+        0 => _ = team.gather(()),
+        1 => loop {
+            team.worker().step_or_park(None);
+        },
+        2 => panic!("no such row"),
+        _ => {}
+    });
+    assert_eq!(outcome.unwrap_err().to_string(), "worker 2 panicked: no such row");
+}
+
+#[test]
+fn a_panic_is_an_error_in_its_process_and_a_lost_peer_in_the_others() {
+    for transport in TRANSPORTS {
+        let (mut members, heard) = (members(3, transport), Arc::new(Mutex::new(Vec::new())));
+        for member in &mut members {
+            let (heard, process) = (Arc::clone(&heard), member.process);
+            member.on_peer_lost = Arc::new(move |_| heard.lock().unwrap().push(process));
+        }
+        let outcomes = run(members, |team| {
+            step_for_ever(team, |worker, epoch| assert!((worker, epoch) != (3, 5), "no such row"));
+        });
+        let errors = Vec::from_iter(outcomes.into_iter().map(Result::unwrap_err));
+        use ClusterError::{Lost, Panicked};
+        assert!(
+            matches!(errors[..], [Lost { .. }, Panicked { worker: 3, .. }, Lost { .. }]),
+            "{transport:?}: {errors:?}"
+        );
+        heard.lock().unwrap().sort_unstable();
+        assert_eq!(*heard.lock().unwrap(), [0, 2]);
+    }
+}
+
+#[test]
+fn the_hook_hears_of_a_lost_peer_while_the_workers_are_blocked_and_no_fetch_waits_for_it() {
+    let (mut members, lost) = (members(2, Transport::Torrent), Arc::new(OnceLock::new()));
+    let hook = Arc::clone(&lost);
+    members[1].on_peer_lost = Arc::new(move |error| hook.set(error.to_string()).unwrap());
+    let (all_dropped, fetched) = (std::sync::Barrier::new(4), OnceLock::new());
+    let outcomes = run(members, |team| {
+        let variable = team.share(team.is_leader().then(|| noise(5_000)));
+        barrier(team);
+        variable.unpersist();
+        all_dropped.wait();
+        assert!(team.process() == 1, "no such row");
+        lost.wait();
+        fetched.get_or_init(|| variable.value().map(drop));
+    });
+    assert_eq!(outcomes[1].as_ref().unwrap_err().to_string(), *lost.wait());
+    assert!(lost.wait().starts_with("lost process 0 at 127.0.0.1:"));
+    assert_eq!(fetched.get(), Some(&Err(Destroyed)));
 }

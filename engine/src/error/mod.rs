@@ -25,6 +25,7 @@ pub(crate) const EXIT_USAGE: u8 = 2;
 pub(crate) const EXIT_BAD_INPUT: u8 = 3;
 pub(crate) const EXIT_FENCED: u8 = 4;
 pub(crate) const EXIT_PEER_ABSENT: u8 = 6;
+pub(crate) const EXIT_PANIC: u8 = 101;
 pub(crate) const EXIT_INTERRUPTED: u8 = 130;
 
 #[derive(Debug, thiserror::Error)]
@@ -89,6 +90,7 @@ impl Error {
             Self::Cluster(error) if error.is_misconfiguration() => EXIT_USAGE,
             Self::Cluster(ClusterError::Absent { .. }) => EXIT_PEER_ABSENT,
             Self::Cluster(ClusterError::Lost { .. }) => PEER_LOST_EXIT_CODE as u8,
+            Self::Cluster(ClusterError::Panicked { .. }) => EXIT_PANIC,
             Self::Input(_) => EXIT_BAD_INPUT,
             Self::Fenced(_) => EXIT_FENCED,
             Self::Interrupted => EXIT_INTERRUPTED,

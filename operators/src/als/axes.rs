@@ -1,6 +1,6 @@
 //! The basis in which one side's Gram matrix is diagonal.
 //!
-//! Turning both sides alike changes no estimate and no length, so training may choose its axes
+//! Rotating both sides alike changes no estimate and no length, so training may choose its axes
 //! afresh in each round. On these, the part that all rows' equations share is a diagonal, which is
 //! nearly free to multiply by and to invert.
 
@@ -47,17 +47,17 @@ impl Axes {
     }
 
     /// Puts padded `vectors` on these axes.
-    pub fn turn(&self, level: Level, vectors: &mut [f32]) {
-        level.dispatch(Turn { axes: self, vectors });
+    pub fn rotate(&self, level: Level, vectors: &mut [f32]) {
+        level.dispatch(Rotate { axes: self, vectors });
     }
 }
 
-struct Turn<'a> {
+struct Rotate<'a> {
     axes: &'a Axes,
     vectors: &'a mut [f32],
 }
 
-impl WithSimd for Turn<'_> {
+impl WithSimd for Rotate<'_> {
     type Output = ();
 
     #[inline(always)]

@@ -56,7 +56,7 @@ impl Case {
             let padding = vec![0.0; stride(features) - features];
             let mut all =
                 Vec::from_iter(vectors.iter().flat_map(|it| [&it[..], &padding].concat()));
-            axes.turn(level, &mut all);
+            axes.rotate(level, &mut all);
             all
         };
         let (others, mut vector) = (turned(&self.others), turned(&self.others[..1]));

@@ -1,7 +1,8 @@
 //! Matrix factorisation by alternating least squares.
 //!
-//! [`train`] is the dataflow that fits both sides of a sparse matrix, of which each worker holds
-//! some [`SparseRows`]. [`Solver`] and [`FoldIn`] fit a single row against a finished side.
+//! [`TrainAls`] fits both sides of a sparse matrix from a stream of its entries. [`train`] runs the
+//! same loop on a team whose workers hold [`SparseRows`] already.
+//! [`Solver`] and [`FoldIn`] fit a single row against a finished side.
 //!
 //! ```
 //! use std::sync::Arc;
@@ -31,6 +32,7 @@ mod equations;
 #[cfg(test)]
 mod kernel_tests;
 mod objective;
+mod partition;
 mod precision;
 mod solve;
 mod sparse;
@@ -40,7 +42,7 @@ mod train;
 pub use self::objective::{Feedback, Objective};
 pub use self::solve::{Change, FoldIn, Solver, gram};
 pub use self::sparse::{Row, SparseRows, balance};
-pub use self::train::{Factorisation, Factors, Training, train};
+pub use self::train::{Factorisation, Factors, TrainAls, Training, train};
 pub use crate::vector::dot;
 
 /// The former name of [`SparseRows`].

@@ -110,14 +110,18 @@ impl SparseRows {
         self.transposed_pieces(&self.column_counts(columns), &[whole]).remove(0)
     }
 
-    fn column_counts(&self, columns: usize) -> Vec<u64> {
+    pub(super) fn column_counts(&self, columns: usize) -> Vec<u64> {
         let mut counts = vec![0; columns];
         self.columns.iter().for_each(|&column| counts[column as usize] += 1);
         counts
     }
 
     /// The transpose of these rows alone, cut into `shares`, by a counting sort.
-    fn transposed_pieces(&self, counts: &[u64], shares: &[Range<u32>]) -> Vec<SparseRows> {
+    pub(super) fn transposed_pieces(
+        &self,
+        counts: &[u64],
+        shares: &[Range<u32>],
+    ) -> Vec<SparseRows> {
         let mut pieces = Vec::with_capacity(shares.len());
         let mut cursors = Vec::with_capacity(counts.len());
         for (owner, share) in shares.iter().enumerate() {
@@ -142,7 +146,7 @@ impl SparseRows {
     }
 
     /// Joins pieces that hold different columns of the rows `numbers`.
-    fn side_by_side(mut pieces: Vec<SparseRows>, numbers: Range<u32>) -> SparseRows {
+    pub(super) fn side_by_side(mut pieces: Vec<SparseRows>, numbers: Range<u32>) -> SparseRows {
         if pieces.len() == 1 {
             return pieces.remove(0);
         }

@@ -1,20 +1,22 @@
 //! The training loop.
 
-use std::cell::RefCell;
 use std::ops::ControlFlow::{self, Break, Continue};
-use std::rc::Rc;
 use std::sync::Arc;
 
+use timely::dataflow::StreamVec;
+use timely::dataflow::operators::ToStream;
 use timely::dataflow::operators::vec::Filter;
+use timely::progress::Timestamp;
 
 use super::axes::Axes;
 use super::conjugate::{Effort, Improve};
 use super::precision::Precision;
-use super::{Objective, SparseRows, gram, stride};
+use super::{Objective, SparseRows, gram, partition, stride};
 use crate::broadcast::Dense;
+use crate::collectives::{AllGather, Collectives, KeepState, repeat_from};
 use crate::random::Random;
 use crate::simd::Level;
-use crate::team::{self, AllGather, Collectives, Pending, Team};
+use crate::team::{Pending, Team};
 use crate::vector::add_each;
 
 /// While the other side still moves much, a rough solve serves as well as a close one. The last
@@ -69,42 +71,87 @@ pub struct Factorisation {
 ///
 /// A round of the loop all-reduces one side's Gram matrix, broadcasts its principal axes,
 /// all-gathers that side's vectors on those axes, and solves this worker's rows of the other side.
-/// `progress` hears the rounds done and the rounds in all.
+/// `progress` is called with the rounds done and the rounds in all.
 /// The same matrix, seed, workers and instruction set give the same bits.
 pub fn train(
     team: &mut Team,
     training: Training,
     by_user: Arc<SparseRows>,
     by_item: Arc<SparseRows>,
-    mut progress: impl FnMut(usize, usize) + 'static,
+    progress: impl FnMut(usize, usize) + 'static,
 ) -> Pending<Factorisation> {
-    let first = first_vectors(training, &by_user);
-    let share = Share {
-        training,
-        rows: [by_user, by_item],
-        vectors: Default::default(),
-        axes: None.into(),
-        items: None,
-    };
-    let (share, is_leader) = (Rc::new(RefCell::new(share)), team.is_leader());
-    let (summing, turning) = (Rc::clone(&share), Rc::clone(&share));
-    team.launch("Als", |scope| {
-        team::repeat(scope, first, |solved| {
-            solved
-                .kernel("Gram", move |&round, own| summing.borrow_mut().keep(round as usize, own))
-                .all_reduce(|sum, part| add_each(sum, &part))
-                .filter(move |_| is_leader)
-                .kernel("Axes", move |_, gram| {
-                    (!gram.is_empty()).then(|| Axes::of(training.features, &gram))
-                })
-                .broadcast_shared()
-                .kernel("Turn", move |&round, axes| turning.borrow_mut().turn(round as usize, axes))
-                .all_gather()
-                .kernel("Solve", move |&round, all| {
-                    progress(round as usize, 2 * training.iterations);
-                    share.borrow_mut().solve(round as usize, all)
-                })
-        })
+    team.launch("Als", |scope| alternate([[by_user, by_item]].to_stream(scope), training, progress))
+}
+
+/// The ALS trainer as a stream operator.
+pub trait TrainAls<'s, T: Timestamp> {
+    /// Fits a model to each timestamp's `(user, item, strength)` records, from all workers, and
+    /// yields it on every worker. The strengths of a repeated pair are added.
+    ///
+    /// Number users and items from 0: every number up to the highest gets a vector.
+    ///
+    /// ```
+    /// use operators::als::{self, Feedback, Objective, TrainAls, Training};
+    /// use operators::timely::dataflow::operators::{Inspect, ToStream};
+    ///
+    /// let objective = Objective { feedback: Feedback::Explicit, lambda: 1e-4 };
+    /// let training = Training { objective, features: 1, iterations: 5, seed: 7 };
+    /// operators::timely::example(move |scope| {
+    ///     let ratings = [(0, 0, 1.0), (0, 1, 2.0), (1, 0, 2.0), (1, 1, 4.0)];
+    ///     ratings.to_stream(scope).container::<Vec<_>>().train_als(training).inspect(|model| {
+    ///         let estimate = als::dot(model.users.vector(1), model.items.vector(1));
+    ///         assert!((estimate - 4.0).abs() < 0.01);
+    ///     });
+    /// });
+    /// ```
+    ///
+    /// # Panics
+    /// If `training` asks for no feature or no iteration.
+    fn train_als(self, training: Training) -> StreamVec<'s, T, Factorisation>;
+}
+
+impl<'s, T: Timestamp> TrainAls<'s, T> for StreamVec<'s, T, (u32, u32, f32)> {
+    fn train_als(self, training: Training) -> StreamVec<'s, T, Factorisation> {
+        assert!(training.features > 0 && training.iterations > 0, "{training:?} fits nothing");
+        alternate(partition::by_user_and_item(self), training, |_, _| {})
+    }
+}
+
+/// The training loop, from each worker's rows by user and by item.
+fn alternate<'s, T: Timestamp>(
+    rows: StreamVec<'s, T, [Arc<SparseRows>; 2]>,
+    training: Training,
+    mut progress: impl FnMut(usize, usize) + 'static,
+) -> StreamVec<'s, T, Factorisation> {
+    let is_leader = rows.scope().index() == 0;
+    let shares = rows.kernel("FirstVectors", move |_, rows| {
+        let vectors = [first_vectors(training, &rows[0]), Vec::new()];
+        Share { training, rows, vectors, axes: None.into(), items: None }
+    });
+    repeat_from(shares, |shares| {
+        shares
+            .kernel("Gram", |time, share| {
+                let gram = share.gram(time.inner as usize);
+                (share, gram)
+            })
+            .keep_state(|grams| {
+                grams
+                    .all_reduce(|sum, part| add_each(sum, &part))
+                    .filter(move |_| is_leader)
+                    .kernel("Axes", move |_, gram| {
+                        (!gram.is_empty()).then(|| Axes::of(training.features, &gram))
+                    })
+                    .broadcast_shared()
+            })
+            .kernel("Rotate", |time, (mut share, axes)| {
+                let packed = share.rotate(time.inner as usize, axes);
+                (share, packed)
+            })
+            .keep_state(AllGather::all_gather)
+            .kernel("Solve", move |time, (share, fixed)| {
+                progress(time.inner as usize, 2 * training.iterations);
+                share.solve(time.inner as usize, fixed)
+            })
     })
 }
 
@@ -122,18 +169,17 @@ struct Share {
 }
 
 impl Share {
-    /// Keeps this worker's vectors, and returns their Gram matrix unless the fit is over.
-    fn keep(&mut self, round: usize, solved: Vec<f32>) -> Vec<f64> {
+    /// The Gram matrix of this worker's vectors of the fixed side, unless the fit is over.
+    fn gram(&self, round: usize) -> Vec<f64> {
         let Training { features, iterations, .. } = self.training;
-        self.vectors[round % 2] = solved;
         let vectors = self.vectors[round % 2].chunks_exact(stride(features));
         if round < 2 * iterations { gram(features, vectors) } else { Vec::new() }
     }
 
-    /// Puts this worker's vectors of both sides on `axes`, and packs the fixed side's for the others.
-    fn turn(&mut self, round: usize, axes: Arc<Option<Axes>>) -> Vec<u32> {
+    /// Rotates this worker's vectors of both sides onto `axes`, and packs the fixed side's to send.
+    fn rotate(&mut self, round: usize, axes: Arc<Option<Axes>>) -> Vec<u32> {
         if let Some(axes) = &*axes {
-            self.vectors.iter_mut().for_each(|vectors| axes.turn(Level::current(), vectors));
+            self.vectors.iter_mut().for_each(|vectors| axes.rotate(Level::current(), vectors));
         }
         self.axes = axes;
         self.precision(round).pack(&self.vectors[round % 2], stride(self.training.features))
@@ -148,7 +194,7 @@ impl Share {
         }
     }
 
-    fn solve(&mut self, round: usize, fixed: Dense<u32>) -> ControlFlow<Factorisation, Vec<f32>> {
+    fn solve(mut self, round: usize, fixed: Dense<u32>) -> ControlFlow<Factorisation, Self> {
         let Training { features, objective, iterations, .. } = self.training;
         let factors = |words: Dense<u32>| Factors { features, padded: words.cast() };
         let Some(axes) = &*self.axes else {
@@ -168,7 +214,8 @@ impl Share {
             vectors: &mut vectors,
         });
         self.items = (round + 1 == 2 * iterations).then(|| factors(fixed));
-        Continue(vectors)
+        self.vectors[side] = vectors;
+        Continue(self)
     }
 }
 
@@ -189,7 +236,7 @@ fn first_vectors(Training { features, seed, .. }: Training, by_user: &SparseRows
 mod tests {
     use super::*;
     use crate::als::{Feedback, Solver, balance};
-    use crate::team::TeamConfig;
+    use crate::team::{self, TeamConfig};
 
     type Matrix = Vec<Vec<(u32, f32)>>;
 

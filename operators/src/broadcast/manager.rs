@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Write};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::Sender;
 
 use hashbrown::HashMap;
@@ -27,6 +27,8 @@ pub(super) struct Manager {
     pub side_channels: Vec<Option<Sender<Message>>>,
     pub next_id: AtomicU64,
     pub entries: Mutex<HashMap<u64, Entry>>,
+    /// The team has failed, so no more blocks will come.
+    pub abandoned: AtomicBool,
 }
 
 type Waker = Box<dyn Fn() + Send>;
@@ -105,8 +107,15 @@ impl Message {
 
 impl Broadcasts {
     /// The manager of a worker that [`team::execute`](crate::team::execute) started.
+    ///
+    /// # Panics
+    /// On any other worker. The [operators](crate::collectives) need no manager there.
     pub fn of(worker: &Worker) -> Self {
-        worker.config().get::<Self>("broadcasts").expect("the worker belongs to a team").clone()
+        Self::try_of(worker).expect("the worker belongs to a team")
+    }
+
+    pub(crate) fn try_of(worker: &Worker) -> Option<Self> {
+        worker.config().get::<Self>("broadcasts").cloned()
     }
 
     pub(crate) fn register(&self, config: &mut timely::WorkerConfig) {
@@ -150,6 +159,9 @@ impl Manager {
                 copy
             });
             let whole = copy.whole().map(|bytes| Found::Whole(Arc::clone(copy), bytes));
+            if whole.is_none() && self.abandoned.load(Relaxed) {
+                return Found::Destroyed;
+            }
             entry.wakers.extend(wake.filter(|_| whole.is_none()));
             whole.unwrap_or(Found::Coming)
         });
@@ -185,6 +197,13 @@ impl Manager {
         let header = Header::signal(kind, id, 0);
         (0..self.shape.processes).for_each(|process| self.send(process, Message::Signal(header)));
         self.retire(header);
+    }
+
+    /// Ends every wait for a variable that has not arrived.
+    pub fn abandon(&self) {
+        let mut entries = self.entries.lock();
+        self.abandoned.store(true, Relaxed);
+        entries.values_mut().flat_map(|entry| entry.wakers.drain(..)).for_each(|wake| wake());
     }
 
     /// One worker has dropped its last handle.

@@ -2,8 +2,8 @@
 //!
 //! A variable is cut into blocks, which the other processes fetch through a [`Transport`] straight
 //! into their final buffer. Each block has a checksum; a bad one is dropped and fetched again from
-//! its source. [`Team::share`](crate::team::Team::share) makes a variable, and the operators of
-//! [`team`](crate::team) use the same machinery inside a dataflow.
+//! its source. [`Team::share`](crate::team::Team::share) makes a variable, and a team's
+//! [`collectives`](crate::collectives) use variables inside a dataflow.
 //!
 //! ```
 //! use operators::broadcast::Dense;

@@ -41,7 +41,10 @@ impl Broadcasts {
             side_channels,
             next_id: 0.into(),
             entries: Default::default(),
+            abandoned: false.into(),
         });
+        let waiting = Arc::clone(&manager);
+        mesh.watch.on_stop(move || waiting.abandon());
         manager.transport.attach(&manager);
         let mut threads = Vec::new();
         for (peer, (stream, queue)) in mesh.side_channels.drain(..).zip(queues).enumerate() {
@@ -69,7 +72,7 @@ impl Broadcasts {
 type Work = Box<dyn FnOnce(&Manager, &TcpStream) -> io::Result<()> + Send>;
 
 impl SideChannels {
-    /// Says goodbye to every peer, and waits for theirs.
+    /// Says goodbye to every peer, and waits for theirs or for the connection to fail.
     pub(crate) fn close(self) {
         for process in 0..self.manager.shape.processes {
             self.manager.send(process, Message::Signal(Header::signal(Kind::Bye, 0, 0)));

@@ -70,7 +70,8 @@ impl Drop for Lease {
 
 impl<T: Payload> Variable<T> {
     /// The value, which all workers of this process share. After
-    /// [`unpersist`](Self::unpersist), this waits while it is fetched again.
+    /// [`unpersist`](Self::unpersist), this waits while it is fetched again; if the team fails
+    /// meanwhile, the variable counts as destroyed.
     pub fn value(&self) -> Result<T, Destroyed> {
         loop {
             let thread = std::thread::current();

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{BroadcastSettings, ClusterError, Shape};
 
-/// Reports the loss of a peer. The process exits when it returns.
+/// Reports the loss of a peer. The team stops when it returns.
 pub type PeerLostHook = Arc<dyn Fn(&ClusterError) + Send + Sync>;
 
 /// The size of a team, and how its processes find and check each other.
@@ -29,8 +29,8 @@ pub struct TeamConfig {
     pub broadcast: BroadcastSettings,
     /// Whether to record what [`Team::profile`](crate::team::Team::profile) reports.
     pub profile: bool,
-    /// Called once when a peer is lost. Timely cannot go on without a member, so the process then
-    /// exits with [`PEER_LOST_EXIT_CODE`](super::PEER_LOST_EXIT_CODE). The default logs the error.
+    /// Called once, as soon as a peer is lost, even while all workers are busy. The team then stops,
+    /// and [`execute`](crate::team::execute) returns the same error. The default logs it.
     pub on_peer_lost: PeerLostHook,
 }
 

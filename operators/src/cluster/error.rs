@@ -2,7 +2,7 @@
 
 use std::io;
 
-/// The exit code of a process that has lost a peer.
+/// The exit code for a program that ends because it has lost a peer.
 pub const PEER_LOST_EXIT_CODE: i32 = 5;
 
 /// Why a team could not form, or could not go on.
@@ -34,12 +34,17 @@ pub enum ClusterError {
     Absent { peer: String, seconds: u64 },
     #[error("lost {peer}: {cause}; the layer must restart on every host")]
     Lost { peer: String, cause: String },
+    #[error("worker {worker} panicked: {message}")]
+    Panicked { worker: usize, message: String },
 }
 
 impl ClusterError {
     /// Whether a setting is wrong or differs between processes, so that trying again cannot help.
-    /// Otherwise a peer is absent or lost, or the system refused a resource.
+    /// Otherwise a peer is absent or lost, a worker panicked, or the system refused a resource.
     pub fn is_misconfiguration(&self) -> bool {
-        !matches!(self, Self::Thread(_) | Self::Absent { .. } | Self::Lost { .. })
+        !matches!(
+            self,
+            Self::Thread(_) | Self::Absent { .. } | Self::Lost { .. } | Self::Panicked { .. }
+        )
     }
 }

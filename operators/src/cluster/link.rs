@@ -1,81 +1,70 @@
-//! Turns a failed connection into an error that names the peer, where timely would panic.
+//! The connection on which timely talks to one peer.
+//!
+//! Timely's network threads panic on any failure, and poison the workers' queues. So a link reports
+//! a failure to the [`Watch`], and shows timely an orderly end instead.
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::Ordering;
 
-use parking_lot::Mutex;
 use timely::communication::allocator::zero_copy::stream::Stream;
 
-use super::{ClusterError, PEER_LOST_EXIT_CODE, TeamConfig};
+use super::Watch;
 
-/// What all connections of a process report to.
-pub(crate) struct Watch {
-    config: TeamConfig,
-    /// Workers that have reached the last barrier. Once all have, a peer may close in good order.
-    pub finishing: AtomicUsize,
-    pub bytes_sent: AtomicU64,
-    reporting: Mutex<()>,
-}
+/// Timely's message header is six big-endian words, of which the fifth is the body's length.
+const HEADER_BYTES: usize = 48;
+const LENGTH_AT: usize = 32;
 
-impl Watch {
-    pub fn new(config: &TeamConfig) -> Self {
-        let config = config.clone();
-        Self { config, finishing: 0.into(), bytes_sent: 0.into(), reporting: Mutex::new(()) }
-    }
-
-    pub fn name(&self, peer: usize) -> String {
-        format!("process {peer} at {}", self.config.hosts[peer])
-    }
-
-    /// Reports the first loss, and ends the process.
-    pub fn lost(&self, peer: usize, error: &io::Error) -> ! {
-        let _first = self.reporting.lock();
-        let cause = match error.kind() {
-            io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut => {
-                format!("it was silent for {} s", self.config.heartbeat_timeout.as_secs())
-            }
-            io::ErrorKind::UnexpectedEof => "its connection closed".to_owned(),
-            _ => error.to_string(),
-        };
-        (self.config.on_peer_lost)(&ClusterError::Lost { peer: self.name(peer), cause });
-        std::process::exit(PEER_LOST_EXIT_CODE)
-    }
-}
-
-/// The connection on which timely talks to one peer.
 pub(crate) struct Link {
-    pub stream: TcpStream,
-    pub peer: usize,
-    pub watch: Arc<Watch>,
+    stream: TcpStream,
+    peer: usize,
+    watch: Arc<Watch>,
+    position: Position,
 }
 
 impl Link {
-    fn watched(&self, mut operation: impl FnMut(&TcpStream) -> io::Result<usize>) -> usize {
-        loop {
+    pub fn new(stream: TcpStream, peer: usize, watch: Arc<Watch>) -> Self {
+        Self { stream, peer, watch, position: Position::default() }
+    }
+
+    /// The result of `operation`, unless it or the team has failed.
+    fn attempt<T>(&self, mut operation: impl FnMut(&TcpStream) -> io::Result<T>) -> Option<T> {
+        while !self.watch.is_stopped() {
             match operation(&self.stream) {
-                Ok(count) => return count,
+                Ok(result) => return Some(result),
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) => self.watch.lost(self.peer, &error),
             }
         }
+        None
     }
 }
 
 impl Read for Link {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        let count = self.watched(|mut stream| stream.read(into));
-        if count == 0 && self.watch.finishing.load(Ordering::SeqCst) < self.watch.config.workers {
-            self.watch.lost(self.peer, &io::ErrorKind::UnexpectedEof.into());
-        }
+        let read = self.attempt(|mut stream| match stream.read(into)? {
+            0 if !self.position.is_at_end => Err(io::ErrorKind::UnexpectedEof.into()),
+            count => Ok(count),
+        });
+        let count = read.unwrap_or_else(|| {
+            // Zeros complete the message under way, which no worker may see, and then make the
+            // empty message that ends the stream.
+            self.watch.workers_ended.wait();
+            let count = self.position.bytes_due().min(into.len());
+            into[..count].fill(0);
+            count
+        });
+        self.position.advance(&into[..count]);
         Ok(count)
     }
 }
 
 impl Write for Link {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let count = self.watched(|mut stream| stream.write(bytes));
+        let Some(count) = self.attempt(|mut stream| stream.write(bytes)) else {
+            return Ok(bytes.len());
+        };
         self.watch.bytes_sent.fetch_add(count as u64, Ordering::Relaxed);
         Ok(count)
     }
@@ -87,7 +76,7 @@ impl Write for Link {
 
 impl Stream for Link {
     fn try_clone(&self) -> io::Result<Self> {
-        Ok(Self { stream: self.stream.try_clone()?, peer: self.peer, watch: self.watch.clone() })
+        Ok(Self::new(self.stream.try_clone()?, self.peer, Arc::clone(&self.watch)))
     }
 
     fn set_nonblocking(&self, nonblocking: bool) -> io::Result<()> {
@@ -95,6 +84,90 @@ impl Stream for Link {
     }
 
     fn shutdown(&self, how: Shutdown) -> io::Result<()> {
-        self.stream.shutdown(how)
+        self.attempt(|stream| stream.shutdown(how));
+        Ok(())
+    }
+}
+
+/// How far the reader is in timely's stream of messages.
+#[derive(Default)]
+struct Position {
+    header: Vec<u8>,
+    body_left: usize,
+    is_at_end: bool,
+}
+
+impl Position {
+    /// The bytes that complete the current header or body.
+    fn bytes_due(&self) -> usize {
+        match self.body_left {
+            _ if self.is_at_end => 0,
+            0 => HEADER_BYTES - self.header.len(),
+            left => left,
+        }
+    }
+
+    fn advance(&mut self, mut bytes: &[u8]) {
+        while !bytes.is_empty() && !self.is_at_end {
+            let part;
+            (part, bytes) = bytes.split_at(self.bytes_due().min(bytes.len()));
+            if self.body_left > 0 {
+                self.body_left -= part.len();
+                continue;
+            }
+            self.header.extend(part);
+            if self.header.len() == HEADER_BYTES {
+                let length = self.header[LENGTH_AT..].first_chunk().expect("a whole header");
+                self.body_left = u64::from_be_bytes(*length) as usize;
+                self.is_at_end = self.body_left == 0;
+                self.header.clear();
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+
+    use timely::communication::networking::MessageHeader;
+
+    use super::*;
+    use crate::cluster::TeamConfig;
+
+    #[test]
+    fn a_stream_cut_at_any_byte_is_reported_and_reads_as_whole_messages_with_an_end() {
+        let mut sent = Vec::new();
+        for length in [8, 304, 0] {
+            let header = MessageHeader {
+                channel: 1,
+                source: 2,
+                target_lower: 0,
+                target_upper: 1,
+                length,
+                seqno: 3,
+            };
+            header.write_to(&mut sent).unwrap();
+            sent.extend(vec![9; length]);
+        }
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap();
+        let (hosts, on_peer_lost) = (vec![address.to_string()], Arc::new(|_: &_| {}));
+        let config = TeamConfig { hosts, on_peer_lost, ..TeamConfig::threads(1) };
+        for cut in 0..=sent.len() {
+            TcpStream::connect(address).unwrap().write_all(&sent[..cut]).unwrap();
+            let watch = Arc::new(Watch::new(&config));
+            watch.workers_ended.get_or_init(|| ());
+            let (stream, mut read) = (listener.accept().unwrap().0, Vec::new());
+            Link::new(stream, 0, Arc::clone(&watch)).read_to_end(&mut read).unwrap();
+            assert_eq!(watch.take_failure().is_some(), cut < sent.len(), "cut at {cut}");
+            let mut rest = &read[..];
+            while let header @ MessageHeader { length: 1.., .. } =
+                MessageHeader::try_read(rest).unwrap()
+            {
+                rest = &rest[header.required_bytes()..];
+            }
+            assert_eq!(rest.len(), HEADER_BYTES, "cut at {cut}");
+        }
     }
 }

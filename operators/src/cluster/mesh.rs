@@ -5,7 +5,7 @@
 //! team that is dying.
 
 use std::io;
-use std::net::{TcpListener, TcpStream, ToSocketAddrs};
+use std::net::{Shutdown, TcpListener, TcpStream, ToSocketAddrs};
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -59,6 +59,13 @@ impl Mesh {
         mesh.token = greeter.token();
         mesh.accept(config, &Arc::new(greeter), &listener, deadline)?;
         mesh.listener = Some(listener);
+        // Closing the connections frees the threads that wait on them, and tells the peers.
+        for stream in mesh.data.iter().chain(&mesh.side_channels).flatten() {
+            let stream = stream.try_clone();
+            let stream =
+                stream.map_err(|cause| ClusterError::Listen { address: address.clone(), cause })?;
+            mesh.watch.on_stop(move || _ = stream.shutdown(Shutdown::Both));
+        }
         Ok(mesh)
     }
 

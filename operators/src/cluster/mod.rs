@@ -7,10 +7,12 @@ mod handshake;
 mod link;
 mod mesh;
 mod shape;
+mod watch;
 
 pub use self::broadcast_settings::{BroadcastSettings, Transport};
 pub use self::config::{PeerLostHook, TeamConfig};
 pub use self::error::{ClusterError, PEER_LOST_EXIT_CODE};
-pub(crate) use self::link::{Link, Watch};
+pub(crate) use self::link::Link;
 pub(crate) use self::mesh::{MAX_STRANGERS, Mesh};
 pub(crate) use self::shape::Shape;
+pub(crate) use self::watch::Watch;

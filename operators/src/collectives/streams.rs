@@ -1,45 +1,18 @@
-//! The collectives as stream operators, and the loop that trainers put them in.
+//! The collectives' traits. Each operator picks a team's broadcast variables or timely's channels.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
-use std::ops::ControlFlow;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use timely::container::CapacityContainerBuilder;
-use timely::dataflow::channels::pact::{Exchange, Pipeline};
+use timely::dataflow::StreamVec;
 use timely::dataflow::operators::vec::Map;
-use timely::dataflow::operators::{Concat, ConnectLoop, Feedback, OkErr, Operator, ToStream};
-use timely::dataflow::{Scope, StreamVec};
 use timely::progress::Timestamp;
 
-use crate::broadcast::{Broadcasts, Dense, Payload, Ticket, Variable};
+use super::basic::{self, fold, one_from_each};
+use super::{channels, variables};
+use crate::broadcast::{Broadcasts, Dense};
 use crate::wire::Wire;
 
-type Records<D> = CapacityContainerBuilder<Vec<D>>;
-
-/// A timely loop that starts from `first` on each worker. The timestamp counts rounds from 0.
-///
-/// `round` maps the stream of states to a stream of decisions: `Continue` enters the next round,
-/// and `Break` leaves the loop.
-pub fn repeat<'s, S: 'static, R: 'static>(
-    scope: Scope<'s, u64>,
-    first: S,
-    round: impl FnOnce(StreamVec<'s, u64, S>) -> StreamVec<'s, u64, ControlFlow<R, S>>,
-) -> StreamVec<'s, u64, R> {
-    let (next_round, later) = scope.feedback(1);
-    let states = [first].to_stream(scope).concat(later);
-    let (again, done) = round(states).ok_err(|decision| match decision {
-        ControlFlow::Continue(state) => Ok(state),
-        ControlFlow::Break(result) => Err(result),
-    });
-    StreamVec::connect_loop(again, next_round);
-    done
-}
-
-/// Operators for the dataflows of a [`Team`](crate::team::Team). All keep their input's timestamps and
-/// work inside loops.
+/// Broadcast and all-reduce, in any scope. Results keep their input's timestamps.
 pub trait Collectives<'s, T: Timestamp, D: 'static> {
     /// Maps each record, given its timestamp, under a `name` that profiles show.
     fn kernel<R: 'static>(
@@ -49,12 +22,47 @@ pub trait Collectives<'s, T: Timestamp, D: 'static> {
     ) -> StreamVec<'s, T, R>;
 
     /// Yields each record, from whichever worker, on every worker: one copy a process.
+    ///
+    /// ```
+    /// use operators::collectives::Collectives;
+    /// use operators::timely::dataflow::operators::{Inspect, ToStream};
+    /// use operators::timely::{self, Config};
+    ///
+    /// timely::execute(Config::process(3), |worker| {
+    ///     worker.dataflow::<u64, _, _>(|scope| {
+    ///         let model = (scope.index() == 0).then(|| vec![0.5, 1.5]);
+    ///         model
+    ///             .to_stream(scope)
+    ///             .container::<Vec<_>>()
+    ///             .broadcast_shared()
+    ///             .inspect(|model| assert_eq!(**model, [0.5, 1.5]));
+    ///     });
+    /// })?;
+    /// # Ok::<(), String>(())
+    /// ```
     fn broadcast_shared(self) -> StreamVec<'s, T, Arc<D>>
     where
         D: Wire;
 
     /// Takes one record from every worker at a timestamp, folds them in worker order, and yields
     /// the result on every worker.
+    ///
+    /// ```
+    /// use operators::collectives::Collectives;
+    /// use operators::timely::dataflow::operators::{Inspect, ToStream};
+    /// use operators::timely::{self, Config};
+    ///
+    /// timely::execute(Config::process(3), |worker| {
+    ///     worker.dataflow::<u64, _, _>(|scope| {
+    ///         [scope.index() + 1]
+    ///             .to_stream(scope)
+    ///             .container::<Vec<_>>()
+    ///             .all_reduce(|sum, part| *sum += part)
+    ///             .inspect(|sum| assert_eq!(*sum, 1 + 2 + 3));
+    ///     });
+    /// })?;
+    /// # Ok::<(), String>(())
+    /// ```
     fn all_reduce(self, combine: impl FnMut(&mut D, D) + 'static) -> StreamVec<'s, T, D>
     where
         D: Wire;
@@ -64,31 +72,20 @@ impl<'s, T: Timestamp, D: 'static> Collectives<'s, T, D> for StreamVec<'s, T, D>
     fn kernel<R: 'static>(
         self,
         name: &str,
-        mut logic: impl FnMut(&T, D) -> R + 'static,
+        logic: impl FnMut(&T, D) -> R + 'static,
     ) -> StreamVec<'s, T, R> {
-        self.unary::<Records<R>, _, _, _>(Pipeline, name, |_, _| {
-            move |input, output| {
-                input.for_each(|capability, records| {
-                    let time = capability.stamp().iter().next().expect("a record has a time");
-                    let mut results = records.drain(..).map(|record| logic(time, record)).collect();
-                    output.session(&capability).give_container(&mut results);
-                });
-            }
-        })
+        basic::kernel(self, name, logic)
     }
 
     fn broadcast_shared(self) -> StreamVec<'s, T, Arc<D>>
     where
         D: Wire,
     {
-        let (peers, broadcasts) = (self.scope().peers(), Broadcasts::of(self.scope().worker()));
-        let tickets = self.flat_map(move |value| {
-            let ticket = broadcasts.create(Arc::new(value));
-            (0..peers).map(move |to| (to, ticket.clone()))
-        });
-        let tickets =
-            timely::dataflow::operators::Exchange::exchange(tickets, |(to, _)| *to as u64);
-        arrivals(tickets.map(|(_, ticket)| ticket), "Broadcast", |_, _| {})
+        match Broadcasts::try_of(self.scope().worker()) {
+            // Within one process a pointer is all that has to travel.
+            Some(manager) if manager.shape().processes > 1 => variables::broadcast(self, manager),
+            _ => channels::broadcast(self),
+        }
     }
 
     fn all_reduce(self, mut combine: impl FnMut(&mut D, D) + 'static) -> StreamVec<'s, T, D>
@@ -107,6 +104,24 @@ impl<'s, T: Timestamp, D: 'static> Collectives<'s, T, D> for StreamVec<'s, T, D>
 pub trait AllToAll<'s, T: Timestamp, D: Wire> {
     /// Takes a value for each worker from every worker at a timestamp, and yields on each worker
     /// the values meant for it, by sender.
+    ///
+    /// ```
+    /// use operators::collectives::AllToAll;
+    /// use operators::timely::dataflow::operators::{Inspect, ToStream};
+    /// use operators::timely::{self, Config};
+    ///
+    /// timely::execute(Config::process(3), |worker| {
+    ///     worker.dataflow::<u64, _, _>(|scope| {
+    ///         let me = scope.index();
+    ///         [Vec::from_iter((0..3).map(|to| (me, to)))]
+    ///             .to_stream(scope)
+    ///             .container::<Vec<_>>()
+    ///             .all_to_all()
+    ///             .inspect(move |got| assert_eq!(*got, [(0, me), (1, me), (2, me)]));
+    ///     });
+    /// })?;
+    /// # Ok::<(), String>(())
+    /// ```
     fn all_to_all(self) -> StreamVec<'s, T, Vec<D>>;
 }
 
@@ -125,96 +140,31 @@ impl<'s, T: Timestamp, D: Wire> AllToAll<'s, T, D> for StreamVec<'s, T, Vec<D>> 
 pub trait AllGather<'s, T: Timestamp, P: Pod> {
     /// Takes one part from every worker at a timestamp, and yields them joined in worker order on
     /// every worker: one copy a process. A part may be empty.
+    ///
+    /// ```
+    /// use operators::collectives::AllGather;
+    /// use operators::timely::dataflow::operators::{Inspect, ToStream};
+    /// use operators::timely::{self, Config};
+    ///
+    /// timely::execute(Config::process(3), |worker| {
+    ///     worker.dataflow::<u64, _, _>(|scope| {
+    ///         [vec![scope.index(); scope.index()]]
+    ///             .to_stream(scope)
+    ///             .container::<Vec<_>>()
+    ///             .all_gather()
+    ///             .inspect(|whole| assert_eq!(whole[..], [1, 2, 2]));
+    ///     });
+    /// })?;
+    /// # Ok::<(), String>(())
+    /// ```
     fn all_gather(self) -> StreamVec<'s, T, Dense<P>>;
 }
 
 impl<'s, T: Timestamp, P: Pod> AllGather<'s, T, P> for StreamVec<'s, T, Vec<P>> {
     fn all_gather(self) -> StreamVec<'s, T, Dense<P>> {
-        let scope = self.scope();
-        let (index, peers) = (scope.index(), scope.peers());
-        let broadcasts = Broadcasts::of(scope.worker());
-        // Only lengths travel on the dataflow's edges; a part waits here until its place is known.
-        let parts = Rc::new(RefCell::new(BTreeMap::new()));
-        let offers = self.kernel("Offer", {
-            let (broadcasts, parts) = (broadcasts.clone(), Rc::clone(&parts));
-            move |time, part| {
-                let offer = broadcasts.offer(size_of_val(&part[..]));
-                parts.borrow_mut().insert(time.clone(), part);
-                offer
-            }
-        });
-        let offers = offers.flat_map(move |offer| (0..peers).map(move |to| (to, index, offer)));
-        arrivals(one_from_each(offers, "Layout").map(Ticket), "AllGather", move |time, whole| {
-            let part = parts.borrow_mut().remove(time).expect("this worker made an offer");
-            whole.contribute(index, bytemuck::cast_slice(&part));
-        })
+        match Broadcasts::try_of(self.scope().worker()) {
+            Some(manager) => variables::all_gather(self, manager),
+            None => channels::all_gather(self),
+        }
     }
-}
-
-/// Opens each ticket, shows the variable to `opened`, and yields its value once it has arrived.
-fn arrivals<'s, T: Timestamp, V: Payload>(
-    tickets: StreamVec<'s, T, Ticket>,
-    name: &str,
-    mut opened: impl FnMut(&T, &Variable<V>) + 'static,
-) -> StreamVec<'s, T, V> {
-    let scope = tickets.scope();
-    let broadcasts = Broadcasts::of(scope.worker());
-    tickets.unary::<Records<V>, _, _, _>(Pipeline, name, |_, info| {
-        let activator = scope.worker().sync_activator_for(info.address.to_vec());
-        let mut coming = Vec::new();
-        move |input, output| {
-            input.for_each(|capability, tickets| {
-                let time = capability.stamp().iter().next().expect("a record has a time");
-                for ticket in tickets.drain(..) {
-                    let (variable, activator) = (broadcasts.open(ticket), activator.clone());
-                    opened(time, &variable);
-                    variable.on_arrival(move || _ = activator.activate());
-                    coming.push((capability.retain_stamp(0), variable));
-                }
-            });
-            coming.retain(|(capability, variable)| {
-                let value = variable.poll().and_then(Result::ok);
-                value.map(|value| output.session(capability).give(value)).is_none()
-            });
-        }
-    })
-}
-
-/// Routes `(to, from, value)` records, and yields a timestamp's values, by sender, as soon as
-/// every worker's has come.
-fn one_from_each<'s, T: Timestamp, D: Wire>(
-    records: StreamVec<'s, T, (usize, usize, D)>,
-    name: &str,
-) -> StreamVec<'s, T, Vec<D>> {
-    const CONTRACT: &str = "every worker gives a collective one record at each timestamp";
-    let peers = records.scope().peers();
-    let pact = Exchange::new(|(to, _, _): &(usize, usize, D)| *to as u64);
-    records.unary_frontier::<Records<Vec<D>>, _, _, _>(pact, name, |_, _| {
-        let mut open = BTreeMap::new();
-        move |(input, frontier), output| {
-            input.for_each(|capability, records| {
-                let values: &mut BTreeMap<_, _> =
-                    open.entry(capability.stamp().clone()).or_default();
-                for (_, from, value) in records.drain(..) {
-                    assert!(values.insert(from, value).is_none(), "{CONTRACT}");
-                }
-                if values.len() == peers {
-                    let values = open.remove(capability.stamp()).into_iter().flatten();
-                    output
-                        .session(&capability)
-                        .give(values.map(|(_, value)| value).collect::<Vec<_>>());
-                }
-            });
-            let mut waiting = open.keys().flat_map(|stamp| stamp.iter());
-            assert!(waiting.all(|time| frontier.less_equal(time)), "{CONTRACT}");
-        }
-    })
-}
-
-/// Combines the workers' values from first to last.
-pub(crate) fn fold<T>(values: Vec<T>, mut combine: impl FnMut(&mut T, T)) -> T {
-    let mut values = values.into_iter();
-    let mut total = values.next().expect("there is a worker");
-    values.for_each(|value| combine(&mut total, value));
-    total
 }

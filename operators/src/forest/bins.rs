@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use super::model::Test;
 use super::{Kind, TrainingSet};
 use crate::random::Random;
-use crate::team::Team;
 use crate::wire::Wire;
 
 /// The code of a missing value.
@@ -137,74 +136,132 @@ pub(super) struct Binning {
     pub median_target: f64,
 }
 
-impl Binning {
-    /// Samples the rows of all workers, each of which then bins a share of the features.
-    pub fn take(
-        team: &mut Team,
-        rows: &dyn TrainingSet,
-        features: &[Kind],
-        max_ranges: usize,
-        tally_width: usize,
-        random: Random,
-    ) -> Binning {
-        let all_rows = team.all_reduce(rows.count(), |sum, more| *sum += more);
-        let wanted = SAMPLE_ROWS.min(SAMPLE_VALUES / features.len().max(1));
+/// One worker's steps towards a [`Binning`]: all sample their rows, and each bins some features.
+#[derive(Clone)]
+pub(super) struct Binner {
+    pub features: Vec<Kind>,
+    pub max_ranges: usize,
+    pub tally_width: usize,
+    pub random: Random,
+    pub worker: usize,
+    pub peers: usize,
+}
+
+/// The sampled values of each feature that one worker bins.
+pub(super) type Columns = Vec<Vec<f64>>;
+
+/// The bins and the sampled targets of some consecutive workers.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct PartialBinning {
+    by_owner: Vec<Vec<Bins>>,
+    targets: Vec<f64>,
+}
+
+impl PartialBinning {
+    pub fn merge(&mut self, other: Self) {
+        self.by_owner.extend(other.by_owner);
+        self.targets.extend(other.targets);
+    }
+}
+
+impl Binner {
+    /// This worker's sample: its targets, and the columns to send to each worker.
+    pub fn sample(&self, rows: &dyn TrainingSet, all_rows: usize) -> (Vec<f64>, Vec<Columns>) {
+        let wanted = SAMPLE_ROWS.min(SAMPLE_VALUES / self.features.len().max(1));
         let share = wanted as f64 / all_rows as f64;
         let sampled: Vec<usize> =
-            (0..rows.count()).filter(|&row| random.at(rows.id(row)).unit() < share).collect();
-
-        let peers = team.peers();
-        let most = (MAX_HISTOGRAM_CELLS / tally_width).min(usize::from(u16::MAX));
+            (0..rows.count()).filter(|&row| self.random.at(rows.id(row)).unit() < share).collect();
         let column = |feature: usize| -> Vec<f64> {
-            match features[feature] {
-                Kind::Categorical(count) if count <= most => Vec::new(),
+            match self.features[feature] {
+                Kind::Categorical(count) if count <= self.most_bins() => Vec::new(),
                 _ => {
                     let values = sampled.iter().map(|&row| rows.value(row, feature));
                     values.filter(|value| !value.is_nan()).collect()
                 }
             }
         };
-        let owned_by = |worker: usize| (worker..features.len()).step_by(peers);
-        let outgoing = (0..peers).map(|owner| owned_by(owner).map(column).collect()).collect();
-        let incoming: Vec<Vec<Vec<f64>>> = team.exchange(outgoing);
-        let mine = owned_by(team.index()).enumerate().map(|(place, feature)| {
+        let outgoing = (0..self.peers).map(|owner| self.owned_by(owner).map(column).collect());
+        (sampled.iter().map(|&row| rows.target(row)).collect(), outgoing.collect())
+    }
+
+    /// Bins this worker's features from the columns that every worker sent.
+    pub fn bin(&self, targets: Vec<f64>, incoming: Vec<Columns>) -> PartialBinning {
+        let most = self.most_bins();
+        let mine = self.owned_by(self.worker).enumerate().map(|(place, feature)| {
             let sample: Vec<f64> = incoming.iter().flat_map(|from| &from[place]).copied().collect();
-            match features[feature] {
-                Kind::Numeric => Bins::ranges(sample, max_ranges.clamp(1, most)),
+            match self.features[feature] {
+                Kind::Numeric => Bins::ranges(sample, self.max_ranges.clamp(1, most)),
                 Kind::Categorical(count) if count <= most => Bins::Categories { count },
                 Kind::Categorical(count) => Bins::commonest(&sample, count, most),
             }
         });
-        let by_owner = team.all_reduce(vec![Vec::from_iter(mine)], |all, more| all.extend(more));
+        PartialBinning { by_owner: vec![mine.collect()], targets }
+    }
 
-        let targets: Vec<f64> = sampled.iter().map(|&row| rows.target(row)).collect();
-        let mut targets = team.all_reduce(targets, |all, more| all.extend(more));
+    /// The binning of `rows` rows, from the merged parts of all workers.
+    pub fn finish(&self, merged: PartialBinning, rows: usize) -> Binning {
+        let PartialBinning { by_owner, mut targets } = merged;
+        let bins_of = |feature: usize| by_owner[feature % self.peers][feature / self.peers].clone();
         let middle = targets.len() / 2;
         Binning {
-            bins: (0..features.len()).map(|f| by_owner[f % peers][f / peers].clone()).collect(),
-            rows: all_rows,
+            bins: (0..self.features.len()).map(bins_of).collect(),
+            rows,
             median_target: match targets.is_empty() {
                 true => 0.0,
                 false => *targets.select_nth_unstable_by(middle, f64::total_cmp).1,
             },
         }
     }
+
+    fn most_bins(&self) -> usize {
+        (MAX_HISTOGRAM_CELLS / self.tally_width).min(usize::from(u16::MAX))
+    }
+
+    fn owned_by(&self, worker: usize) -> impl Iterator<Item = usize> {
+        (worker..self.features.len()).step_by(self.peers)
+    }
 }
 
 /// The integer that holds a code: a byte where that is enough, to halve the memory traffic.
 pub(super) trait Code: Wire + Copy + Default + Into<u16> + Into<usize> {
     fn narrow(code: u16) -> Self;
+    fn wrap(codes: Vec<Self>) -> Codes;
+    /// `None` if `codes` have the other width.
+    fn view(codes: &Codes) -> Option<&[Self]>;
+}
+
+/// Codes of either width, so that one dataflow carries both.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) enum Codes {
+    Narrow(Vec<u8>),
+    Wide(Vec<u16>),
 }
 
 impl Code for u8 {
     fn narrow(code: u16) -> u8 {
         code as u8
     }
+
+    fn wrap(codes: Vec<u8>) -> Codes {
+        Codes::Narrow(codes)
+    }
+
+    fn view(codes: &Codes) -> Option<&[u8]> {
+        if let Codes::Narrow(codes) = codes { Some(codes) } else { None }
+    }
 }
 
 impl Code for u16 {
     fn narrow(code: u16) -> u16 {
         code
+    }
+
+    fn wrap(codes: Vec<u16>) -> Codes {
+        Codes::Wide(codes)
+    }
+
+    fn view(codes: &Codes) -> Option<&[u16]> {
+        if let Codes::Wide(codes) = codes { Some(codes) } else { None }
     }
 }
 

@@ -8,10 +8,13 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use super::bins::{Code, Encoded};
+use super::bins::{Code, Codes, Encoded};
 use super::criterion::Criterion;
 use super::grow::{GrowParams, Grower, OpenNode, SplitDecision, TreeNode};
 use super::histogram::{self, Partitioner, Sample};
+use super::leaf_counts;
+use super::model::Forest;
+use super::params::TrainingSet;
 use super::search::Cut;
 use crate::random::Random;
 
@@ -25,8 +28,8 @@ const ROUND_BYTES: usize = 1 << 24;
 
 /// One worker's rows of a small node, on their way to the worker that will finish it.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct NodeRows<B, L> {
-    by_row: Vec<B>,
+pub(super) struct NodeRows<L> {
+    by_row: Codes,
     samples: Vec<Sample<L>>,
 }
 
@@ -70,10 +73,39 @@ struct Small {
     owner: usize,
 }
 
+/// The steps of a round, in order. The trait hides the width of the codes from the dataflow.
+pub(super) trait Steps<C: Criterion> {
+    /// Starts as many trees as there is room for, and picks the nodes of this round.
+    fn plan(&mut self);
+
+    /// For each worker, this worker's rows of the small nodes that it owns.
+    fn pack(&self) -> Vec<Vec<NodeRows<C::Label>>>;
+
+    /// Grows the subtrees that this worker owns, from the rows of every sender.
+    fn grow_subtrees(&mut self, node_rows: Vec<Vec<NodeRows<C::Label>>>);
+
+    /// The histograms of this worker's rows in the large nodes, one after another.
+    fn histograms(&self) -> Vec<C::Cell>;
+
+    /// Finds splits for this worker's share of the large nodes in the histograms of `all` rows, and
+    /// returns everything that it found in this round.
+    fn choose(&mut self, all: Vec<C::Cell>) -> Vec<NodeResult>;
+
+    /// Ends the round with the results of all workers.
+    fn apply(&mut self, results: Vec<NodeResult>);
+
+    fn finished_trees(&self) -> usize;
+
+    fn is_finished(&self) -> bool;
+
+    /// The finished forest, whose leaves count this worker's rows.
+    fn into_forest(self: Box<Self>) -> Forest;
+}
+
 pub(super) struct TreeLevel<B, C: Criterion> {
     task: Task,
     growth: Rc<GrowParams<C>>,
-    encoded: Rc<Encoded<B>>,
+    encoded: Encoded<B>,
     trees: Vec<GrowingTree<C::Label>>,
     waiting: VecDeque<(usize, OpenNode)>,
     large: Vec<Large>,
@@ -84,7 +116,8 @@ pub(super) struct TreeLevel<B, C: Criterion> {
 }
 
 impl<B: Code, C: Criterion> TreeLevel<B, C> {
-    pub fn new(task: Task, growth: Rc<GrowParams<C>>, encoded: Rc<Encoded<B>>) -> Self {
+    pub fn new(task: Task, growth: GrowParams<C>, rows: &dyn TrainingSet) -> Self {
+        let (encoded, growth) = (Encoded::new(rows, &growth.bins), Rc::new(growth));
         let (trees, waiting, large, small, results) = Default::default();
         let (grower, partitioner) = (Grower::new(growth.clone()), Partitioner::new());
         TreeLevel {
@@ -101,35 +134,8 @@ impl<B: Code, C: Criterion> TreeLevel<B, C> {
         }
     }
 
-    /// Starts as many trees as there is room for, and picks the nodes of this round.
-    pub fn plan(&mut self) {
-        let Task { peers, rows, trees, subtree_rows, .. } = self.task;
-        let room = (ROWS_IN_PROGRESS * peers / rows.max(1)).max(1);
-        while self.trees.len() < trees.min(self.finished_trees() + room) {
-            self.start_tree();
-        }
-        let row_bytes = self.growth.bins.len() * size_of::<B>() + size_of::<Sample<C::Label>>();
-        let (mut all_cells, mut bytes) = (0, vec![0; peers]);
-        while all_cells < ROUND_CELLS
-            && let Some(owner) = (0..peers).min_by_key(|&worker| bytes[worker])
-            && bytes[owner] < ROUND_BYTES
-            && let Some((tree, node)) = self.waiting.pop_front()
-        {
-            if node.weight <= subtree_rows as f64 {
-                bytes[owner] += node.weight as usize * row_bytes;
-                self.small.push(Small { tree, node, owner });
-            } else {
-                let mut drawn = Vec::new();
-                self.growth.draw(&node, &mut drawn);
-                let cells = histogram::cells(&self.growth.bins, &drawn, self.growth.criterion);
-                all_cells += cells;
-                self.large.push(Large { tree, node, drawn, cells });
-            }
-        }
-    }
-
     fn start_tree(&mut self) {
-        let (tree, Encoded { ids, targets, .. }) = (self.trees.len(), &*self.encoded);
+        let (tree, Encoded { ids, targets, .. }) = (self.trees.len(), &self.encoded);
         let random = self.task.random.at(tree as u64);
         let bootstrap = (self.task.trees > 1).then(|| random.named("bootstrap"));
         let (mut samples, mut drawn) = (vec![Sample::default(); ids.len()], 0);
@@ -145,91 +151,6 @@ impl<B: Code, C: Criterion> TreeLevel<B, C> {
             tree,
             OpenNode { index: 0, weight, samples: 0..drawn, depth: 0, random, varying },
         ));
-    }
-
-    /// For each worker, this worker's rows of the small nodes that it owns.
-    pub fn pack(&self) -> Vec<Vec<NodeRows<B, C::Label>>> {
-        let width = self.growth.bins.len();
-        let mut node_rows = vec![Vec::new(); self.task.peers];
-        for Small { tree, node, owner } in &self.small {
-            let samples = self.trees[*tree].samples[node.samples.clone()].to_vec();
-            let mut by_row = Vec::with_capacity(samples.len() * width);
-            for (at, sample) in samples.iter().enumerate() {
-                if let Some(later) = samples.get(at + 16) {
-                    crate::simd::prefetch(
-                        &self.encoded.by_row[later.row as usize * width..][..width],
-                    );
-                }
-                by_row.extend_from_slice(
-                    &self.encoded.by_row[sample.row as usize * width..][..width],
-                );
-            }
-            node_rows[*owner].push(NodeRows { by_row, samples });
-        }
-        node_rows
-    }
-
-    /// Grows the subtrees that this worker owns, from the rows of every sender.
-    pub fn grow_subtrees(&mut self, node_rows: Vec<Vec<NodeRows<B, C::Label>>>) {
-        let mine =
-            self.small.iter().enumerate().filter(|(_, small)| small.owner == self.task.worker);
-        let (mut by_row, mut samples, mut histograms) = (Vec::new(), Vec::new(), Vec::new());
-        for (place, (small, Small { node, .. })) in mine.enumerate() {
-            by_row.clear();
-            samples.clear();
-            for rows in node_rows.iter().map(|from| &from[place]) {
-                by_row.extend_from_slice(&rows.by_row);
-                let renumbered = (samples.len() as u32..).zip(&rows.samples);
-                samples.extend(renumbered.map(|(row, &sample)| Sample { row, ..sample }));
-            }
-            let nodes = self.grower.grow(node, &by_row, &mut samples, &mut histograms);
-            self.results.push(NodeResult::Subtree { small, nodes });
-        }
-    }
-
-    /// The histograms of this worker's rows in the large nodes, one after another.
-    pub fn histograms(&self) -> Vec<C::Cell> {
-        let (GrowParams { criterion, bins, .. }, by_row) = (&*self.growth, &self.encoded.by_row);
-        let mut all = vec![C::Cell::default(); self.large.iter().map(|large| large.cells).sum()];
-        let mut start = 0;
-        for Large { tree, node, drawn, cells } in &self.large {
-            let samples = &self.trees[*tree].samples[node.samples.clone()];
-            histogram::fill(&mut all[start..][..*cells], *criterion, bins, drawn, by_row, samples);
-            start += cells;
-        }
-        all
-    }
-
-    /// Finds splits for this worker's share of the large nodes in the histograms of `all` rows, and
-    /// returns everything that it found in this round.
-    pub fn choose(&mut self, mut all: Vec<C::Cell>) -> Vec<NodeResult> {
-        let mut start = 0;
-        for (large, Large { drawn, cells, .. }) in self.large.iter().enumerate() {
-            if large % self.task.peers == self.task.worker {
-                let decision =
-                    self.grower.find_split(drawn, &mut all[start..][..*cells], |_, _| false);
-                self.results.push(NodeResult::SplitDecision { large, decision });
-            }
-            start += cells;
-        }
-        std::mem::take(&mut self.results)
-    }
-
-    /// Ends the round with the results of all workers.
-    pub fn apply(&mut self, results: Vec<NodeResult>) {
-        for result in results {
-            let tree = match result {
-                NodeResult::SplitDecision { large, decision } => self.split(large, decision),
-                NodeResult::Subtree { small, nodes } => self.attach_subtree(small, nodes),
-            };
-            let growing = &mut self.trees[tree];
-            growing.open_nodes -= 1;
-            if growing.open_nodes == 0 {
-                growing.samples = Vec::new();
-            }
-        }
-        self.large.clear();
-        self.small.clear();
     }
 
     fn split(&mut self, large: usize, decision: SplitDecision) -> usize {
@@ -260,13 +181,125 @@ impl<B: Code, C: Criterion> TreeLevel<B, C> {
         nodes[node.index] = subtree.remove(0);
         tree
     }
+}
 
-    pub fn finished_trees(&self) -> usize {
+impl<B: Code, C: Criterion> Steps<C> for TreeLevel<B, C> {
+    fn plan(&mut self) {
+        let Task { peers, rows, trees, subtree_rows, .. } = self.task;
+        let room = (ROWS_IN_PROGRESS * peers / rows.max(1)).max(1);
+        while self.trees.len() < trees.min(self.finished_trees() + room) {
+            self.start_tree();
+        }
+        let row_bytes = self.growth.bins.len() * size_of::<B>() + size_of::<Sample<C::Label>>();
+        let (mut all_cells, mut bytes) = (0, vec![0; peers]);
+        while all_cells < ROUND_CELLS
+            && let Some(owner) = (0..peers).min_by_key(|&worker| bytes[worker])
+            && bytes[owner] < ROUND_BYTES
+            && let Some((tree, node)) = self.waiting.pop_front()
+        {
+            if node.weight <= subtree_rows as f64 {
+                bytes[owner] += node.weight as usize * row_bytes;
+                self.small.push(Small { tree, node, owner });
+            } else {
+                let mut drawn = Vec::new();
+                self.growth.draw(&node, &mut drawn);
+                let cells = histogram::cells(&self.growth.bins, &drawn, self.growth.criterion);
+                all_cells += cells;
+                self.large.push(Large { tree, node, drawn, cells });
+            }
+        }
+    }
+
+    fn pack(&self) -> Vec<Vec<NodeRows<C::Label>>> {
+        let width = self.growth.bins.len();
+        let mut node_rows = vec![Vec::new(); self.task.peers];
+        for Small { tree, node, owner } in &self.small {
+            let samples = self.trees[*tree].samples[node.samples.clone()].to_vec();
+            let mut by_row = Vec::with_capacity(samples.len() * width);
+            for (at, sample) in samples.iter().enumerate() {
+                if let Some(later) = samples.get(at + 16) {
+                    crate::simd::prefetch(
+                        &self.encoded.by_row[later.row as usize * width..][..width],
+                    );
+                }
+                by_row.extend_from_slice(
+                    &self.encoded.by_row[sample.row as usize * width..][..width],
+                );
+            }
+            node_rows[*owner].push(NodeRows { by_row: B::wrap(by_row), samples });
+        }
+        node_rows
+    }
+
+    fn grow_subtrees(&mut self, node_rows: Vec<Vec<NodeRows<C::Label>>>) {
+        let mine =
+            self.small.iter().enumerate().filter(|(_, small)| small.owner == self.task.worker);
+        let (mut by_row, mut samples, mut histograms) = (Vec::new(), Vec::new(), Vec::new());
+        for (place, (small, Small { node, .. })) in mine.enumerate() {
+            by_row.clear();
+            samples.clear();
+            for rows in node_rows.iter().map(|from| &from[place]) {
+                by_row.extend_from_slice(B::view(&rows.by_row).expect("workers share the bins"));
+                let renumbered = (samples.len() as u32..).zip(&rows.samples);
+                samples.extend(renumbered.map(|(row, &sample)| Sample { row, ..sample }));
+            }
+            let nodes = self.grower.grow(node, &by_row, &mut samples, &mut histograms);
+            self.results.push(NodeResult::Subtree { small, nodes });
+        }
+    }
+
+    fn histograms(&self) -> Vec<C::Cell> {
+        let (GrowParams { criterion, bins, .. }, by_row) = (&*self.growth, &self.encoded.by_row);
+        let mut all = vec![C::Cell::default(); self.large.iter().map(|large| large.cells).sum()];
+        let mut start = 0;
+        for Large { tree, node, drawn, cells } in &self.large {
+            let samples = &self.trees[*tree].samples[node.samples.clone()];
+            histogram::fill(&mut all[start..][..*cells], *criterion, bins, drawn, by_row, samples);
+            start += cells;
+        }
+        all
+    }
+
+    fn choose(&mut self, mut all: Vec<C::Cell>) -> Vec<NodeResult> {
+        let mut start = 0;
+        for (large, Large { drawn, cells, .. }) in self.large.iter().enumerate() {
+            if large % self.task.peers == self.task.worker {
+                let decision =
+                    self.grower.find_split(drawn, &mut all[start..][..*cells], |_, _| false);
+                self.results.push(NodeResult::SplitDecision { large, decision });
+            }
+            start += cells;
+        }
+        std::mem::take(&mut self.results)
+    }
+
+    fn apply(&mut self, results: Vec<NodeResult>) {
+        for result in results {
+            let tree = match result {
+                NodeResult::SplitDecision { large, decision } => self.split(large, decision),
+                NodeResult::Subtree { small, nodes } => self.attach_subtree(small, nodes),
+            };
+            let growing = &mut self.trees[tree];
+            growing.open_nodes -= 1;
+            if growing.open_nodes == 0 {
+                growing.samples = Vec::new();
+            }
+        }
+        self.large.clear();
+        self.small.clear();
+    }
+
+    fn finished_trees(&self) -> usize {
         self.trees.iter().filter(|growing| growing.open_nodes == 0).count()
     }
 
-    pub fn take_trees(&mut self) -> Vec<Vec<TreeNode>> {
-        self.trees.drain(..).map(|growing| growing.nodes).collect()
+    fn is_finished(&self) -> bool {
+        self.finished_trees() == self.task.trees
+    }
+
+    fn into_forest(self: Box<Self>) -> Forest {
+        let grown = self.trees.into_iter().map(|tree| tree.nodes).collect();
+        leaf_counts::count(grown, &self.growth, &self.encoded)
     }
 }
 

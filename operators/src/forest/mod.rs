@@ -1,4 +1,5 @@
-//! Random decision forests, for classification and regression.
+//! Random decision forests, for classification and regression. [`FitForest`] adds the trainer to
+//! any timely program, and [`fit`] launches it on a team.
 //!
 //! Each worker keeps its rows, as codes of one or two bytes a value. Trees grow level by level in
 //! a timely loop: workers sum their rows of each open node into histograms, an all-reduce adds
@@ -11,6 +12,7 @@
 
 mod bins;
 mod criterion;
+mod example;
 mod grow;
 mod histogram;
 mod leaf_counts;
@@ -22,9 +24,10 @@ mod search;
 mod tests;
 mod train;
 
+pub use self::example::Example;
 pub use self::model::{Forest, Leaf, Node, Split, Test, Tree, most_probable};
 /// The former name of [`TrainingSet`].
 #[deprecated(note = "renamed to `TrainingSet`")]
 pub use self::params::TrainingSet as Rows;
 pub use self::params::{Kind, MAX_CLASSES, Objective, Params, TrainingSet};
-pub use self::train::fit;
+pub use self::train::{FitForest, fit};

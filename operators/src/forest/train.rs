@@ -1,18 +1,99 @@
 //! The training dataflow.
 
-use std::cell::RefCell;
 use std::ops::ControlFlow::{Break, Continue};
-use std::rc::Rc;
 use std::sync::Arc;
 
-use super::bins::{Binning, Code, Encoded};
+use timely::dataflow::StreamVec;
+use timely::dataflow::operators::vec::Map;
+use timely::dataflow::operators::{Concat, ToStream};
+use timely::progress::Timestamp;
+
+use super::bins::{Binner, Binning, PartialBinning};
 use super::criterion::{Classes, Criterion, Variance};
 use super::grow::GrowParams;
-use super::level::{Task, TreeLevel};
-use super::{Forest, Kind, MAX_CLASSES, Objective, Params, TrainingSet, leaf_counts};
+use super::level::{Steps, Task, TreeLevel};
+use super::{Example, Forest, Kind, MAX_CLASSES, Objective, Params, TrainingSet, leaf_counts};
+use crate::collectives::{AllToAll, Collectives, KeepState, repeat_from};
+use crate::input::{self, InvalidRow};
 use crate::random::Random;
-use crate::team::{self, AllToAll, Collectives, Pending, Team};
+use crate::team::{Pending, Team};
 use crate::vector::add_each;
+
+type Progress = Box<dyn FnMut(usize)>;
+
+/// The forest trainer as a stream operator.
+pub trait FitForest<'s, T: Timestamp> {
+    /// Grows a forest from each timestamp's examples, from all workers, and yields it on every
+    /// worker. An example that does not suit `features` or the objective gives an error.
+    ///
+    /// ```
+    /// use operators::forest::{self, Example, FitForest, Kind, Objective, Params};
+    /// use operators::timely::dataflow::operators::{Inspect, ToStream};
+    ///
+    /// operators::timely::example(|scope| {
+    ///     let example = |id| Example { id, values: vec![id as f64], target: f64::from(id >= 50) };
+    ///     let examples = (0..100).map(example).to_stream(scope).container::<Vec<_>>();
+    ///     examples.fit_forest(&[Kind::Numeric], &Params::new(Objective::Gini(2))).inspect(|fit| {
+    ///         let mut probabilities = [0.0; 2];
+    ///         fit.as_ref().unwrap().classify(&[80.0], &mut probabilities);
+    ///         assert_eq!(forest::most_probable(&probabilities), 1);
+    ///     });
+    /// });
+    /// ```
+    ///
+    /// # Panics
+    /// If there is no feature, or on the `params` that [`fit`] refuses.
+    fn fit_forest(
+        self,
+        features: &[Kind],
+        params: &Params,
+    ) -> StreamVec<'s, T, Result<Arc<Forest>, InvalidRow>>;
+}
+
+impl<'s, T: Timestamp> FitForest<'s, T> for StreamVec<'s, T, Example> {
+    fn fit_forest(
+        self,
+        features: &[Kind],
+        params: &Params,
+    ) -> StreamVec<'s, T, Result<Arc<Forest>, InvalidRow>> {
+        assert!(!features.is_empty(), "a forest needs a feature");
+        let setup = Setup::new(features, params, self.scope().index(), self.scope().peers());
+        let (features, objective) = (features.to_vec(), params.objective);
+        let (shares, invalid) =
+            input::collect_checked(self, |row| row.id, move |row| row.fault(&features, objective));
+        let binned = bin(shares, &setup.binner);
+        let forests = match objective {
+            Objective::Gini(classes) => setup.grow(binned, move |_| Classes::gini(classes)),
+            Objective::Entropy(classes) => setup.grow(binned, move |_| Classes::entropy(classes)),
+            Objective::Variance => setup.grow(binned, |centre| Variance { centre }),
+        };
+        forests.map(Ok).concat(invalid.map(Err))
+    }
+}
+
+/// Pairs each worker's rows with the bins of all rows.
+fn bin<'s, T: Timestamp>(
+    shares: StreamVec<'s, T, Vec<Example>>,
+    binner: &Binner,
+) -> StreamVec<'s, T, (Vec<Example>, Binning)> {
+    let [sampling, binning, finishing] = std::array::from_fn(|_| binner.clone());
+    shares
+        .map(|rows| {
+            let count = rows.len();
+            (rows, count)
+        })
+        .keep_state(|counts| counts.all_reduce(|sum, more| *sum += more))
+        .kernel("SampleRows", move |_, (rows, total)| {
+            let (targets, outgoing) = sampling.sample(&rows, total);
+            ((rows, total, targets), outgoing)
+        })
+        .keep_state(AllToAll::all_to_all)
+        .kernel("ChooseBins", move |_, ((rows, total, targets), incoming)| {
+            ((rows, total), binning.bin(targets, incoming))
+        })
+        .keep_state(|parts| parts.all_reduce(PartialBinning::merge))
+        .map(move |((rows, total), merged)| (rows, finishing.finish(merged, total)))
+}
 
 /// Bins this worker's `rows` and launches the dataflow that grows a forest from the rows of all
 /// workers. Every worker calls this, with the same `features` and `params`, and gets the forest.
@@ -37,98 +118,128 @@ fn bin_and_launch(
     rows: &dyn TrainingSet,
     features: &[Kind],
     params: &Params,
-    progress: Box<dyn FnMut(usize)>,
+    progress: Progress,
 ) -> Pending<Arc<Forest>> {
-    let width = match params.objective {
-        Objective::Gini(classes) | Objective::Entropy(classes) => classes,
-        Objective::Variance => Variance { centre: 0.0 }.width(),
-    };
-    assert!(params.trees > 0 && params.max_depth > 0 && (1..=MAX_CLASSES).contains(&width));
-    let random = Random::new(params.seed).named("bins");
-    let binning = Binning::take(team, rows, features, params.max_bins, width, random);
+    let setup = Setup::new(features, params, team.index(), team.peers());
+    // The steps of `bin`, as blocking calls: a dataflow could not hold the borrowed rows.
+    let total = team.all_reduce(rows.count(), |sum, more| *sum += more);
+    let (targets, outgoing) = setup.binner.sample(rows, total);
+    let part = setup.binner.bin(targets, team.exchange(outgoing));
+    let binning = setup.binner.finish(team.all_reduce(part, PartialBinning::merge), total);
     let centre = binning.median_target;
-    let fit = Fit { team, rows, params, binning, progress };
     match params.objective {
-        Objective::Gini(classes) => fit.by(Classes::gini(classes)),
-        Objective::Entropy(classes) => fit.by(Classes::entropy(classes)),
-        Objective::Variance => fit.by(Variance { centre }),
+        Objective::Gini(n) => setup.launch(team, rows, binning, Classes::gini(n), progress),
+        Objective::Entropy(n) => setup.launch(team, rows, binning, Classes::entropy(n), progress),
+        Objective::Variance => setup.launch(team, rows, binning, Variance { centre }, progress),
     }
 }
 
-/// The arguments of a fit, while the types of its kernels are being chosen.
-struct Fit<'a> {
-    team: &'a mut Team,
-    rows: &'a dyn TrainingSet,
-    params: &'a Params,
-    binning: Binning,
-    progress: Box<dyn FnMut(usize)>,
+/// What a worker knows of a fit before it has seen a row.
+#[derive(Clone)]
+struct Setup {
+    binner: Binner,
+    params: Params,
 }
 
-impl Fit<'_> {
-    fn by<C: Criterion>(self, criterion: C) -> Pending<Arc<Forest>> {
-        if self.binning.bins.iter().all(|bins| bins.codes() <= 256) {
-            self.launch::<u8, C>(criterion)
+impl Setup {
+    fn new(features: &[Kind], params: &Params, worker: usize, peers: usize) -> Self {
+        let tally_width = match params.objective {
+            Objective::Gini(classes) | Objective::Entropy(classes) => classes,
+            Objective::Variance => Variance { centre: 0.0 }.width(),
+        };
+        assert!(
+            params.trees > 0 && params.max_depth > 0 && (1..=MAX_CLASSES).contains(&tally_width),
+            "{params:?} needs a tree, a depth above 0, and 1 to {MAX_CLASSES} classes"
+        );
+        let (features, max_ranges) = (features.to_vec(), params.max_bins);
+        let random = Random::new(params.seed).named("bins");
+        let binner = Binner { features, max_ranges, tally_width, random, worker, peers };
+        Self { binner, params: params.clone() }
+    }
+
+    fn launch<C: Criterion>(
+        &self,
+        team: &mut Team,
+        rows: &dyn TrainingSet,
+        binning: Binning,
+        criterion: C,
+        progress: Progress,
+    ) -> Pending<Arc<Forest>> {
+        let roots = self.roots(rows, binning, criterion);
+        team.launch("Forest", |scope| grow([roots].to_stream(scope), progress))
+    }
+
+    /// `criterion` is given the median target.
+    fn grow<'s, T: Timestamp, C: Criterion>(
+        self,
+        binned: StreamVec<'s, T, (Vec<Example>, Binning)>,
+        criterion: impl Fn(f64) -> C + 'static,
+    ) -> StreamVec<'s, T, Arc<Forest>> {
+        let roots = binned.kernel("Encode", move |_, (rows, binning)| {
+            let criterion = criterion(binning.median_target);
+            self.roots(&rows, binning, criterion)
+        });
+        grow(roots, Box::new(|_| {}))
+    }
+
+    /// Encodes the rows, and returns the state in which the loop starts.
+    fn roots<C: Criterion>(
+        &self,
+        rows: &dyn TrainingSet,
+        binning: Binning,
+        criterion: C,
+    ) -> Box<dyn Steps<C>> {
+        let Params { trees, subtree_rows, max_depth, seed, .. } = self.params;
+        let Binner { worker, peers, .. } = self.binner;
+        let random = Random::new(seed).named("trees");
+        let task = Task { worker, peers, rows: binning.rows, trees, subtree_rows, random };
+        let features_per_split = self.params.features_per_split(binning.bins.len());
+        let growth = GrowParams { criterion, bins: binning.bins, features_per_split, max_depth };
+        if growth.bins.iter().all(|bins| bins.codes() <= 256) {
+            Box::new(TreeLevel::<u8, C>::new(task, growth, rows))
         } else {
-            self.launch::<u16, C>(criterion)
+            Box::new(TreeLevel::<u16, C>::new(task, growth, rows))
         }
     }
-
-    fn launch<B: Code, C: Criterion>(self, criterion: C) -> Pending<Arc<Forest>> {
-        let Fit { team, rows, params, binning, progress } = self;
-        let encoded = Encoded::<B>::new(rows, &binning.bins);
-        let task = Task {
-            worker: team.index(),
-            peers: team.peers(),
-            rows: binning.rows,
-            trees: params.trees,
-            subtree_rows: params.subtree_rows,
-            random: Random::new(params.seed).named("trees"),
-        };
-        let features_per_split = params.features_per_split(binning.bins.len());
-        let growth = GrowParams {
-            criterion,
-            bins: binning.bins,
-            features_per_split,
-            max_depth: params.max_depth,
-        };
-        dataflow(team, task, Rc::new(growth), Rc::new(encoded), progress)
-    }
 }
 
-fn dataflow<B: Code, C: Criterion>(
-    team: &mut Team,
-    task: Task,
-    growth: Rc<GrowParams<C>>,
-    encoded: Rc<Encoded<B>>,
-    mut progress: Box<dyn FnMut(usize)>,
-) -> Pending<Arc<Forest>> {
-    let trees = task.trees;
-    let level = Rc::new(RefCell::new(TreeLevel::new(task, growth.clone(), encoded.clone())));
-    let [planner, packer, grower, counter, chooser, splitter] =
-        std::array::from_fn(|_| level.clone());
-    team.launch("Forest", |scope| {
-        let grown = team::repeat(scope, (), |rounds| {
-            rounds
-                .kernel("Plan", move |_, ()| planner.borrow_mut().plan())
-                .kernel("PackSmallNodes", move |_, ()| packer.borrow().pack())
-                .all_to_all()
-                .kernel("GrowSubtrees", move |_, rows| grower.borrow_mut().grow_subtrees(rows))
-                .kernel("Histograms", move |_, ()| counter.borrow().histograms())
-                .all_reduce(|sums, more| add_each(sums, &more))
-                .kernel("ChooseSplits", move |_, sums| chooser.borrow_mut().choose(sums))
-                .all_reduce(|results, more| results.extend(more))
-                .kernel("ApplySplits", move |_, results| {
-                    let mut level = splitter.borrow_mut();
-                    level.apply(results);
-                    let finished = level.finished_trees();
-                    progress(finished);
-                    if finished < trees { Continue(()) } else { Break(level.take_trees()) }
-                })
-        });
-        grown
-            .kernel("CountLeaves", move |_, grown| {
-                Arc::new(leaf_counts::count(grown, &growth, &encoded))
+/// The training loop, from each worker's encoded rows.
+fn grow<'s, T: Timestamp, C: Criterion>(
+    roots: StreamVec<'s, T, Box<dyn Steps<C>>>,
+    mut progress: Progress,
+) -> StreamVec<'s, T, Arc<Forest>> {
+    let grown = repeat_from(roots, |levels| {
+        levels
+            .kernel("Plan", |_, mut level| {
+                level.plan();
+                level
             })
-            .all_reduce(|forest, other| leaf_counts::merge(Arc::make_mut(forest), &other))
-    })
+            .kernel("PackSmallNodes", |_, level| {
+                let outgoing = level.pack();
+                (level, outgoing)
+            })
+            .keep_state(AllToAll::all_to_all)
+            .kernel("GrowSubtrees", |_, (mut level, incoming)| {
+                level.grow_subtrees(incoming);
+                level
+            })
+            .kernel("Histograms", |_, level| {
+                let histograms = level.histograms();
+                (level, histograms)
+            })
+            .keep_state(|histograms| histograms.all_reduce(|sums, more| add_each(sums, &more)))
+            .kernel("ChooseSplits", |_, (mut level, sums)| {
+                let results = level.choose(sums);
+                (level, results)
+            })
+            .keep_state(|results| results.all_reduce(|all, more| all.extend(more)))
+            .kernel("ApplySplits", move |_, (mut level, results)| {
+                level.apply(results);
+                progress(level.finished_trees());
+                if level.is_finished() { Break(level) } else { Continue(level) }
+            })
+    });
+    grown
+        .kernel("CountLeaves", |_, level| Arc::new(level.into_forest()))
+        .all_reduce(|forest, other| leaf_counts::merge(Arc::make_mut(forest), &other))
 }

@@ -1,4 +1,5 @@
-//! k-means: seeding and Lloyd's rounds as one dataflow loop.
+//! k-means: seeding and Lloyd's rounds as one dataflow loop, which [`FitKMeans`] adds to any
+//! timely program and [`fit`] launches on a team.
 //!
 //! Points stay with their worker. Each round of the loop broadcasts a step, such as "assign your
 //! points to these centres", and sums the workers' reports, from which the leader derives the next.
@@ -24,7 +25,7 @@ mod space;
 #[cfg(test)]
 mod tests;
 
-pub use dataflow::fit;
+pub use dataflow::{FitKMeans, fit};
 pub use matching::match_centres;
 pub use metric::Metric;
 pub use points::Points;

@@ -1,7 +1,12 @@
 //! A worker's points, made ready for training or scoring.
 
+use timely::dataflow::StreamVec;
+use timely::dataflow::operators::ToStream;
+use timely::progress::Timestamp;
+
 use super::space::Moments;
 use super::{DenseRows, Metric, Space, fill_missing};
+use crate::collectives::{Collectives, KeepState};
 use crate::team::Team;
 
 /// This worker's share of a set of points, and what all workers know about the whole set.
@@ -19,18 +24,11 @@ impl Points {
     ///
     /// `ids` names each row uniquely, so that draws do not depend on which worker holds it. With
     /// `standardize`, distances count in standard deviations of each column.
-    pub fn prepare(team: &mut Team, mut rows: DenseRows, ids: Vec<u64>, standardize: bool) -> Self {
+    pub fn prepare(team: &mut Team, rows: DenseRows, ids: Vec<u64>, standardize: bool) -> Self {
         assert_eq!(rows.len(), ids.len(), "each row needs an id");
-        let local = (rows.len() as u64, Moments::of(&rows));
-        let (total, columns) = team.all_reduce(local, |(total, columns), (count, others)| {
-            *total += count;
-            columns.iter_mut().zip(others).for_each(|(column, other)| column.merge(other));
-        });
-        let space = Space::new(&columns, standardize);
-        if columns.iter().any(|column| column.present() < total) {
-            rows.iter_mut().for_each(|row| fill_missing(row, space.means()));
-        }
-        Points { rows, ids, space, total }
+        let points =
+            team.launch("Points", |scope| prepare([(rows, ids)].to_stream(scope), standardize));
+        team.wait(points)
     }
 
     /// The same points under another model's distance.
@@ -48,4 +46,29 @@ impl Points {
     pub fn total(&self) -> u64 {
         self.total
     }
+}
+
+/// The operator behind [`Points::prepare`]. Each worker gives its rows and their ids.
+pub(super) fn prepare<'s, T: Timestamp>(
+    shares: StreamVec<'s, T, (DenseRows, Vec<u64>)>,
+    standardize: bool,
+) -> StreamVec<'s, T, Points> {
+    shares
+        .kernel("MeasureColumns", |_, (rows, ids)| {
+            let measures = (rows.len() as u64, Moments::of(&rows));
+            ((rows, ids), measures)
+        })
+        .keep_state(|measures| {
+            measures.all_reduce(|(total, columns), (count, others)| {
+                *total += count;
+                columns.iter_mut().zip(others).for_each(|(column, other)| column.merge(other));
+            })
+        })
+        .kernel("FillMissing", move |_, ((mut rows, ids), (total, columns))| {
+            let space = Space::new(&columns, standardize);
+            if columns.iter().any(|column| column.present() < total) {
+                rows.iter_mut().for_each(|row| fill_missing(row, space.means()));
+            }
+            Points { rows, ids, space, total }
+        })
 }

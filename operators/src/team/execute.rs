@@ -1,10 +1,9 @@
 //! Starting and ending the workers of one process.
 
 use std::any::Any;
-use std::io::Write;
+use std::io;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Instant;
 
@@ -13,6 +12,8 @@ use timely::communication::allocator::zero_copy::initialize::{
     CommsGuard, initialize_networking_from_sockets,
 };
 use timely::communication::{Allocator, AllocatorBuilder, Hooks};
+use timely::dataflow::Scope;
+use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 use timely::worker::Worker;
 
 use super::Team;
@@ -23,44 +24,54 @@ use crate::cluster::{ClusterError, Link, Mesh, Shape, TeamConfig, Watch};
 
 /// Runs `work` on every worker of this process, and returns the results in worker order.
 ///
-/// It returns once the workers of all processes have finished. A panic in a worker ends the
-/// process, since the others would wait for that worker for ever.
+/// It returns once the workers of all processes have finished.
+///
+/// # Errors
+/// If the team cannot form, a worker panics, or a peer is lost. A failure stops the workers of all
+/// processes: each unwinds out of its next collective or step of its timely worker, so `work` need
+/// not check for one. A worker that is busy or blocked elsewhere delays the error until then; to
+/// act sooner on a lost peer, use [`TeamConfig::on_peer_lost`].
 pub fn execute<T: Send>(
     config: TeamConfig,
     work: impl Fn(&mut Team) -> T + Sync,
 ) -> Result<Vec<T>, ClusterError> {
     let shape = config.shape()?;
     let mut mesh = Mesh::form(&config, shape)?;
-    let (broadcasts, side_channels) = Broadcasts::start(&config, shape, &mut mesh)?;
-    let (builders, network) = allocators(shape, &mut mesh).map_err(ClusterError::Thread)?;
+    let watch = Arc::clone(&mesh.watch);
+    let (broadcasts, side_channels) =
+        Broadcasts::start(&config, shape, &mut mesh).inspect_err(|_| watch.stop())?;
     let run = |builder: AllocatorBuilder| {
-        let watch = Arc::clone(&mesh.watch);
-        let mut team = Team::new(build(builder), broadcasts.clone(), watch, config.profile);
-        let finished = panic::catch_unwind(AssertUnwindSafe(|| {
-            let result = work(&mut team);
-            team.finish();
-            result
-        }));
-        finished.unwrap_or_else(|cause| exit_after_panic(team.index(), &*cause))
+        Team::new(build(builder), broadcasts.clone(), Arc::clone(&watch), config.profile).run(&work)
     };
-    let results = thread::scope(|scope| {
-        let mut threads = Vec::new();
-        for (index, builder) in builders.into_iter().enumerate() {
+    let outcome = thread::scope(|scope| {
+        // All threads start before any gets its allocator, since those wait for each other.
+        let (mut starters, mut threads) = (Vec::new(), Vec::new());
+        for index in 0..shape.workers {
+            let (starter, start) = mpsc::channel();
             let thread = thread::Builder::new().name(format!("worker-{index}"));
-            threads
-                .push(thread.spawn_scoped(scope, || run(builder)).map_err(ClusterError::Thread)?);
+            threads.push(thread.spawn_scoped(scope, move || start.recv().ok().and_then(run))?);
+            starters.push(starter);
         }
-        Ok(threads.into_iter().map(|thread| thread.join().expect("a panic exits")).collect())
+        let (builders, network) = allocators(shape, &mut mesh)?;
+        starters.iter().zip(builders).for_each(|(starter, builder)| _ = starter.send(builder));
+        let join = |(index, thread): (usize, thread::ScopedJoinHandle<_>)| {
+            let worker = shape.process * shape.workers + index;
+            thread.join().map_err(|cause| watch.fail(panicked(worker, &*cause))).ok().flatten()
+        };
+        Ok((Vec::from_iter(threads.into_iter().enumerate().filter_map(join)), network))
     });
-    drop(network);
+    watch.workers_ended.get_or_init(|| ());
+    // Dropping the network's guard waits for timely's threads.
+    let results = outcome.map(|(results, _network)| results).map_err(ClusterError::Thread);
+    let results = results.inspect_err(|_| watch.stop());
     side_channels.close();
-    results
+    watch.take_failure().map_or(results, Err)
 }
 
 fn allocators(
     shape: Shape,
     mesh: &mut Mesh,
-) -> std::io::Result<(Vec<AllocatorBuilder>, Option<CommsGuard>)> {
+) -> io::Result<(Vec<AllocatorBuilder>, Option<CommsGuard>)> {
     let mut hooks = Hooks::default();
     // By default timely keeps every buffer that it ever needed.
     hooks.refill.limit = Some(2);
@@ -69,7 +80,7 @@ fn allocators(
         return Ok((local.into_iter().map(AllocatorBuilder::Process).collect(), None));
     }
     let links = mesh.data.drain(..).enumerate().map(|(peer, stream)| {
-        stream.map(|stream| Link { stream, peer, watch: Arc::clone(&mesh.watch) })
+        stream.map(|stream| Link::new(stream, peer, Arc::clone(&mesh.watch)))
     });
     let (builders, guard) = initialize_networking_from_sockets(
         local,
@@ -89,12 +100,23 @@ fn build(builder: AllocatorBuilder) -> Allocator {
     }
 }
 
-fn exit_after_panic(worker: usize, cause: &(dyn Any + Send)) -> ! {
+fn panicked(worker: usize, cause: &(dyn Any + Send)) -> ClusterError {
     let owned = cause.downcast_ref::<String>().map(String::as_str);
     let message = owned.or_else(|| cause.downcast_ref().copied()).unwrap_or("no message");
-    // Written past `eprintln!`, whose output a test harness would capture and then lose.
-    let _ = writeln!(std::io::stderr(), "worker {worker} panicked, so the process ends: {message}");
-    std::process::exit(101)
+    ClusterError::Panicked { worker, message: message.to_owned() }
+}
+
+/// Adds an operator that wakes its worker when the team stops, and unwinds it out of its step.
+fn stop_with_team(scope: Scope<'_, u64>, watch: Arc<Watch>) {
+    let builder = OperatorBuilder::new("Stop".to_owned(), scope);
+    let activator = scope.worker().sync_activator_for(builder.operator_info().address.to_vec());
+    watch.on_stop(move || _ = activator.activate());
+    builder.build_reschedule(|_| {
+        move |_| {
+            watch.unwind_if_stopped();
+            true
+        }
+    });
 }
 
 impl Team {
@@ -103,14 +125,33 @@ impl Team {
         broadcasts.register(&mut settings);
         let mut worker = Worker::new(settings, allocator, Some(Instant::now()));
         let recorder = Recorder::new(&worker, profile);
-        let messenger = Messenger::install(&mut worker, broadcasts.shape());
+        let messenger = worker.dataflow_named("Collectives", |scope| {
+            stop_with_team(scope, Arc::clone(&watch));
+            Broadcasts::install(scope);
+            Messenger::install(scope, broadcasts.shape())
+        });
         Self { worker, messenger, broadcasts, watch, recorder }
+    }
+
+    /// The result of `work`, unless the team fails. The timely worker outlives the unwinding, which
+    /// would otherwise poison its queues and make the network threads panic.
+    fn run<T>(mut self, work: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
+            let result = work(&mut self);
+            self.finish();
+            result
+        }));
+        let result = outcome.map_err(|cause| self.watch.fail(panicked(self.index(), &*cause)));
+        // An operator may hold a clone of the worker, which would keep the connections open.
+        for dataflow in self.worker.installed_dataflows() {
+            self.worker.drop_dataflow(dataflow);
+        }
+        result.ok()
     }
 
     /// Runs what is still installed, then waits for everyone: a peer may yet need our blocks.
     fn finish(&mut self) {
         self.step_until(|team| (team.worker.installed_dataflows().len() == 1).then_some(()));
-        self.watch.finishing.fetch_add(1, Ordering::SeqCst);
         self.exchange(vec![(); self.peers()]);
     }
 }

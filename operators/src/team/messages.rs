@@ -1,4 +1,4 @@
-//! The standing dataflow that carries the blocking collectives.
+//! The operator that carries the blocking collectives, in a dataflow that stands as long as the team.
 //!
 //! Each collective is one epoch, in which a worker sends at most one message to each worker.
 //! Receivers know whom to expect, so an epoch needs no progress tracking and costs one message.
@@ -10,10 +10,9 @@ use std::rc::Rc;
 use hashbrown::HashMap;
 use timely::bytes::arc::Bytes;
 use timely::communication::{Bytesable, Push};
+use timely::dataflow::Scope;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
-use timely::worker::Worker;
 
-use crate::broadcast::Broadcasts;
 use crate::cluster::Shape;
 use crate::wire::Wire;
 
@@ -84,24 +83,19 @@ pub(super) struct Messenger {
 }
 
 impl Messenger {
-    pub fn install(worker: &mut Worker, shape: Shape) -> Self {
+    pub fn install(scope: Scope<'_, u64>, shape: Shape) -> Self {
         let inbox = Rc::<RefCell<Inbox>>::default();
-        let outboxes = worker.dataflow_named::<u64, _, _>("Collectives", |scope| {
-            Broadcasts::install(scope);
-            let builder = OperatorBuilder::new("Messages".to_owned(), scope);
-            let address = builder.operator_info().address;
-            let (outboxes, mut arrivals) =
-                scope.worker().allocate::<Message>(scope.worker().new_identifier(), address);
-            let inbox = Rc::clone(&inbox);
-            builder.build_reschedule(|_| {
-                move |_| {
-                    while let Some(message) = arrivals.recv() {
-                        message.deliver(&mut inbox.borrow_mut());
-                    }
-                    true
+        let builder = OperatorBuilder::new("Messages".to_owned(), scope);
+        let (worker, address) = (scope.worker(), builder.operator_info().address);
+        let (outboxes, mut arrivals) = worker.allocate::<Message>(worker.new_identifier(), address);
+        let received = Rc::clone(&inbox);
+        builder.build_reschedule(|_| {
+            move |_| {
+                while let Some(message) = arrivals.recv() {
+                    message.deliver(&mut received.borrow_mut());
                 }
-            });
-            outboxes
+                true
+            }
         });
         Self { shape, index: worker.index(), epoch: 0, outboxes, inbox }
     }

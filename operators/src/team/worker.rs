@@ -65,7 +65,10 @@ impl Team {
     /// Steps the worker, parking when it is idle, until `ready` yields a value.
     pub(super) fn step_until<T>(&mut self, mut ready: impl FnMut(&mut Self) -> Option<T>) -> T {
         loop {
-            if let Some(value) = ready(self) {
+            let value = ready(self);
+            // Checked second, since a failure also ends the wait for a variable.
+            self.watch.unwind_if_stopped();
+            if let Some(value) = value {
                 return value;
             }
             self.worker.step_or_park(None);

@@ -37,17 +37,17 @@ pub(super) fn filter_stripe(
     for (number, group) in filters.chunks_mut(GROUP).enumerate() {
         let next = next.wrapping_add(number * step * lines.len());
         match group {
-            [a] => sift_group(lanes, lines, [a], next, step),
-            [a, b] => sift_group(lanes, lines, [a, b], next, step),
-            [a, b, c] => sift_group(lanes, lines, [a, b, c], next, step),
-            [a, b, c, d] => sift_group(lanes, lines, [a, b, c, d], next, step),
+            [a] => filter_group(lanes, lines, [a], next, step),
+            [a, b] => filter_group(lanes, lines, [a, b], next, step),
+            [a, b, c] => filter_group(lanes, lines, [a, b, c], next, step),
+            [a, b, c, d] => filter_group(lanes, lines, [a, b, c, d], next, step),
             _ => unreachable!("a group has 1 to {GROUP} queries"),
         }
     }
 }
 
 #[inline(always)]
-fn sift_group<L: Integers, const N: usize>(
+fn filter_group<L: Integers, const N: usize>(
     lanes: L,
     lines: &[Line],
     filters: [&mut Filter; N],
