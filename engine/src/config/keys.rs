@@ -136,34 +136,37 @@ mod tests {
     use crate::AppInfo;
     use crate::config::{Sources, load};
 
-    fn given(keys: &[&str]) -> Config {
-        let defaults = &["oryx.plugin { declared = 1, free {} }"];
+    fn given(defaults: &'static [&'static str], keys: &[&str]) -> Result<Config, ConfigError> {
         let defines = keys.iter().map(|key| (format!("oryx.plugin.{key}"), "1".into())).collect();
         let info = AppInfo { defaults, ..AppInfo::new("mine", "", "") };
-        load(&Sources { defines, ..Sources::default() }, &[&info]).unwrap()
+        load(&Sources { defines, ..Sources::default() }, &[&info])
     }
 
     #[test]
-    fn a_plugins_key_is_known_once_it_is_declared_or_read() {
-        let config = given(&["declared", "free.any", "read", "weights.buy", "windwo", "declard"]);
+    fn an_app_that_declares_its_keys_has_the_others_refused() {
+        let defaults = &["oryx.plugin { declared = 1, free {} }"];
+        let config = given(defaults, &["declared", "free.any"]).unwrap();
+        assert!(unread_plugin_keys(&config, false).is_empty());
+        let refusal = given(defaults, &["declard"]).err().unwrap().to_string();
+        assert!(refusal.ends_with("did you mean oryx.plugin.declared?"), "{refusal}");
+    }
+
+    #[test]
+    fn a_plugins_key_is_known_once_it_is_read() {
+        let config = given(&[], &["read", "weights.buy", "windwo"]).unwrap();
         config.clone().get::<u32>("plugin.read").unwrap();
         config.optional::<u32>("plugin.window").unwrap();
         config.section("plugin.weights");
-        let warning = |given, known| {
-            format!(
-                "oryx.plugin.{given} (command line) is not a setting that the app reads; did you \
-                 mean oryx.plugin.{known}?"
-            )
-        };
-        let expected = [warning("declard", "declared"), warning("windwo", "window")];
-        assert_eq!(unread_plugin_keys(&config, false), expected);
+        let warning = "oryx.plugin.windwo (command line) is not a setting that the app reads; did \
+            you mean oryx.plugin.window?";
+        assert_eq!(unread_plugin_keys(&config, false), [warning]);
         config.names("plugin");
         assert!(unread_plugin_keys(&config, false).is_empty());
     }
 
     #[test]
     fn after_a_failure_only_near_misses_are_named() {
-        let config = given(&["windwo", "not-yet-read"]);
+        let config = given(&[], &["windwo", "not-yet-read"]).unwrap();
         config.get::<u32>("plugin.window").unwrap_err();
         let warnings = unread_plugin_keys(&config, true);
         assert!(matches!(&warnings[..], [only] if only.contains("windwo")), "{warnings:?}");
