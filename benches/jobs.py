@@ -20,6 +20,9 @@ from harness import UNSCORED, memory_mb, peer, request, result, run, served
 Figures = dict[str, Any]
 TIMES = ("load_s", "fit_s", "total_s", "peak_rss_mb")
 ALS = f"-w 2 {UNSCORED} -D oryx.als.hyperparams.features=64 -D oryx.als.hyperparams.lambda=0.1"
+KMEANS = "-D oryx.kmeans.hyperparams.k=100 -D oryx.kmeans.iterations=20 -D oryx.kmeans.initialization-strategy=random"
+SCHEMA = "--target 30 --categorical 24-30"
+FOREST = f"{SCHEMA} -D oryx.rdf.hyperparams.max-depth=12"
 
 
 class Jobs:
@@ -64,6 +67,14 @@ class Jobs:
             "als.py split {work}/pairs.csv {work}/als --test-fraction 0.05",
         )
 
+    def blobs(self) -> Path:
+        return self.input("blobs.csv", inputs.blobs, 1_000_000, "generate.py blobs {work}/blobs.csv --rows {rows}")
+
+    def table(self) -> Path:
+        make = "generate.py table {work}/table.csv --rows {rows}"
+        split = "forest.py split {work}/table.csv {work}/table --test-fraction 0.1"
+        return self.input("table/train.csv", inputs.table, 1_111_111, make, split)
+
     def als(self) -> Figures:
         files = f"{self.pairs()} {self.work}/als/test.csv"
         figures = self.train(
@@ -74,26 +85,21 @@ class Jobs:
         return figures | self.score(f"als.py score {files} {self.work}/model --score-users 2000")
 
     def kmeans(self) -> Figures:
-        path = self.input("blobs.csv", inputs.blobs, 1_000_000, "generate.py blobs {work}/blobs.csv --rows {rows}")
-        settings = "-D oryx.kmeans.hyperparams.k=100 -D oryx.kmeans.iterations=20 -D oryx.kmeans.initialization-strategy=random"
+        path = self.blobs()
         figures = self.train(
-            f"kmeans {path} -w 2 {UNSCORED} {settings}",
+            f"kmeans {path} -w 2 {UNSCORED} {KMEANS}",
             f"kmeans.py fit {path} --k 100 --iterations 20 --random-init --peers faiss",
         )
         run(f"models export {self.work}/model --dir {self.state}")
         return figures | self.score(f"kmeans.py score {path} {self.work}/model/model.pmml")
 
     def forest(self) -> Figures:
-        split = "forest.py split {work}/table.csv {work}/table --test-fraction 0.1"
-        path = self.input(
-            "table/train.csv", inputs.table, 1_111_111, "generate.py table {work}/table.csv --rows {rows}", split
-        )
-        schema, test = "--target 30 --categorical 24-30", self.work / "table/test.csv"
-        arguments = f"rdf {path} -w 2 {UNSCORED} {schema} -D oryx.rdf.hyperparams.max-depth=12"
-        figures = self.train(arguments, f"forest.py fit {path} {test} {schema} --depth 12 --peers lightgbm-rf")
+        path, test = self.table(), self.work / "table/test.csv"
+        arguments = f"rdf {path} -w 2 {UNSCORED} {FOREST}"
+        figures = self.train(arguments, f"forest.py fit {path} {test} {SCHEMA} --depth 12 --peers lightgbm-rf")
         if self.peers:
             (self.work / "predicted").write_text(run(f"predict {test} --dir {self.state}").split("\n", 1)[1])
-        return figures | self.score(f"forest.py score {test} {self.work}/predicted {schema}")
+        return figures | self.score(f"forest.py score {test} {self.work}/predicted {SCHEMA}")
 
     def wordcount(self, rival: str = "duckdb") -> Figures:
         path = self.input("text.txt", inputs.text, 200_000, "generate.py text {work}/text.txt --lines {rows}")
@@ -166,10 +172,9 @@ class Jobs:
             }
 
 
-def main() -> None:
-    names = ["als", "kmeans", "forest", "wordcount", "top50", "top250", "live", "ingest"]
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="*", default=names, help=", ".join([*names, "spark"]))
+def main(kind: type[Jobs], names: list[str], description: str | None) -> None:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("jobs", nargs="*", default=names, help=f"by default {' '.join(names)}")
     parser.add_argument("--peers", type=Path, help="the peers' folder, whose generators then make the inputs")
     parser.add_argument("--work", type=Path, help="where inputs are kept between runs of one scale and seed")
     parser.add_argument("--scale", type=float, default=1, help="a factor on the size of every input")
@@ -177,7 +182,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        jobs = Jobs(options.work or Path(scratch), options.peers, options.scale, options.seed)
+        jobs = kind(options.work or Path(scratch), options.peers, options.scale, options.seed)
         for name in options.jobs:
             runs = [getattr(jobs, name)() for _ in range(options.runs)]
             numeric = [key for key, value in runs[0].items() if isinstance(value, int | float)]
@@ -190,4 +195,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(Jobs, ["als", "kmeans", "forest", "wordcount", "top50", "top250", "live", "ingest"], __doc__)
