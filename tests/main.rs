@@ -18,6 +18,7 @@ mod rdf;
 mod rewinds;
 mod s3;
 mod shop;
+mod speed;
 mod storage;
 mod strain;
 mod support;

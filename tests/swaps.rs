@@ -99,14 +99,13 @@ fn a_first_frame_for_an_older_generation_is_not_served_on_the_newest() {
     layers.speed.0.await_log("paused at opening-generation");
     let before = server.json("/recommend/u1");
 
-    // The erasure opens a run on generation 1, while the server has loaded generation 2.
+    // The replay after an erasure is on generation 1, while the server has loaded generation 2.
+    let records = server.status()["records"].as_u64().unwrap();
     pauses.pause("first-frame-begun");
-    std::thread::scope(|scope| {
-        let client = Client::clone(server);
-        scope.spawn(move || client.request("DELETE", "/user/new7", &[], "").expect(204));
-        server.await_log("paused at first-frame-begun");
-        pauses.resume("first-frame-begun");
-    });
+    server.request("DELETE", "/user/new7", &[], "").expect(204);
+    server.await_log("paused at first-frame-begun");
+    pauses.resume("first-frame-begun");
+    until("it is swapped in", || (server.status()["records"] == records - 2).then_some(()));
     assert_eq!(server.status()["generation"], 1);
     server.get("/recommend/new7").expect(404);
     let ids =

@@ -115,3 +115,92 @@ impl Driver for BlockingDriver {
         Command::Close(self.id).send_to_all(team);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use operators::team::{TeamConfig, execute};
+
+    use super::*;
+    use crate::app::{Epoch, WorkerPartitioner};
+    use crate::topic::Block;
+    use crate::updates::messages;
+
+    /// Sends back each message that it has learnt, and asks after each whether to pause.
+    #[derive(Default)]
+    struct Echo(VecDeque<String>);
+
+    impl AnySpeed for Echo {
+        fn learn(
+            &mut self,
+            team: &mut Team,
+            feed: &mut dyn Feed,
+            _: &mut Quality,
+        ) -> Result<(), AppError> {
+            feed.deliver(team, &mut |_, message| {
+                self.0.push_back(message.into());
+                Ok(())
+            })
+        }
+
+        fn emit(&mut self, _: &mut Team, frame: &mut Frame) {
+            while let Some(message) = self.0.pop_front() {
+                frame.message(if frame.repeats() { "AGAIN" } else { "NEW" }, &message);
+                if !self.0.is_empty() && frame.pause() {
+                    break;
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn an_app_that_pauses_learns_each_event_once_and_its_frame_goes_on() {
+        let results = execute(TeamConfig::threads(2), |team| {
+            let mut run = BlockingRun::new(Box::new(Echo::default()));
+            if !team.is_leader() {
+                while let Command::Step(_, input) = team.scatter(None) {
+                    run.step(team, *input).unwrap();
+                }
+                return Vec::new();
+            }
+            let (mut driver, mut partitioner) =
+                (BlockingDriver::new(1, run), WorkerPartitioner::new(2));
+            for (number, (ends_frame, repeats)) in
+                (0..).zip([(false, true), (true, false), (true, false)])
+            {
+                let mut block = Block::default();
+                (0..200).for_each(|n| block.push(b"", format!("{number}.{n}").as_bytes()));
+                partitioner.push(&block, 0);
+                let time_slice = Some(Duration::ZERO);
+                let epoch = Epoch {
+                    number,
+                    clock_ms: None,
+                    ends_frame,
+                    repeats,
+                    sample_rate: 0.0,
+                    time_slice,
+                };
+                let input =
+                    |(worker, events)| EpochInput { worker, epoch, events, erased: Vec::new() };
+                driver.push(partitioner.take().into_iter().enumerate().map(input).collect());
+            }
+            // For each epoch: its steps, and its output.
+            let (mut epochs, mut open) = (Vec::new(), (0, Report::default()));
+            while let Some(output) = driver.collect(team).unwrap().pop() {
+                open.0 += 1;
+                open.1.add(output.report);
+                epochs.extend(output.closes_epoch.then(|| std::mem::take(&mut open)));
+            }
+            Box::new(driver).close(team);
+            epochs
+        });
+        let epochs = results.unwrap().remove(0);
+        let count =
+            |report: &Report, key| messages(&report.blocks).filter(|it| it.0 == key).count();
+        let counts =
+            epochs.iter().map(|(_, it)| (it.tally.records, count(it, "AGAIN"), count(it, "NEW")));
+        assert_eq!(Vec::from_iter(counts), [(200, 0, 0), (200, 400, 0), (200, 0, 200)]);
+        assert!(epochs[0].0 == 1 && epochs[1].0 > 1);
+    }
+}

@@ -86,6 +86,7 @@ impl ChunkSender {
 }
 
 fn read(deployment: &Arc<Deployment>, from: Position, out: &ChunkSender) -> Result<()> {
+    crate::fail::point("reading-input");
     let mut reader = with_retries(|| Reader::open(deployment, from.clone(), None))?;
     let (mut sent, mut next) = (from, None);
     while Arc::strong_count(&out.is_wanted) > 1 {
