@@ -34,9 +34,6 @@ const APP_TRAITS: [&str; 7] = [
     "app::speed",
 ];
 
-/// TEMPORARY: the modules inside which a circle has yet to be broken.
-const UNTANGLING: &[&str] = &[];
-
 fn top(module: &str) -> &str {
     module.split("::").next().unwrap_or(module)
 }
@@ -125,10 +122,7 @@ fn no_files_import_each_other_in_a_circle() {
     let mut faults = Vec::new();
     for (name, as_one) in [("operators", &[][..]), ("engine", &APP_TRAITS), ("apps", &[])] {
         for (module, fault) in circles(&Crate::read(name), as_one) {
-            let module = format!("{name}::{module}");
-            if !UNTANGLING.iter().any(|it| module.starts_with(it)) {
-                faults.push(format!("in {module}, {fault}"));
-            }
+            faults.push(format!("in {name}::{module}, {fault}"));
         }
     }
     assert_none(faults);

@@ -7,6 +7,8 @@ use serde_json::Value;
 
 use crate::support::*;
 
+const SMALL: &str = "-D oryx.als.hyperparams.features=4 -D oryx.als.hyperparams.lambda=0.1 -D oryx.ml.eval.test-fraction=0 -D oryx.batch.build-on-growth=false";
+
 /// Sends `rows` in many small writes and one that takes several epochs, to two processes. A replay
 /// on three workers of one process cuts and spreads them otherwise, and must give the same text.
 fn live_and_replayed(
@@ -78,11 +80,11 @@ fn vectors_are_the_same_on_any_workers() {
         let strength = ["", "1", "3", "-2"][random.below(4)];
         format!("u{},{},{strength}", random.below(120), items[random.below(items.len())])
     };
-    let rows = Vec::from_iter((0..12_000).map(&mut row));
+    let rows = Vec::from_iter((0..10_000).map(&mut row));
     let lists = |server: &Server| {
         (0..120).map(|user| server.get(&format!("/recommend/u{user}?howMany=50")).text()).collect()
     };
-    let app = ("als", RATINGS, "-D oryx.als.hyperparams.features=4");
+    let app = ("als", RATINGS, "-D oryx.als.hyperparams.features=24");
     live_and_replayed(app, "/ingest", &rows, lists);
 }
 
@@ -99,7 +101,7 @@ fn runs(site: &Site) -> BTreeSet<u64> {
 fn erasures_wait_for_no_replay_and_then_share_one() {
     let mut site = Site::with("r.csv", RATINGS);
     let pauses = site.pauses("pauses");
-    let options = format!("als -D oryx.als.hyperparams.features=4 {UNSCORED} {STILL} -w 2");
+    let options = format!("als {SMALL} -w 2");
     let server = site.serve(&format!("{options} r.csv"));
     let erased = ["u1", "u2", "u3", "new0", "new1", "new2", "nobody"];
     let events =
@@ -137,4 +139,44 @@ fn erasures_wait_for_no_replay_and_then_share_one() {
     until("the answers agree", || {
         (["u1", "u5", "new9"].map(scores).concat() == expected).then_some(())
     });
+}
+
+#[test]
+fn a_replay_that_outlasts_the_next_build_leaves_no_erased_id_on_the_update_topic() {
+    const ID: &str = "zq-erase-me";
+    let mut site = Site::with("r.csv", format!("{RATINGS}{ID},tent,5,1700000000\n"));
+    let pauses = site.pauses("pauses");
+    let server = site.serve(&format!("als r.csv {SMALL}"));
+    server.add("/pref/u1/capo", "");
+    server.await_speed();
+    pauses.pause("reading-input");
+    server.request("DELETE", &format!("/user/{ID}"), &[], "").expect(204);
+    server.await_log("paused at reading-input");
+    let updates = || site.run("tail --topic update --from-beginning --exit --dir d");
+    std::thread::scope(|scope| {
+        let client = Client::clone(&server);
+        scope.spawn(move || client.build());
+        until("it is served", || (server.status()["generation"] == 2).then_some(()));
+        assert!(updates().contains(ID));
+        pauses.resume("reading-input");
+    });
+    assert!(!updates().contains(ID));
+    assert_eq!(server.ids("/knownItems/u1").iter().filter(|it| *it == "capo").count(), 1);
+}
+
+#[test]
+fn tail_prints_a_compact_vector_as_the_up_that_oryx_would_get() {
+    let ups = |options: &str| {
+        let site = Site::with("r.csv", RATINGS);
+        let server = site.serve(&format!("als r.csv {SMALL} {options}"));
+        server.add("/pref/new%22comer/tent", "");
+        let messages = site.run("tail --topic update --from-beginning --exit --dir d");
+        let own =
+            messages.lines().filter(|line| line.starts_with("UP\t") && line.contains("comer"));
+        Vec::from_iter(own.map(String::from))
+    };
+    let compact = ups("");
+    assert!(compact.len() == 1 && compact[0].ends_with(r#"],["tent"]]"#), "{compact:?}");
+    let class = "com.cloudera.oryx.app.speed.als.ALSSpeedModelManager";
+    assert_eq!(compact, ups(&format!("-D oryx.speed.model-manager-class={class}")));
 }

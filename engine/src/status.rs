@@ -93,6 +93,9 @@ pub(crate) struct Speed {
     pub position: Position,
     /// The live run's model, and where in the update topic a reader must start to follow it.
     pub run: Option<(Base, u64)>,
+    /// No frame from this offset of the update topic on takes out, and so names, an erased subject.
+    #[serde(default)]
+    pub erasures_end: u64,
     /// Oldest first.
     pub quality: Vec<QualityBucket>,
 }

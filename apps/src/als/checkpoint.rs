@@ -194,8 +194,17 @@ impl Side {
     /// The generation's own vector.
     #[inline]
     pub fn vector(&self, row: u32) -> Option<&[f32]> {
-        (self.has_vector.get(row as usize) == Some(&1))
-            .then(|| &self.vectors[row as usize * self.features..][..self.features])
+        self.vector_lookup()(row)
+    }
+
+    /// As [`Self::vector`], and faster for many rows.
+    #[inline]
+    pub fn vector_lookup<'a>(&'a self) -> impl Fn(u32) -> Option<&'a [f32]> {
+        let (vectors, has_vector, features) = (&*self.vectors, &*self.has_vector, self.features);
+        move |row| {
+            (has_vector.get(row as usize) == Some(&1))
+                .then(|| &vectors[row as usize * features..][..features])
+        }
     }
 }
 

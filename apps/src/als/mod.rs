@@ -24,6 +24,7 @@ use engine::{
 };
 
 use self::checkpoint::Checkpoint;
+use self::messages::VectorUpdate;
 use self::record::Preference;
 use self::settings::Settings;
 use crate::catalogue;
@@ -125,6 +126,10 @@ impl App for Als {
 
     fn export(&self, generation: &Generation, folder: &Path) -> Result<(), AppError> {
         oryx::export(&Checkpoint::open(generation)?, folder)
+    }
+
+    fn as_up(key: &str, payload: &str) -> Option<String> {
+        (key == messages::VECTOR).then(|| VectorUpdate::decode(payload).ok())?.map(|it| it.to_up())
     }
 
     fn announce(

@@ -12,7 +12,7 @@ use operators::als::{Feedback, Objective, SparseRows};
 use serde::Deserialize;
 
 use super::checkpoint::{Checkpoint, Draft, SideDraft};
-use super::messages::{Side, VectorUpdate, check_vector};
+use super::messages::{Side, VectorUpdate, check_vector, payloads};
 use super::settings::{MAX_FEATURES, Recipe, Settings};
 use crate::pmml;
 
@@ -48,8 +48,9 @@ pub(super) fn announce(
             let known =
                 side.pairs.row(row).columns.iter().filter(|_| with_known && name == Side::X);
             let known: Vec<_> = known.map(|&item| checkpoint.items.ids.name(item)).collect();
-            VectorUpdate::payloads(name, side.ids.name(row), vector, &known)
-                .try_for_each(|payload| send(&payload))?;
+            payloads(name, side.ids.name(row), vector, &known)
+                .iter()
+                .try_for_each(|payload| send(payload))?;
         }
     }
     Ok(())

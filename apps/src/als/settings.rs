@@ -6,6 +6,7 @@ use engine::{BadRecord, Config, ConfigError, Hyperparameter, Params};
 use operators::als::{Feedback, Objective};
 use serde::{Deserialize, Serialize};
 
+use super::messages::Encoding;
 use super::time::DateOrder;
 use crate::delimited::{DecimalMark, parse_number};
 
@@ -22,6 +23,7 @@ pub(crate) struct Settings {
     pub weighing: Weighing,
     pub takes_log: bool,
     pub for_oryx: bool,
+    pub encoding: Encoding,
     range: Option<RangeInclusive<f32>>,
     event_weights: Vec<(String, f32)>,
 }
@@ -115,6 +117,10 @@ impl Settings {
             },
             takes_log,
             for_oryx: config.oryx_mode(),
+            encoding: match config.get::<String>("update-topic.broker")?.as_str() {
+                "embedded" if !config.oryx_mode() => Encoding::Base64,
+                _ => Encoding::Decimal,
+            },
             range: config
                 .range("als.strength-range")?
                 .map(|it| *it.start() as f32..=*it.end() as f32),

@@ -12,10 +12,10 @@ use std::sync::Arc;
 
 use engine::{AppError, Epochs, Generation, PerEpoch, SpeedDataflow, SpeedInput, Update};
 use hashbrown::HashMap;
+use operators::collectives::Collectives;
 use operators::cooccurrence::{Cooccurrence, Group, Pair};
 use operators::differential_dataflow::difference::Present;
 use operators::differential_dataflow::{AsCollection, VecCollection};
-use operators::team::Collectives;
 use operators::timely::dataflow::StreamVec;
 use operators::timely::dataflow::operators::vec::Map;
 use operators::timely::dataflow::operators::{Concat, Exchange};

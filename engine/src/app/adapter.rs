@@ -22,6 +22,7 @@ pub(crate) struct Registered {
     pub info: AppInfo,
     pub configure: Box<Configure>,
     pub infer: fn(&Config, FirstInput) -> Result<Inferred, AppError>,
+    pub as_up: fn(&str, &str) -> Option<String>,
 }
 
 impl Registered {
@@ -33,7 +34,7 @@ impl Registered {
                 Adapter { app: Arc::new(make(config)?), info: A::INFO, routes: A::Model::routes() };
             Ok(Arc::new(adapter) as Arc<dyn Plugin>)
         };
-        Self { info: A::INFO, configure: Box::new(configure), infer: A::infer }
+        Self { info: A::INFO, configure: Box::new(configure), infer: A::infer, as_up: A::as_up }
     }
 }
 

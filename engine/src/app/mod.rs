@@ -137,6 +137,11 @@ pub trait App: Sized + Send + Sync + 'static {
         Ok(())
     }
 
+    /// If an update is a compact form of one of Oryx's `UP`s, that payload, for `gemsbok tail` to print.
+    fn as_up(_key: &str, _payload: &str) -> Option<String> {
+        None
+    }
+
     /// Sends the payload of each `UP` that Oryx's readers need after the `MODEL` message.
     fn announce(
         &self,

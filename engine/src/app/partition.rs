@@ -103,6 +103,10 @@ impl WorkerPartitioner {
 }
 
 impl EventBatch {
+    pub fn len(&self) -> usize {
+        self.messages.len()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.stretches.is_empty()
     }

@@ -155,11 +155,15 @@ impl Upkeep {
         {
             self.redact(entry, &erasures.within(entry.control..), plan.control)?;
         }
-        announce(&self.deployment, &*self.plugin, for_oryx)?;
-
-        let started = Instant::now();
-        while self.awaits_speed(started)? {
-            std::thread::sleep(Duration::from_millis(20));
+        self.announce_to_speed(for_oryx)?;
+        // The topic is trimmed up to the announcement, so that must follow every frame with the id.
+        let erasures_end = Status::<Speed>::read(&self.deployment.store).layer.erasures_end;
+        if models.releases()?.announced_at.is_some_and(|announced_at| announced_at < erasures_end) {
+            models.update(|releases| {
+                releases.activate(releases.active);
+                self.check_claim(releases)
+            })?;
+            self.announce_to_speed(for_oryx)?;
         }
         let updates = self.deployment.topic(Role::Update)?;
         let end = updates.bounds()?.end.get(0);
@@ -176,6 +180,16 @@ impl Upkeep {
             Ok(())
         };
         models.update(finish).map(drop)
+    }
+
+    /// Announces the served generation if need be, and waits for a running speed layer to be on it.
+    fn announce_to_speed(&self, for_oryx: bool) -> Result<()> {
+        announce(&self.deployment, &*self.plugin, for_oryx)?;
+        let started = Instant::now();
+        while self.awaits_speed(started)? {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        Ok(())
     }
 
     /// Replaces a generation by a copy without the subjects. A damaged one can only be dropped.

@@ -38,7 +38,7 @@ pub(super) struct Context<'a> {
     pub config: Config,
     pub dir: PathBuf,
     pub memory: Memory,
-    apps: &'a [Registered],
+    pub apps: &'a [Registered],
     warned: Once,
 }
 

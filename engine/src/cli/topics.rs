@@ -7,11 +7,12 @@ use std::time::Duration;
 use super::args::{InputArgs, TailArgs};
 use super::context::{self, Context};
 use super::output::print;
-use crate::app::Screen;
+use crate::app::{Registered, Screen};
 use crate::deployment::Deployment;
 use crate::error::{Error, Result};
 use crate::input::{Reader, Start};
 use crate::topic::{Block, Partitioner, Position, Role};
+use crate::updates::UP;
 use crate::{BadRecord, InputError, formats};
 
 pub(super) fn set_up(context: &Context) -> Result<()> {
@@ -23,7 +24,7 @@ pub(super) fn set_up(context: &Context) -> Result<()> {
 
 pub(super) fn tail(context: &Context, args: &TailArgs) -> Result<()> {
     let deployment = context.deployment()?;
-    let follow = |role| follow(&deployment, role, args);
+    let follow = |role| follow(&deployment, context.apps, role, args);
     match args.topic {
         Some(role) => follow(role),
         None if args.exit => follow(Role::Input).and_then(|()| follow(Role::Update)),
@@ -39,7 +40,12 @@ pub(super) fn tail(context: &Context, args: &TailArgs) -> Result<()> {
     }
 }
 
-fn follow(deployment: &Arc<Deployment>, role: Role, args: &TailArgs) -> Result<()> {
+fn follow(
+    deployment: &Arc<Deployment>,
+    apps: &[Registered],
+    role: Role,
+    args: &TailArgs,
+) -> Result<()> {
     let topic = deployment.topic(role)?;
     let end = topic.bounds()?.end;
     let mut position = if args.from_beginning { Position::default() } else { end.clone() };
@@ -47,7 +53,7 @@ fn follow(deployment: &Arc<Deployment>, role: Role, args: &TailArgs) -> Result<(
     if role == Role::Input && args.from_beginning && deployment.address(role).is_embedded() {
         let mut reader = Reader::open(deployment, position, Some(end.clone()))?;
         while let Some(block) = reader.next_until_end()? {
-            show(&block)?;
+            show(&block, apps)?;
         }
         position = end.clone();
     }
@@ -55,15 +61,19 @@ fn follow(deployment: &Arc<Deployment>, role: Role, args: &TailArgs) -> Result<(
     while !(args.exit && position.covers(&end)) {
         if let Some(block) = cursor.poll(Duration::from_secs(1))? {
             position.advance(block.partition, block.end());
-            show(&block)?;
+            show(&block, apps)?;
         }
     }
     Ok(())
 }
 
-fn show(block: &Block) -> Result<()> {
+fn show(block: &Block, apps: &[Registered]) -> Result<()> {
     let mut lines = Vec::new();
     for (key, message) in block.records() {
+        let texts = str::from_utf8(key).ok().zip(str::from_utf8(message).ok());
+        let up = texts.and_then(|(key, text)| apps.iter().find_map(|app| (app.as_up)(key, text)));
+        let (key, message) =
+            up.as_ref().map_or((key, message), |up| (UP.as_bytes(), up.as_bytes()));
         // Each message stays one line.
         let message =
             message.iter().map(|&byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte });
@@ -134,7 +144,7 @@ pub(super) fn rejected(context: &Context) -> Result<()> {
                 bad.push(cause.to_string().replace(char::is_control, " ").as_bytes(), message);
             }
         }
-        show(&bad)
+        show(&bad, &[])
     };
     let end = deployment.topic(Role::Input)?.bounds()?.end;
     let mut reader = Reader::open(&deployment, Position::default(), Some(end))?;

@@ -214,7 +214,7 @@ impl Loader {
         let position = standby.version.position.clone();
         let unwanted = self.serving.served.swap(standby, due, is_wanted);
         if unwanted.is_none() {
-            self.serving.meters.reflect(&position);
+            self.serving.reflect(&position);
         }
         unwanted
     }

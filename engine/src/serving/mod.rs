@@ -14,6 +14,7 @@ mod service;
 mod settings;
 mod snapshot;
 mod tracker;
+mod waiters;
 
 use std::path::Path;
 use std::sync::Arc;

@@ -11,6 +11,7 @@ use super::meters::Meters;
 use super::served_model::{ServedModel, View};
 use super::settings::Settings;
 use super::snapshot::Overview;
+use super::waiters::Waiters;
 use crate::api::Endpoint;
 use crate::app::{AnyModel, AnyNotes, Effect, Plugin};
 use crate::clock::now_ms;
@@ -29,6 +30,7 @@ pub(super) struct Serving {
     pub plugin: Arc<dyn Plugin>,
     pub served: ServedModel,
     pub meters: Meters,
+    waiters: Waiters,
     pub overview: Mutex<Overview>,
     intake: Intake,
     pub throttle: Throttle,
@@ -65,6 +67,7 @@ impl Serving {
             intake,
             throttle: Throttle::new(endpoints.len()),
             meters: Meters::default(),
+            waiters: Waiters::default(),
             overview: Mutex::default(),
             endpoints,
             effects,
@@ -96,15 +99,28 @@ impl Serving {
     pub fn continue_run(&self, commit: &Commit, blocks: &[Block]) -> bool {
         let is_applied = self.served.continue_run(commit, blocks);
         if is_applied {
-            self.meters.reflect(&commit.position);
+            self.reflect(&commit.position);
         }
         is_applied
     }
 
+    /// To be called once the answers reflect the input up to `position`.
+    pub fn reflect(&self, position: &Position) {
+        self.meters.reflect(position);
+        self.waiters.wake(position);
+    }
+
     /// 204 once the view passes `test`, or 202 if that takes too long.
-    pub async fn wait_until(&self, mut test: impl FnMut(&View) -> bool) -> Answer {
-        let mut view = self.served.view.subscribe();
-        let passed = view.wait_for(|view| view.is_current && test(view));
+    pub async fn wait_until(&self, test: impl FnMut(&View) -> bool) -> Answer {
+        self.wait_for(std::future::ready(()), test).await
+    }
+
+    /// As [`Self::wait_until`], after `first`.
+    async fn wait_for(&self, first: impl Future, mut test: impl FnMut(&View) -> bool) -> Answer {
+        let passed = async {
+            first.await;
+            _ = self.served.view.subscribe().wait_for(|view| view.is_current && test(view)).await;
+        };
         match tokio::time::timeout(self.settings.wait_timeout, passed).await {
             Ok(_) => Answer::Empty(204),
             Err(_) => Answer::Accepted(
@@ -170,15 +186,14 @@ impl Serving {
         let (end, records) = self.store(route, Role::Input, request).await?;
         self.overview.lock().input_end.advance_to(&end);
         self.meters.await_reflection(end.clone(), arrived);
+        let reached = (waits && end != Position::default()).then(|| self.waiters.add(end.clone()));
         // The frame may have overtaken this thread.
         let served =
             self.served.view.borrow().served.as_ref().map(|served| served.position.clone());
-        served.inspect(|served| self.meters.reflect(served));
-        let is_reflected =
-            |view: &View| view.served.as_ref().is_some_and(|served| served.position.covers(&end));
-        let answer = match waits && end != Position::default() {
-            true => self.wait_until(is_reflected).await,
-            false => Answer::Empty(204),
+        served.filter(|served| served.covers(&end)).inspect(|served| self.reflect(served));
+        let answer = match reached {
+            Some(reached) => self.wait_for(reached, |_| true).await,
+            None => Answer::Empty(204),
         };
         Ok(Answer::Stored(answer.into(), records))
     }

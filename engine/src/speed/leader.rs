@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use operators::team::Team;
 
-use super::run::{BaseModel, Run};
+use super::base_model::BaseModel;
+use super::run::Run;
 use super::runs::Runs;
 use super::settings::Settings;
 use super::watch::{Notice, start_watching};
@@ -89,7 +90,12 @@ impl<'a> Leader<'a> {
     ) -> Result<Self> {
         let foreign_from = with_retries(|| deployment.topic(Role::Input)?.bounds())?.end;
         let claim = updates::claim(&deployment, "speed")?;
-        let status = Speed { run: None, ..Status::<Speed>::read(&deployment.store).layer };
+        // An earlier layer may have died before it could report its last frame.
+        let status = Speed {
+            run: None,
+            erasures_end: claim,
+            ..Status::<Speed>::read(&deployment.store).layer
+        };
         let notices = start_watching(&deployment, plugin, claim)?;
         let reporter = Reporter::start(&deployment.store, status, team.broadcasts().stats());
         Ok(Self {
@@ -115,6 +121,7 @@ impl<'a> Leader<'a> {
 
     pub fn run(mut self) -> Result<()> {
         while !is_stopping() {
+            let began = Instant::now();
             while let Ok(notice) = self.notices.try_recv() {
                 self.take(notice);
             }
@@ -125,7 +132,8 @@ impl<'a> Leader<'a> {
             }
             self.check_runs();
             // Other threads unpark this one when they have something for it.
-            let wait = if has_opened || has_worked { Duration::ZERO } else { self.idle_time() };
+            let wait =
+                if has_opened || has_worked { Duration::ZERO } else { self.idle_time(began) };
             self.team.worker().step_or_park(Some(wait));
         }
         self.runs.close(self.team);
@@ -133,11 +141,17 @@ impl<'a> Leader<'a> {
         Ok(())
     }
 
-    fn idle_time(&self) -> Duration {
-        let deadlines = [self.fresh.due(), self.runs.deadline()].into_iter().flatten();
-        let waits =
-            deadlines.filter_map(|deadline| deadline.checked_duration_since(Instant::now()));
-        waits.fold(TICK, Duration::min)
+    /// The time until the next deadline that had not passed when the turn `began`.
+    fn idle_time(&mut self, began: Instant) -> Duration {
+        let opening = self.opening_due();
+        let next = self
+            .runs
+            .each()
+            .filter_map(|run| run.next_epoch_due())
+            .filter(|&due| due > began)
+            .chain(opening)
+            .min();
+        next.map_or(TICK, |next| next.saturating_duration_since(Instant::now()).min(TICK))
     }
 
     fn take(&mut self, notice: Notice) {
@@ -149,7 +163,7 @@ impl<'a> Leader<'a> {
                 }
             }
             Notice::Adopted(base, generation) => {
-                let tally = self.runs.live().map(|live| &live.run.commit.tally);
+                let tally = self.runs.live().map(|live| &live.run.frames.commit().tally);
                 let (records, rejected) = tally.map_or((0, 0), |it| (it.records, it.rejected));
                 let position = self.foreign_from.clone();
                 let coverage = Coverage { position, records, rejected, ..Coverage::default() };
@@ -197,10 +211,15 @@ impl<'a> Leader<'a> {
         self.fresh = Fresh::Now;
     }
 
+    /// When to open a run, unless none is wanted or none can open yet.
+    fn opening_due(&self) -> Option<Instant> {
+        let can_open = self.model.is_some() && self.is_caught_up && self.runs.has_room();
+        self.fresh.due().filter(|_| can_open)
+    }
+
     fn open_if_due(&mut self) -> Result<bool> {
-        let is_due = self.fresh.due().is_some_and(|due| due <= Instant::now());
-        let may_open = is_due && self.is_caught_up && self.runs.has_room();
-        let Some(model) = self.model.as_ref().filter(|_| may_open) else { return Ok(false) };
+        let is_due = self.opening_due().is_some_and(|due| due <= Instant::now());
+        let Some(model) = self.model.as_ref().filter(|_| is_due) else { return Ok(false) };
         let purged = with_retries(|| self.deployment.models.releases())?.purged;
         self.erasures = self.erasures.within(purged..);
         self.frame.1 += 1;
@@ -211,7 +230,7 @@ impl<'a> Leader<'a> {
             &self.deployment,
             (model, self.frame),
             (&self.erasures, self.control),
-            live.map(|live| live.commit.position.clone()),
+            live.map(|live| live.written().clone()),
         )?;
         if self.last_base == Some(model.base) {
             run.repeats_before = live.map_or(&run.input_end, |it| &it.repeats_before).clone();
@@ -224,11 +243,11 @@ impl<'a> Leader<'a> {
     fn record_progress(&mut self) {
         let window_ms = self.settings.window_ms;
         for run in self.runs.each() {
-            if !run.commit.frame.opens_run() {
-                self.last_base = Some(run.commit.base);
+            if !run.frames.commit().frame.opens_run() {
+                self.last_base = Some(run.base());
             }
-            let generation = run.commit.base.generation().unwrap_or(0);
-            let scores = std::mem::take(&mut run.scores);
+            let generation = run.base().generation().unwrap_or(0);
+            let scores = run.frames.take_scores();
             self.reporter.with(|it| add_scores(&mut it.quality, window_ms, generation, scores));
         }
     }

@@ -1,9 +1,11 @@
 //! The speed layer. A run is one dataflow over all workers, whose source and sink are on worker 0.
 
+mod base_model;
 mod blocking;
 mod command;
 mod dataflow;
 mod driver;
+mod frames;
 mod leader;
 mod run;
 mod runs;
@@ -19,9 +21,10 @@ use std::time::Duration;
 
 use operators::team::{Team, TeamConfig};
 
+use self::base_model::BaseModel;
 use self::command::Command;
 use self::leader::Leader;
-use self::run::{BaseModel, FramePart, Pace, Run};
+use self::run::{Pace, Run};
 pub(crate) use self::settings::Settings;
 use crate::Config;
 use crate::app::{Plugin, Registered};
@@ -85,9 +88,9 @@ fn first_frame(team: &mut Team, mut run: Run) -> Result<Vec<Block>> {
         let (has_fed, parts) = (run.feed(Pace::Alone { sample_rate: 0.0 })?, run.collect(team)?);
         let has_worked = has_fed || parts.is_some();
         for part in parts.into_iter().flatten() {
-            match part {
-                FramePart::Early(blocks) => frame.extend(blocks),
-                FramePart::Last(blocks, ..) => return Ok([frame, blocks].concat()),
+            frame.extend(part.blocks);
+            if part.end.is_some() {
+                return Ok(frame);
             }
         }
         team.worker().step_or_park(has_worked.then_some(Duration::ZERO));

@@ -1,23 +1,23 @@
-//! Worker 0's side of a run: it cuts the input into epochs, and joins their output into frames.
+//! Worker 0's side of a run: it cuts the input into epochs.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use operators::team::Team;
 
+use super::base_model::BaseModel;
 use super::command::OpenArguments;
-use super::driver::{Driver, EpochInput, EpochOutput};
+use super::driver::{Driver, EpochInput};
+use super::frames::{FramePart, Frames, InFlight};
 use super::source::{CHUNK_BYTES, Source};
 use super::worker::open_run;
-use crate::Generation;
-use crate::app::{Epoch, Limits, Plugin, Tally, WorkerPartitioner};
+use crate::app::{Epoch, EventBatch, Plugin, Tally, WorkerPartitioner};
 use crate::control::{Erasure, Erasures};
 use crate::deployment::Deployment;
 use crate::error::Result;
-use crate::models::{Coverage, Opened};
+use crate::models::Coverage;
 use crate::process::with_retries;
-use crate::topic::{Block, Position, Role};
+use crate::topic::{Position, Role};
 use crate::updates::{Base, Commit, FrameId};
 
 const EPOCHS_IN_FLIGHT: usize = 3;
@@ -25,33 +25,9 @@ const EPOCHS_IN_FLIGHT: usize = 3;
 const EPOCH_BYTES: usize = 1 << 18;
 /// A backlog gets a frame after this much input. Longer frames compute a key fewer times, and hold
 /// up a server's queries for longer.
-const FRAME_INPUT_BYTES: usize = 4 << 20;
-/// This much of a frame is written without waiting for the rest.
-const PART_BYTES: usize = 1 << 18;
-
-/// A model that runs can start from.
-#[derive(Clone)]
-pub(super) struct BaseModel {
-    pub base: Base,
-    pub generation: Generation,
-    pub coverage: Coverage,
-    /// It lacks the subjects that were erased before this offset of the control topic.
-    pub erased: u64,
-    pub limits: Limits,
-}
-
-impl BaseModel {
-    pub fn of(activation: u64, Opened { entry, generation, manifest }: Opened) -> Self {
-        let base = Base::Generation { id: entry.id, activation };
-        Self {
-            base,
-            generation,
-            coverage: entry.coverage,
-            erased: entry.control,
-            limits: manifest.outlier_limits,
-        }
-    }
-}
+const FRAME_INPUT_BYTES: usize = 8 << 20;
+/// While events come in crowds, frames begin at least this far apart, since each has a fixed cost.
+const FRAME_SPACING: Duration = Duration::from_millis(3);
 
 /// How a run shares the workers.
 #[derive(Clone, Copy)]
@@ -63,27 +39,12 @@ pub(super) enum Pace<'a> {
     Behind(&'a Run),
 }
 
-/// Messages of a frame, which is whole if they come with its commit.
-pub(super) enum FramePart {
-    Early(Vec<Block>),
-    /// With the time at which its last epoch began.
-    Last(Vec<Block>, Box<Commit>, Instant),
-}
-
 /// How far a run's source has come.
 enum Phase {
     /// No frame ends before `target`. It last came nearer to that at `advanced`.
     Replaying { target: Position, advanced: Instant },
     /// This much input has come since the last frame ended, or `None` for no epoch at all.
     Following { open_bytes: Option<usize> },
-}
-
-/// An epoch in the dataflow.
-struct InFlight {
-    position: Position,
-    erased: u64,
-    ends_frame: bool,
-    begun: Instant,
 }
 
 pub(super) struct Run {
@@ -101,15 +62,11 @@ pub(super) struct Run {
     /// An earlier run has sent updates for the events before this.
     pub repeats_before: Position,
     next_epoch: u64,
-    /// The input in its latest epoch.
+    /// The size of its latest epoch, and when that began.
+    epoch_events: usize,
     epoch_bytes: usize,
-    in_flight: VecDeque<InFlight>,
-    /// The open frame's messages that are not yet passed on.
-    blocks: Vec<Block>,
-    /// The open frame's commit, with the position of the last whole frame.
-    pub commit: Commit,
-    /// The sum and the number of live scores that nobody has taken.
-    pub scores: (f64, u64),
+    epoch_begun: Instant,
+    pub frames: Frames,
 }
 
 impl Run {
@@ -144,10 +101,10 @@ impl Run {
             position: position.clone(),
             repeats_before: Position::default(),
             next_epoch: 0,
+            epoch_events: 0,
             epoch_bytes: 0,
-            in_flight: VecDeque::new(),
-            blocks: Vec::new(),
-            commit: Commit {
+            epoch_begun: Instant::now(),
+            frames: Frames::new(Commit {
                 base: model.base,
                 created_ms: Some(created_ms),
                 frame,
@@ -156,13 +113,21 @@ impl Run {
                 position,
                 erased,
                 tally: Tally { records, rejected, set_aside: Vec::new() },
-            },
-            scores: (0.0, 0),
+            }),
         })
     }
 
     pub fn close(self, team: &mut Team) {
         self.driver.close(team);
+    }
+
+    pub fn base(&self) -> Base {
+        self.frames.commit().base
+    }
+
+    /// The end of the input that its whole frames cover.
+    pub fn written(&self) -> &Position {
+        &self.frames.commit().position
     }
 
     /// Whether the input has gone back since it opened, so that it may have learnt what is gone.
@@ -172,14 +137,14 @@ impl Run {
 
     /// Whether all that it has taken in is in whole frames.
     pub fn is_drained(&self) -> bool {
-        self.in_flight.is_empty() && matches!(self.phase, Phase::Following { open_bytes: None })
+        self.frames.in_flight() == 0 && matches!(self.phase, Phase::Following { open_bytes: None })
     }
 
     /// Ends a replay that has come no nearer to its target for `patience`.
     pub fn end_stalled_replay(&mut self, patience: Duration) {
         if let Phase::Replaying { target, advanced } = &mut self.phase
             && advanced.elapsed() > patience
-            && self.in_flight.is_empty()
+            && self.frames.in_flight() == 0
         {
             *target = Position::default();
         }
@@ -198,14 +163,15 @@ impl Run {
 
     /// Starts an epoch if there is room, and input or another reason. Returns whether it did.
     pub fn feed(&mut self, pace: Pace) -> Result<bool> {
-        if self.in_flight.len() >= EPOCHS_IN_FLIGHT {
+        if self.frames.in_flight() >= EPOCHS_IN_FLIGHT
+            || self.next_epoch_due() > Some(Instant::now())
+        {
             return Ok(false);
         }
         let before = self.position.clone();
         let (is_caught_up, repeats) = self.read(pace)?;
         let has_moved = self.position != before;
-        let erases =
-            self.to_erase.1 > self.in_flight.back().map_or(self.commit.erased, |it| it.erased);
+        let erases = !self.to_erase.0.is_empty();
         let bytes = self.partitioner.bytes;
         let ends_frame = match &mut self.phase {
             Phase::Replaying { target, .. } if self.position.covers(target) => true,
@@ -227,6 +193,12 @@ impl Run {
         Ok(is_due)
     }
 
+    /// When the next epoch may start, if it has to wait at all.
+    pub fn next_epoch_due(&self) -> Option<Instant> {
+        let Phase::Following { open_bytes: None } = self.phase else { return None };
+        (self.epoch_events > 1).then(|| self.epoch_begun + FRAME_SPACING)
+    }
+
     /// Ends the open frame without more input.
     pub fn end_frame(&mut self) {
         if let Phase::Following { open_bytes: Some(_) } = self.phase {
@@ -240,14 +212,14 @@ impl Run {
         let most_bytes = match pace {
             Pace::Alone { .. } => EPOCH_BYTES,
             // It takes in more at a time than the live run, and so catches up.
-            Pace::Behind(live) => CHUNK_BYTES / 2 + 2 * live.epoch_bytes,
+            Pace::Behind(live) => CHUNK_BYTES / 2 + 2 * live.busy_bytes(),
         };
         let (mut is_last, mut repeats) = (false, None);
         while self.partitioner.bytes < most_bytes
             && let Some(chunk) = self.source.take()?
         {
             let (partition, end) = (chunk.block.partition, chunk.block.end());
-            if matches!(pace, Pace::Behind(live) if end > live.commit.position.get(partition)) {
+            if matches!(pace, Pace::Behind(live) if end > live.written().get(partition)) {
                 self.source.give_back(chunk);
                 return Ok((true, repeats.unwrap_or(false)));
             }
@@ -275,13 +247,23 @@ impl Run {
         };
         let (number, clock_ms) = (self.next_epoch, self.partitioner.clock_ms);
         let epoch = Epoch { number, clock_ms, ends_frame, repeats, sample_rate, time_slice };
-        let mut erased = std::mem::take(&mut self.to_erase.0);
-        let inputs = self.partitioner.take().into_iter().enumerate().map(|(worker, events)| {
-            EpochInput { worker, epoch, events, erased: std::mem::take(&mut erased) }
+        let (mut erased, batches) = (std::mem::take(&mut self.to_erase.0), self.partitioner.take());
+        self.epoch_events = batches.iter().map(EventBatch::len).sum();
+        self.epoch_begun = Instant::now();
+        self.frames.begin(InFlight {
+            position: self.position.clone(),
+            erased_before: self.to_erase.1,
+            erases: !erased.is_empty(),
+            ends_frame,
+            begun: self.epoch_begun,
+        });
+        let inputs = batches.into_iter().enumerate().map(|(worker, events)| EpochInput {
+            worker,
+            epoch,
+            events,
+            erased: std::mem::take(&mut erased),
         });
         self.driver.push(inputs.collect());
-        let (position, erased) = (self.position.clone(), self.to_erase.1);
-        self.in_flight.push_back(InFlight { position, erased, ends_frame, begun: Instant::now() });
         (self.next_epoch, self.epoch_bytes) = (number + 1, bytes);
         match &mut self.phase {
             phase if ends_frame => *phase = Phase::Following { open_bytes: None },
@@ -290,44 +272,24 @@ impl Run {
         }
     }
 
+    /// The size of its latest epoch, unless that is long past.
+    fn busy_bytes(&self) -> usize {
+        let is_busy =
+            self.frames.in_flight() > 0 || self.epoch_begun.elapsed() < 10 * FRAME_SPACING;
+        if is_busy { self.epoch_bytes } else { 0 }
+    }
+
     /// How long another run's operator may keep a worker from this run. Where the epochs are large,
     /// their events wait anyway, and the other run must not starve.
     fn slice_for_others(&self) -> Duration {
-        Duration::from_micros(500 + self.epoch_bytes as u64 / 4)
+        Duration::from_micros(500 + self.busy_bytes() as u64 / 4)
     }
 
     /// What is ready to be written, or `None` if the workers have yielded nothing.
     pub fn collect(&mut self, team: &mut Team) -> Result<Option<Vec<FramePart>>> {
         let outputs = self.driver.collect(team)?;
         let has_output = !outputs.is_empty();
-        let parts = outputs.into_iter().filter_map(|output| self.add_to_frame(output)).collect();
+        let parts = outputs.into_iter().filter_map(|output| self.frames.add(output)).collect();
         Ok(has_output.then_some(parts))
-    }
-
-    fn add_to_frame(
-        &mut self,
-        EpochOutput { report, closes_epoch }: EpochOutput,
-    ) -> Option<FramePart> {
-        self.scores = (self.scores.0 + report.scores.0, self.scores.1 + report.scores.1);
-        self.commit.tally.add(report.tally);
-        for block in report.blocks {
-            self.commit.messages += block.len();
-            match self.blocks.last_mut() {
-                Some(last) if last.size() + block.size() < PART_BYTES => last.extend(&block),
-                _ => self.blocks.push(block),
-            }
-        }
-        let closed = self.in_flight.pop_front_if(|_| closes_epoch);
-        let Some(InFlight { position, erased, begun, .. }) = closed.filter(|it| it.ends_frame)
-        else {
-            let is_long = self.blocks.iter().map(Block::size).sum::<usize>() >= PART_BYTES;
-            let blocks = is_long.then(|| std::mem::take(&mut self.blocks))?;
-            return Some(FramePart::Early(self.commit.label(blocks)));
-        };
-        (self.commit.position, self.commit.erased) = (position, erased);
-        let commit = Box::new(self.commit.clone());
-        (self.commit.frame, self.commit.messages) = (commit.frame.next(), 0);
-        self.commit.tally.set_aside.clear();
-        Some(FramePart::Last(commit.seal(std::mem::take(&mut self.blocks)), commit, begun))
     }
 }

@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 
 use operators::team::Team;
 
-use super::run::{FramePart, Pace, Run};
+use super::frames::{FramePart, InFlight};
+use super::run::{Pace, Run};
 use super::writer::{RunStart, Write, Writer};
 use crate::error::Result;
 use crate::topic::Block;
@@ -22,8 +23,8 @@ pub(super) struct Writing {
     pub run: Run,
     pub start: RunStart,
     bytes: usize,
-    /// Once the first frame is whole: its bytes, and how long the workers took for it.
-    first_frame: Option<(usize, Duration)>,
+    /// The bytes of its first frame, once that is whole.
+    first_frame: Option<usize>,
 }
 
 impl Writing {
@@ -33,21 +34,20 @@ impl Writing {
 
     /// Whether a server that starts now would be faster with a fresh run.
     pub fn is_overgrown(&self) -> bool {
-        self.first_frame.is_some_and(|(first, _)| self.bytes > (GROWTH.0 * first).max(GROWTH.1))
+        self.first_frame.is_some_and(|first| self.bytes > (GROWTH.0 * first).max(GROWTH.1))
     }
 
     /// Passes on what is ready. Returns whether the workers had yielded anything.
     fn write(&mut self, team: &mut Team, writer: &Writer, is_live: bool) -> Result<bool> {
         let Some(parts) = self.run.collect(team)? else { return Ok(false) };
-        for part in parts {
-            let (blocks, end) = match part {
-                FramePart::Early(blocks) => (blocks, None),
-                FramePart::Last(blocks, commit, begun) => (blocks, Some((commit.position, begun))),
-            };
+        for FramePart { blocks, end } in parts {
             self.bytes += blocks.iter().map(Block::size).sum::<usize>();
             writer.send(Write::Blocks(blocks, self.start.clone()));
-            if let Some((position, begun)) = end {
-                self.first_frame.get_or_insert((self.bytes, begun.elapsed()));
+            if let Some(InFlight { position, erases, begun, .. }) = end {
+                self.first_frame.get_or_insert(self.bytes);
+                if erases {
+                    writer.send(Write::Erased);
+                }
                 if is_live {
                     writer.send(Write::Reached(position, begun));
                 }
@@ -57,8 +57,8 @@ impl Writing {
     }
 
     fn promote(self: Box<Self>, writer: &Writer) -> Runs {
-        writer.send(Write::Reached(self.run.commit.position.clone(), Instant::now()));
-        writer.send(Write::Promoted(self.run.commit.base, self.start.clone()));
+        writer.send(Write::Reached(self.run.written().clone(), Instant::now()));
+        writer.send(Write::Promoted(self.run.base(), self.start.clone()));
         Runs::Live(self)
     }
 }
@@ -81,8 +81,8 @@ pub(super) enum Runs {
 pub(super) enum Stage {
     /// The next run replays, and writes its first frame.
     Preparing,
-    /// Both write frames until then, so that servers have time to load the next run's first.
-    Overlapping { until: Instant },
+    /// Both write frames, while the next run learns the events that came during its first.
+    CatchingUp { since: Instant },
     /// The live run takes no more input, and finishes what it has.
     Draining,
 }
@@ -147,8 +147,8 @@ impl Runs {
                 let may_feed_live = may_feed && !matches!(stage, Stage::Draining);
                 let live_worked =
                     live.write(team, writer, true)? | (may_feed_live && live.run.feed(alone)?);
-                if next.run.commit.base == live.run.commit.base {
-                    next.run.repeats_before.advance_to(&live.run.commit.position);
+                if next.run.base() == live.run.base() {
+                    next.run.repeats_before.advance_to(live.run.written());
                 }
                 live_worked
                     | next.write(team, writer, false)?
@@ -169,16 +169,16 @@ impl Runs {
             Self::Replacing { live, next, stage } => (live, next, stage),
             unchanged => return (unchanged, false),
         };
-        let later = match (stage, next.first_frame) {
-            // A server loads a frame in less time than the workers take to compute it.
-            (Stage::Preparing, Some((_, took))) => {
-                Stage::Overlapping { until: Instant::now() + took }
+        let lag = next.run.written().distance_to(live.run.written());
+        let later = match stage {
+            Stage::Preparing if next.first_frame.is_some() => {
+                Stage::CatchingUp { since: Instant::now() }
             }
-            (Stage::Overlapping { until }, _) if may_take_over(&next.run, &live.run, until) => {
+            Stage::CatchingUp { since } if lag <= TAKEOVER.0 || since.elapsed() > TAKEOVER.1 => {
                 live.run.end_frame();
                 Stage::Draining
             }
-            (Stage::Draining, _) if live.run.is_drained() => {
+            Stage::Draining if live.run.is_drained() => {
                 live.run.close(team);
                 return (next.promote(writer), true);
             }
@@ -186,17 +186,4 @@ impl Runs {
         };
         (Self::Replacing { live, next, stage: later }, true)
     }
-
-    /// When the state may change with no input.
-    pub fn deadline(&self) -> Option<Instant> {
-        match self {
-            Self::Replacing { stage: Stage::Overlapping { until }, .. } => Some(*until),
-            _ => None,
-        }
-    }
-}
-
-fn may_take_over(next: &Run, live: &Run, earliest: Instant) -> bool {
-    let (now, lag) = (Instant::now(), next.commit.position.distance_to(&live.commit.position));
-    now >= earliest && (lag <= TAKEOVER.0 || now >= earliest + TAKEOVER.1)
 }

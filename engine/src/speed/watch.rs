@@ -6,7 +6,7 @@ use std::sync::mpsc::{Receiver, channel};
 use std::thread;
 use std::time::Duration;
 
-use super::run::BaseModel;
+use super::base_model::BaseModel;
 use crate::Generation;
 use crate::app::Plugin;
 use crate::control::{Command, Commands, Erasure};

@@ -28,6 +28,8 @@ pub(super) enum Write {
     Blocks(Vec<Block>, RunStart),
     /// Reports that the live run has written a frame up to this position, begun at this time.
     Reached(Position, Instant),
+    /// Reports that the frames so far may name erased subjects.
+    Erased,
     /// Reports the run that is now the live one.
     Promoted(Base, RunStart),
     /// Answers on the channel.
@@ -86,6 +88,7 @@ struct Appender {
 
 impl Appender {
     fn run(&self, queue: &Receiver<Write>) -> Result<()> {
+        let mut end = 0;
         for first in queue {
             let (mut bytes, mut writes) = (first.bytes(), vec![first]);
             while bytes < APPEND_BYTES
@@ -93,8 +96,8 @@ impl Appender {
             {
                 bytes += writes.push_mut(write).bytes();
             }
-            self.append(&mut writes)?;
-            writes.into_iter().for_each(|write| self.report(write));
+            end = self.append(&mut writes)?.unwrap_or(end);
+            writes.into_iter().for_each(|write| self.report(write, end));
             if self.backlog.fetch_sub(bytes, Ordering::SeqCst) > BACKLOG_BYTES {
                 self.worker.unpark();
             }
@@ -102,7 +105,8 @@ impl Appender {
         Ok(())
     }
 
-    fn append(&self, writes: &mut [Write]) -> Result<()> {
+    /// Returns the offset after the blocks, if there are any.
+    fn append(&self, writes: &mut [Write]) -> Result<Option<u64>> {
         let (topic, mut all) = (|| self.deployment.topic(Role::Update), Vec::new());
         for write in writes {
             let Write::Blocks(blocks, start) = write else { continue };
@@ -112,15 +116,16 @@ impl Appender {
             }
             all.append(blocks);
         }
-        if !all.is_empty() {
-            fail::point("before-frame");
-            with_retries(|| topic()?.append(all.clone()))?;
-            fail::point("after-frame");
+        if all.is_empty() {
+            return Ok(None);
         }
-        Ok(())
+        fail::point("before-frame");
+        let end = with_retries(|| topic()?.append(all.clone()))?;
+        fail::point("after-frame");
+        Ok(Some(end.get(0)))
     }
 
-    fn report(&self, write: Write) {
+    fn report(&self, write: Write, end: u64) {
         match write {
             Write::Reached(position, begun) => {
                 self.reporter.with(|status| status.position = position);
@@ -129,6 +134,7 @@ impl Appender {
             Write::Promoted(base, start) => {
                 self.reporter.with(|status| status.run = start.get().map(|&start| (base, start)));
             }
+            Write::Erased => self.reporter.with(|status| status.erasures_end = end),
             Write::Flush(done) => _ = done.send(()),
             Write::Blocks(..) => {}
         }

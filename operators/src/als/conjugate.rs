@@ -201,7 +201,7 @@ fn add_scaled<S: Simd>(simd: S, sum: &mut [S::f32s], factor: f32, vector: &[S::f
 }
 
 #[inline(always)]
-fn dot<S: Simd>(simd: S, a: &[S::f32s], b: &[S::f32s]) -> f32 {
+pub(super) fn dot<S: Simd>(simd: S, a: &[S::f32s], b: &[S::f32s]) -> f32 {
     let mut sum = simd.splat_f32s(0.0);
     for (&a, &b) in a.iter().zip(b) {
         sum = simd.multiply_add(a, b, sum);

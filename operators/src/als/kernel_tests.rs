@@ -2,6 +2,7 @@
 
 use super::axes::Axes;
 use super::conjugate::{Effort, Improve};
+use super::iterative::Spectrum;
 use super::precision::Precision;
 use super::*;
 use crate::random::Random;
@@ -152,6 +153,30 @@ fn for_each_case(check: impl Fn(&Case, Level, Objective) -> Vec<f32>) {
 #[test]
 fn a_direct_solve_equals_the_plain_one() {
     for_each_case(|case, level, objective| case.solver(level, objective).solve(case.pairs()));
+}
+
+#[test]
+fn a_live_solve_iterates_where_that_is_exact_and_factorises_where_it_is_not() {
+    for (features, pairs, heaviest) in [(24, 1, 1.0), (40, 61, 5.0), (64, 300, 1.0), (64, 30, 1e4)]
+    {
+        let mut case = Case::new(features, 2000, pairs);
+        case.strengths[0] = heaviest;
+        let (expected, spectrum) =
+            (case.plain_solution(IMPLICIT), Spectrum::of(features, &case.gram()));
+        let terms = Vec::from_iter(case.pairs().map(|(other, it)| (other, IMPLICIT.term(it))));
+        let ridge = terms.iter().map(|(_, term)| term.ridge).sum();
+        for level in Level::tested() {
+            let iterated =
+                spectrum.as_ref().unwrap().solve(level, &terms, ridge, &vec![0.0; features]);
+            let solved = case.solver(level, IMPLICIT).solve(case.pairs());
+            assert!(iterated.is_some() || heaviest > 100.0, "{level}, {features} features");
+            assert_close(iterated.as_ref().unwrap_or(&solved), &expected, 1e-4, level.name());
+            assert_close(&solved, &expected, 1e-4, level.name());
+        }
+    }
+    let case = Case::new(32, 10, 3);
+    let singular = Spectrum::of(32, &case.gram()).unwrap();
+    assert_eq!(singular.solve(Level::current(), &[], 0.0, &[1.0; 32]), None);
 }
 
 #[test]

@@ -29,6 +29,7 @@
 mod axes;
 mod conjugate;
 mod equations;
+mod iterative;
 #[cfg(test)]
 mod kernel_tests;
 mod objective;

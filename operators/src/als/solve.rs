@@ -1,11 +1,15 @@
-//! Direct solves of a single user or item, for the speed layer and for queries.
+//! Exact solves of a single user or item, for the speed layer and for queries.
 
-use std::collections::VecDeque;
+use std::sync::{Arc, OnceLock};
 
+use super::iterative::Spectrum;
 use super::objective::{Feedback, Objective, Term};
 use super::symmetric::{Factorised, Symmetric};
-use crate::simd::{Level, prefetch};
+use crate::simd::Level;
 use crate::vector::dot;
+
+/// With fewer features, a factorisation is as fast as conjugate gradient.
+const FEWEST_TO_ITERATE: usize = 24;
 
 /// `Σ v vᵀ` over `vectors`, row by row. Entries of a vector past `features` are ignored.
 pub fn gram<'a>(features: usize, vectors: impl Iterator<Item = &'a [f32]>) -> Vec<f64> {
@@ -34,6 +38,9 @@ pub struct Solver {
     features: usize,
     /// What all rows' equations start from.
     common: Symmetric,
+    /// Of `common`, for conjugate gradient. It is found at the first solve, and clones share it.
+    spectrum: Arc<OnceLock<Option<Spectrum>>>,
+    level: Level,
 }
 
 impl Solver {
@@ -52,12 +59,13 @@ impl Solver {
             Feedback::Implicit { .. } => Symmetric::from_full(level, features, gram),
             Feedback::Explicit => Symmetric::zero(level, features),
         };
-        Solver { objective, features, common }
+        Solver { objective, features, common, spectrum: Arc::default(), level }
     }
 
     /// The vector that minimises the objective over `pairs`: (the other end's vector, strength).
     ///
-    /// It costs `pairs * features² / 2 + features³ / 6` multiplications.
+    /// An implicit model's row mostly takes about ten steps of `2 * features * (features + pairs)`
+    /// multiplications, to within 10⁻⁵. Any other takes `pairs * features² / 2 + features³ / 6`.
     pub fn solve<'a>(&self, pairs: impl IntoIterator<Item = (&'a [f32], f32)>) -> Vec<f32> {
         self.solve_sample(pairs.into_iter().map(|(other, strength)| (other, strength, 1.0)))
     }
@@ -68,12 +76,8 @@ impl Solver {
         &self,
         sample: impl IntoIterator<Item = (&'a [f32], f32, f32)>,
     ) -> Vec<f32> {
-        let mut right = vec![0.0; self.features];
-        let pairs = fetched(sample, |pair| pair.0).inspect(|&(other, strength, count)| {
-            add_scaled(&mut right, f64::from(self.objective.term(strength).target * count), other);
-        });
-        let matrix = self.curvature(pairs);
-        narrow(matrix.solve(right))
+        let (pairs, ridge) = self.terms(sample);
+        narrow(self.solve_terms(&pairs, ridge, vec![0.0; self.features]))
     }
 
     /// Moves `solved`, a row's vector before `changes`, to its vector after them.
@@ -98,21 +102,49 @@ impl Solver {
             ridge += f64::from(after.ridge - before.ridge);
         }
         add_scaled(&mut residual, -ridge, solved);
-        let mut moved = self.curvature(fetched(sample, |pair| pair.0)).solve(residual);
+        let (mut pairs, ridge) = self.terms(sample);
+        // The sample gives the curvature alone.
+        pairs.iter_mut().for_each(|(_, term)| term.target = 0.0);
+        let mut moved = self.solve_terms(&pairs, ridge, residual);
         add_scaled(&mut moved, 1.0, solved);
         narrow(moved)
     }
 
-    fn curvature<'a>(&self, pairs: impl Iterator<Item = (&'a [f32], f32, f32)>) -> Factorised {
-        let mut matrix = self.common.clone();
-        let mut ridge = 0.0;
-        matrix.add_outer(pairs.map(|(other, strength, count)| {
+    /// Each pair's vector with its term, and the row's ridge.
+    fn terms<'a>(
+        &self,
+        sample: impl IntoIterator<Item = (&'a [f32], f32, f32)>,
+    ) -> (Vec<(&'a [f32], Term)>, f64) {
+        let sample = sample.into_iter();
+        let (mut pairs, mut ridge) =
+            (Vec::with_capacity(sample.size_hint().1.unwrap_or(0).min(1 << 12)), 0.0);
+        sample.for_each(|(other, strength, count)| {
             let term = self.objective.term(strength);
             ridge += f64::from(term.ridge * count);
-            (other, term.weight * count)
-        }));
+            pairs.push((
+                other,
+                Term { weight: term.weight * count, target: term.target * count, ..term },
+            ));
+        });
+        (pairs, ridge)
+    }
+
+    /// Solves a row's equations, with `right` added to their right side.
+    fn solve_terms(&self, pairs: &[(&[f32], Term)], ridge: f64, mut right: Vec<f64>) -> Vec<f64> {
+        let is_worthwhile = self.objective.is_implicit() && self.features >= FEWEST_TO_ITERATE;
+        let spectrum =
+            || is_worthwhile.then(|| Spectrum::of(self.features, &self.common.to_full()))?;
+        let spectrum = self.spectrum.get_or_init(spectrum).as_ref();
+        if let Some(solved) =
+            spectrum.and_then(|it| it.solve(self.level, pairs, ridge as f32, &right))
+        {
+            return solved.into_iter().map(f64::from).collect();
+        }
+        pairs.iter().for_each(|(other, term)| add_scaled(&mut right, term.target.into(), other));
+        let mut matrix = self.common.clone();
+        matrix.add_outer(pairs.iter().map(|(other, term)| (*other, term.weight)));
         matrix.add_to_diagonal(ridge);
-        matrix.factorise()
+        matrix.factorise().solve(right)
     }
 }
 
@@ -152,18 +184,6 @@ impl FoldIn {
         add_scaled(&mut moved, 1.0, current.unwrap_or_default());
         Some(narrow(moved))
     }
-}
-
-/// Asks for each pair's vector a few pairs before its turn. They lie scattered over the other side.
-fn fetched<'a, T>(
-    pairs: impl IntoIterator<Item = T>,
-    vector: impl Fn(&T) -> &'a [f32],
-) -> impl Iterator<Item = T> {
-    let (mut pairs, mut ahead) = (pairs.into_iter().fuse(), VecDeque::with_capacity(8));
-    std::iter::from_fn(move || {
-        ahead.extend(pairs.by_ref().take(8 - ahead.len()).inspect(|pair| prefetch(vector(pair))));
-        ahead.pop_front()
-    })
 }
 
 fn add_scaled(sum: &mut [f64], factor: f64, vector: &[f32]) {

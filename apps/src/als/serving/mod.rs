@@ -12,7 +12,7 @@ use operators::als::FoldIn;
 pub(crate) use self::recommender::Recommender;
 use super::Als;
 use super::checkpoint::{self, Checkpoint};
-use super::messages::{GONE, KNOWN, POPULAR, Side, VectorUpdate};
+use super::messages::{GONE, KNOWN, POPULAR, Side, VECTOR, VectorUpdate};
 use crate::catalogue::{Catalogue, TagIndex};
 use crate::ids::stable_hash;
 use crate::lists::Ranking;
@@ -83,8 +83,11 @@ impl Model<Als> for Recommender {
                 self.popularity.set(item, popularity, stable_hash(&id) as u32);
             }
             _ => {
-                let VectorUpdate(side, id, vector, known) =
-                    VectorUpdate::parse(payload, self.checkpoint.recipe.features)?;
+                let features = self.checkpoint.recipe.features;
+                let VectorUpdate(side, id, vector, known) = match key {
+                    VECTOR => VectorUpdate::decode(payload)?.checked(features)?,
+                    _ => VectorUpdate::parse(payload, features)?,
+                };
                 self.set_vector(side, &id, Some(vector));
                 if side == Side::X {
                     self.set_known(&id, &known, true);

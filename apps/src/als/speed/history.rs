@@ -52,24 +52,33 @@ impl History {
         kept.chain(self.changed.iter().filter_map(|&(item, strength)| Some((item, strength?))))
     }
 
-    /// The user's best vector against the items that have a `vector`.
+    /// The user's best vector against the generation's items, and those that have a `later_vector`.
     pub fn solve<'a>(
         &'a self,
         model: &'a Checkpoint,
         solver: &Solver,
-        vector: impl Fn(u32) -> Option<&'a [f32]>,
+        later_vector: impl Fn(u32) -> Option<&'a [f32]>,
     ) -> Vector {
-        let pairs = self.sample(model).filter_map(|(item, strength, count)| {
-            Some((vector(item)?, model.recipe.felt(strength), count))
-        });
-        solver.solve_sample(pairs).into()
+        let (stored_vector, recipe) = (model.items.vector_lookup(), model.recipe);
+        let weigh = |(item, strength, count)| {
+            Some((
+                stored_vector(item).or_else(|| later_vector(item))?,
+                recipe.felt(strength),
+                count,
+            ))
+        };
+        let solved = if model.users.pairs.span(self.row).len() + self.changed.len() > MOST_PAIRS {
+            solver.solve_sample(self.sample(model).filter_map(weigh))
+        } else {
+            solver.solve_sample(self.pairs(model).filter_map(|(item, it)| weigh((item, it, 1.0))))
+        };
+        solved.into()
     }
 
-    /// The pairs, or a sample of very many: items, strengths, and how many pairs each stands for.
+    /// A sample of very many pairs: items, strengths, and how many pairs each stands for.
     fn sample<'a>(&'a self, model: &'a Checkpoint) -> impl Iterator<Item = (u32, f32, f32)> + 'a {
         let stored = model.users.pairs.row(self.row);
-        let is_long = stored.columns.len() + self.changed.len() > MOST_PAIRS;
-        let most = if is_long { (MOST_PAIRS - LATEST_PAIRS) / 2 } else { MOST_PAIRS };
+        let most = (MOST_PAIRS - LATEST_PAIRS) / 2;
         let kept = sample(stored.columns.len(), most)
             .map(move |(at, count)| (stored.columns[at], stored.strengths[at], count))
             .filter(|(item, ..)| !self.places.contains_key(item));

@@ -3,14 +3,15 @@
 use std::collections::BTreeSet;
 
 use engine::{Epoch, Output, Update};
-use foldhash::{HashMap, HashSet};
+use foldhash::{HashSet, HashSetExt};
 use operators::als::{self, Solver};
 
 use super::id::Id;
 use super::method::{Method, milestone, sample};
 use super::records::{ItemChange, MovedItems, Vector};
+use super::row_map::RowMap;
 use crate::als::checkpoint::Checkpoint;
-use crate::als::messages::{self, Side};
+use crate::als::messages::{self, Encoding, Side};
 
 /// At most so many of an item's old pairs, and of its changed ones, give the curvature of its step.
 const SAMPLE: usize = 128;
@@ -24,8 +25,9 @@ pub(super) enum ItemOutput {
 pub(super) struct LiveItems {
     model: Checkpoint,
     method: Method,
+    encoding: Encoding,
     /// Those that have had events since the generation.
-    items: HashMap<u32, Item>,
+    items: RowMap<Item>,
     touched: BTreeSet<u32>,
 }
 
@@ -61,9 +63,9 @@ impl Item {
 }
 
 impl LiveItems {
-    pub fn new(model: Checkpoint) -> Self {
+    pub fn new(model: Checkpoint, encoding: Encoding) -> Self {
         let method = Method::against(&model.users, &model.recipe);
-        Self { model, method, items: HashMap::default(), touched: BTreeSet::new() }
+        Self { model, method, encoding, items: RowMap::default(), touched: BTreeSet::new() }
     }
 
     pub fn step(
@@ -127,9 +129,8 @@ impl LiveItems {
         };
         if let Some(vector) = change {
             match &vector {
-                Some(it) => {
-                    output.extend(messages::vector(Side::Y, id, it, &[]).map(ItemOutput::Update))
-                }
+                Some(it) => output
+                    .extend(self.encoding.vector(Side::Y, id, it, &[]).map(ItemOutput::Update)),
                 None => output.push(ItemOutput::Update(messages::gone(Side::Y, id))),
             }
             moved.push((Id::of_row(&model.items.ids, row), vector));
@@ -150,7 +151,7 @@ fn adjust(model: &Checkpoint, solver: &Solver, row: u32, log: &[Logged]) -> Vec<
         before: felt(it.before),
         after: felt(it.after),
     });
-    let mut changed = HashSet::default();
+    let mut changed = HashSet::with_capacity(log.len());
     let latest: Vec<_> = log
         .iter()
         .rev()
@@ -160,8 +161,9 @@ fn adjust(model: &Checkpoint, solver: &Solver, row: u32, log: &[Logged]) -> Vec<
     let stored = model.items.pairs.row(row);
     let kept = sample(stored.columns.len(), SAMPLE)
         .filter(|&(at, _)| !changed.contains(&stored.columns[at].into()));
+    let user_vector = model.users.vector_lookup();
     let kept = kept.filter_map(|(at, count)| {
-        Some((model.users.vector(stored.columns[at])?, recipe.felt(stored.strengths[at]), count))
+        Some((user_vector(stored.columns[at])?, recipe.felt(stored.strengths[at]), count))
     });
     let curvature = kept
         .chain(sample(latest.len(), SAMPLE).map(|(at, count)| (latest[at].0, latest[at].1, count)));

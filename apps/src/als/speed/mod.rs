@@ -21,16 +21,18 @@ mod method;
 mod pair;
 mod pairs;
 mod records;
+mod row_map;
 mod users;
 
 use engine::{AppError, Generation, PerEpoch, SpeedDataflow, SpeedInput, Update};
-use operators::team::Collectives;
+use operators::collectives::Collectives;
 use operators::timely::dataflow::StreamVec;
 use operators::timely::dataflow::operators::vec::Map;
 use operators::timely::dataflow::operators::{Concat, Exchange, OkErr};
 
 use self::id::Id;
 use self::items::{ItemOutput, LiveItems};
+use self::method::Method;
 use self::pairs::{Change, LivePairs};
 use self::records::{Event, ItemChange, UserChange, UserInput};
 use self::users::LiveUsers;
@@ -40,18 +42,23 @@ use super::deletes::Arrival;
 
 pub(crate) struct LiveFactors {
     model: Checkpoint,
+    pairs: LivePairs,
+    items: LiveItems,
     users: LiveUsers,
 }
 
 impl SpeedDataflow<Als> for LiveFactors {
     fn open(app: &Als, generation: &Generation) -> Result<Self, AppError> {
         let model = Checkpoint::open(generation)?;
-        Ok(Self { users: LiveUsers::new(model.clone(), app.settings.has_known_items)?, model })
+        let method = Method::against(&model.items, &model.recipe);
+        let users = LiveUsers::new(model.clone(), method.clone(), &app.settings)?;
+        let items = LiveItems::new(model.clone(), app.settings.encoding);
+        Ok(Self { pairs: LivePairs::new(model.clone(), method), items, users, model })
     }
 
     fn build<'s>(self, input: SpeedInput<'s, Als>) -> StreamVec<'s, u64, Update> {
-        let (Self { model, mut users }, epochs) = (self, input.epochs.clone());
-        let (mut pairs, mut items) = (LivePairs::new(model.clone()), LiveItems::new(model.clone()));
+        let (Self { model, mut pairs, mut items, mut users }, epochs) =
+            (self, input.epochs.clone());
 
         let (item_changes, user_changes): (StreamVec<_, ItemChange>, StreamVec<_, _>) =
             user_inputs(input, &model)

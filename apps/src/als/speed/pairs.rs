@@ -1,13 +1,13 @@
 //! The first operator: applies events to the pairs of this worker's users.
 
 use engine::Output;
-use foldhash::HashMap;
 
 use super::history::History;
 use super::id::Id;
 use super::method::{Method, milestone};
 use super::pair::Pair;
 use super::records::{Event, ItemChange, UserChange, UserInput, Vector};
+use super::row_map::RowMap;
 use crate::als::checkpoint::Checkpoint;
 
 /// Goes to the operator for items, or to the one for users.
@@ -20,7 +20,7 @@ pub(super) struct LivePairs {
     model: Checkpoint,
     method: Method,
     /// Those that have had events since the generation.
-    users: HashMap<u32, User>,
+    users: RowMap<User>,
 }
 
 struct User {
@@ -61,9 +61,8 @@ impl User {
 }
 
 impl LivePairs {
-    pub fn new(model: Checkpoint) -> Self {
-        let method = Method::against(&model.items, &model.recipe);
-        Self { model, method, users: HashMap::default() }
+    pub fn new(model: Checkpoint, method: Method) -> Self {
+        Self { model, method, users: RowMap::default() }
     }
 
     pub fn step(&mut self, mut inputs: Vec<UserInput>, output: &mut Output<Change>) {
@@ -92,8 +91,7 @@ impl LivePairs {
         let (snapshot, after, folded) = match &self.method {
             Method::Exact(solver) => {
                 if milestone(user.count) == user.count || user.vector.is_none() {
-                    user.vector =
-                        Some(user.history.solve(model, solver, |it| model.items.vector(it)));
+                    user.vector = Some(user.history.solve(model, solver, |_| None));
                 }
                 let snapshot = &mut user.pairs[place].snapshot;
                 *snapshot = snapshot.take().or_else(|| user.vector.clone());

@@ -10,8 +10,10 @@ use super::history::History;
 use super::id::Id;
 use super::method::Method;
 use super::records::{UserChange, Vector};
+use super::row_map::RowMap;
 use crate::als::checkpoint::Checkpoint;
-use crate::als::messages::{self, Side};
+use crate::als::messages::{self, Encoding, Side};
+use crate::als::settings::Settings;
 
 pub(super) struct LiveUsers {
     model: Checkpoint,
@@ -19,8 +21,9 @@ pub(super) struct LiveUsers {
     search: Items,
     method: Method,
     sends_known: bool,
+    encoding: Encoding,
     /// Those that have had events since the generation.
-    users: HashMap<u32, User>,
+    users: RowMap<User>,
     touched: BTreeSet<u32>,
     /// For each item that the generation has no vector for, the users that have met it.
     holders: HashMap<u32, Vec<u32>>,
@@ -50,13 +53,14 @@ impl User {
 }
 
 impl LiveUsers {
-    pub fn new(model: Checkpoint, sends_known: bool) -> Result<Self, AppError> {
+    pub fn new(model: Checkpoint, method: Method, settings: &Settings) -> Result<Self, AppError> {
         Ok(Self {
             search: model.search()?,
-            method: Method::against(&model.items, &model.recipe),
+            method,
             model,
-            sends_known,
-            users: HashMap::default(),
+            sends_known: settings.has_known_items,
+            encoding: settings.encoding,
+            users: RowMap::default(),
             touched: BTreeSet::new(),
             holders: HashMap::default(),
         })
@@ -136,7 +140,7 @@ impl LiveUsers {
         let (model, user) =
             (&self.model, self.users.get_mut(&row).expect("a touched user is kept"));
         if let Method::Exact(solver) = &self.method {
-            let vector = |item| model.items.vector(item).or_else(|| self.search.vector(item));
+            let vector = |item| self.search.vector(item);
             let has_pairs = user.history.pairs(model).any(|(_, strength)| !strength.is_nan());
             user.vector = has_pairs.then(|| user.history.solve(model, solver, vector));
         }
@@ -149,7 +153,7 @@ impl LiveUsers {
             list.push(model.items.ids.name(item));
         }
         match &user.vector {
-            Some(vector) => output.extend(messages::vector(Side::X, id, vector, &added)),
+            Some(vector) => output.extend(self.encoding.vector(Side::X, id, vector, &added)),
             None => {
                 output.push(messages::gone(Side::X, id));
                 output.extend(messages::known(id, &added, true));

@@ -106,12 +106,13 @@ impl Fault {
 /// The pages that the journal may hold before a commit also moves them into the file.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Journal {
-    /// SQLite's default.
-    Short = 1_000,
+    /// Small, since the writer stalls while it moves them: about 2 ms for each megabyte.
+    Short = 128,
     Long = 64_000,
 }
 
-pub(super) struct Database(Connection, Journal);
+/// With the length of journal that is set, if one is.
+pub(super) struct Database(Connection, Option<Journal>);
 
 impl Database {
     /// Creates the file if it is missing.
@@ -158,7 +159,7 @@ impl Database {
             // SQLite syncs the folder, but not the folder's own name.
             File::open(folder.join(".."))?.sync_all()?;
         }
-        Ok(Self(connection, Journal::Short))
+        Ok(Self(connection, None))
     }
 
     pub fn copy(&self, to: &Path) -> Result<u64, Fault> {
@@ -180,9 +181,9 @@ impl Database {
 
     /// Commits all rows at once, and returns the offset after them.
     pub fn append(&mut self, rows: &[Row], journal: Journal) -> Result<u64, Fault> {
-        if journal != self.1 {
+        if Some(journal) != self.1 {
             self.0.pragma_update(None, "wal_autocheckpoint", journal as i64)?;
-            self.1 = journal;
+            self.1 = Some(journal);
         }
         let transaction = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let mut end = kept(&transaction)?.end;
