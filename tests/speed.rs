@@ -178,5 +178,6 @@ fn tail_prints_a_compact_vector_as_the_up_that_oryx_would_get() {
     let compact = ups("");
     assert!(compact.len() == 1 && compact[0].ends_with(r#"],["tent"]]"#), "{compact:?}");
     let class = "com.cloudera.oryx.app.speed.als.ALSSpeedModelManager";
-    assert_eq!(compact, ups(&format!("-D oryx.speed.model-manager-class={class}")));
+    let embedded = "-D oryx.input-topic.broker=embedded -D oryx.update-topic.broker=embedded";
+    assert_eq!(compact, ups(&format!("-D oryx.speed.model-manager-class={class} {embedded}")));
 }

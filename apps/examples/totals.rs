@@ -68,6 +68,9 @@ impl App for Totals {
     }
 }
 
+/// The amounts and the number of some entries. A name has a total for as long as it has entries.
+type Sum = (i64, i64);
+
 /// A generation: the entries that were in the window at the end of its input.
 #[derive(Clone, Serialize, Deserialize)]
 struct Window {
@@ -80,6 +83,15 @@ struct Window {
 impl Window {
     fn holds(&self, entry: &Entry) -> bool {
         entry.time_ms > self.clock_ms - self.length_ms
+    }
+
+    fn sums(&self) -> BTreeMap<String, Sum> {
+        let mut sums = BTreeMap::<String, Sum>::new();
+        for entry in &self.entries {
+            let sum = sums.entry(entry.name.clone()).or_default();
+            *sum = (sum.0 + i64::from(entry.amount), sum.1 + 1);
+        }
+        sums
     }
 }
 
@@ -129,14 +141,14 @@ impl SpeedDataflow<Totals> for Window {
         let (entries, epochs) = (input.events.map(Entry::of), &input.epochs);
         let (worker, workers) = (entries.scope().index(), entries.scope().peers());
 
-        // The generation's entries are shared out, and enter with the first epoch.
-        let stored = std::mem::take(&mut self.entries);
-        let mut stored = Vec::from_iter(stored.into_iter().skip(worker).step_by(workers));
-        let (built_ms, mut oldest_first) = (self.clock_ms, BinaryHeap::new());
+        // The collection holds the changes to the generation, whose own entries can only leave.
+        let (built, built_ms) = (self.sums(), self.clock_ms);
+        let stored = std::mem::take(&mut self.entries).into_iter().skip(worker).step_by(workers);
+        let mut oldest_first = BinaryHeap::from_iter(stored.map(Reverse));
         // An entry is inserted when it comes, and retracted when the clock leaves it behind.
         let changes = entries.per_epoch(epochs, "Window", move |epoch, entries, output| {
             self.clock_ms = built_ms.max(epoch.clock_ms.unwrap_or(0));
-            for entry in stored.drain(..).chain(entries) {
+            for entry in entries {
                 output.push((entry.name.clone(), epoch.number, (i64::from(entry.amount), 1)));
                 oldest_first.push(Reverse(entry));
             }
@@ -147,17 +159,21 @@ impl SpeedDataflow<Totals> for Window {
             }
         });
 
-        // A difference is an amount and a count, so a name stays while it has entries.
         let sums = changes.as_collection().count_total();
 
-        sums.per_epoch(epochs, "Updates", move |epoch, mut changes, output| {
-            // A changed sum is a retraction and an insertion, and a name that left has no insertion.
-            changes.sort_unstable_by_key(|(_, difference): &(_, isize)| *difference);
-            let present = |((name, (sum, _)), difference): ((String, (i64, i64)), isize)| {
-                (name, (difference > 0).then_some(sum))
-            };
-            for total in BTreeMap::from_iter(changes.into_iter().map(present)) {
-                output.push(Update::new(TOTAL, serde_json::json!(total).to_string()));
+        sums.per_epoch(epochs, "Updates", move |epoch, changes, output| {
+            // A name's old sum is retracted, and its new one inserted unless that is zero.
+            let mut changed = BTreeMap::<String, Sum>::new();
+            for ((name, sum), difference) in changes {
+                let present = changed.entry(name).or_default();
+                if difference > 0_isize {
+                    *present = sum;
+                }
+            }
+            for (name, (amount, count)) in changed {
+                let (built_amount, built_count) = built.get(&name).copied().unwrap_or_default();
+                let total = (built_count + count > 0).then_some(built_amount + amount);
+                output.push(Update::new(TOTAL, serde_json::json!((name, total)).to_string()));
             }
             if worker == 0 && epoch.ends_frame {
                 let clock_ms = built_ms.max(epoch.clock_ms.unwrap_or(0));
@@ -178,12 +194,9 @@ impl Model<Totals> for Sums {
     type Notes = ();
 
     fn load(_: &Totals, generation: &Generation) -> Result<Self, AppError> {
-        let Window { clock_ms, entries, .. } = generation.json("model.json")?;
-        let mut totals = BTreeMap::new();
-        for Entry { name, amount, .. } in entries {
-            *totals.entry(name).or_default() += i64::from(amount);
-        }
-        Ok(Self { clock_ms, totals })
+        let window: Window = generation.json("model.json")?;
+        let totals = window.sums().into_iter().map(|(name, (amount, _))| (name, amount));
+        Ok(Self { clock_ms: window.clock_ms, totals: totals.collect() })
     }
 
     fn apply(&mut self, key: &str, payload: &str) -> Result<(), BadRecord> {

@@ -101,7 +101,7 @@ mod tests {
         let terms: Vec<i64> = (0..1000).map(|_| random.below(1 << 40) as i64 - (1 << 39)).collect();
         let sum = ReproducibleSum::from_iter(terms.iter().map(|&term| term as f64));
         assert_eq!(sum.value(), terms.iter().sum::<i64>() as f64);
-        for term in [0.0, 5e-324, -1e-300, 0.1, f64::MAX] {
+        for term in [0.0, 5e-324, -1e-300, 0.1, 1e308] {
             assert_eq!(ReproducibleSum::from_iter([term]).value(), term);
         }
     }

@@ -31,7 +31,7 @@ use crate::app::{Plugin, Registered};
 use crate::cluster::{Dataflow, Membership};
 use crate::control::{Commands, Erasures};
 use crate::deployment::Deployment;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::models::Opened;
 use crate::topic::{Block, Role};
 
@@ -92,6 +92,11 @@ fn first_frame(team: &mut Team, mut run: Run) -> Result<Vec<Block>> {
             if part.end.is_some() {
                 return Ok(frame);
             }
+        }
+        if run.is_rewound() {
+            return Err(Error::Refused(
+                "the input topic went back meanwhile; run the command again".into(),
+            ));
         }
         team.worker().step_or_park(has_worked.then_some(Duration::ZERO));
     }

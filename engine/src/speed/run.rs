@@ -1,5 +1,6 @@
 //! Worker 0's side of a run: it cuts the input into epochs.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -17,7 +18,7 @@ use crate::deployment::Deployment;
 use crate::error::Result;
 use crate::models::Coverage;
 use crate::process::with_retries;
-use crate::topic::{Position, Role};
+use crate::topic::{Block, Position, Role};
 use crate::updates::{Base, Commit, FrameId};
 
 const EPOCHS_IN_FLIGHT: usize = 3;
@@ -26,8 +27,11 @@ const EPOCH_BYTES: usize = 1 << 18;
 /// A backlog gets a frame after this much input. Longer frames compute a key fewer times, and hold
 /// up a server's queries for longer.
 const FRAME_INPUT_BYTES: usize = 8 << 20;
-/// While events come in crowds, frames begin at least this far apart, since each has a fixed cost.
+/// Under many concurrent writes, frames begin at least this far apart, since each has a fixed cost.
 const FRAME_SPACING: Duration = Duration::from_millis(3);
+
+/// A partition that gets no further for this long cannot be read. It must not hold back the others.
+const STALL: Duration = Duration::from_secs(5);
 
 /// How a run shares the workers.
 #[derive(Clone, Copy)]
@@ -41,10 +45,13 @@ pub(super) enum Pace<'a> {
 
 /// How far a run's source has come.
 enum Phase {
-    /// No frame ends before `target`. It last came nearer to that at `advanced`.
-    Replaying { target: Position, advanced: Instant },
-    /// This much input has come since the last frame ended, or `None` for no epoch at all.
-    Following { open_bytes: Option<usize> },
+    /// No frame ends before `target`. Once the source has begun, `advanced` is when it last came
+    /// nearer to that.
+    Replaying { target: Position, advanced: Option<Instant> },
+    /// The latest epoch has ended a frame.
+    BetweenFrames,
+    /// A frame has taken in this much input, which all repeats or all does not.
+    InFrame { bytes: usize, repeats: Option<bool> },
 }
 
 pub(super) struct Run {
@@ -61,6 +68,8 @@ pub(super) struct Run {
     pub position: Position,
     /// An earlier run has sent updates for the events before this.
     pub repeats_before: Position,
+    /// By partition: where the live run stood when this one last waited for it, and since when.
+    waits: HashMap<u32, (u64, Instant)>,
     next_epoch: u64,
     /// The size of its latest epoch, and when that began.
     epoch_events: usize,
@@ -92,7 +101,7 @@ impl Run {
             driver: open_run(team, plugin, frame.1, model.generation.clone(), arguments)?,
             phase: Phase::Replaying {
                 target: target.unwrap_or_else(|| input_end.clone()),
-                advanced: Instant::now(),
+                advanced: None,
             },
             partitioner: WorkerPartitioner::new(team.peers()),
             erasures: erasures.clone(),
@@ -100,6 +109,7 @@ impl Run {
             input_end,
             position: position.clone(),
             repeats_before: Position::default(),
+            waits: HashMap::new(),
             next_epoch: 0,
             epoch_events: 0,
             epoch_bytes: 0,
@@ -137,13 +147,13 @@ impl Run {
 
     /// Whether all that it has taken in is in whole frames.
     pub fn is_drained(&self) -> bool {
-        self.frames.in_flight() == 0 && matches!(self.phase, Phase::Following { open_bytes: None })
+        self.frames.in_flight() == 0 && matches!(self.phase, Phase::BetweenFrames)
     }
 
-    /// Ends a replay that has come no nearer to its target for `patience`.
-    pub fn end_stalled_replay(&mut self, patience: Duration) {
+    /// Ends a replay that gets no nearer to its target. Servers keep a run aside while it is behind.
+    pub fn end_stalled_replay(&mut self) {
         if let Phase::Replaying { target, advanced } = &mut self.phase
-            && advanced.elapsed() > patience
+            && advanced.is_some_and(|advanced| advanced.elapsed() > STALL)
             && self.frames.in_flight() == 0
         {
             *target = Position::default();
@@ -173,18 +183,20 @@ impl Run {
         let has_moved = self.position != before;
         let erases = !self.to_erase.0.is_empty();
         let bytes = self.partitioner.bytes;
+        if let (Phase::Replaying { target, .. }, Pace::Behind(live)) = (&mut self.phase, pace) {
+            target.advance_to(live.written());
+        }
+        let is_full = |open_bytes| is_caught_up || open_bytes + bytes >= FRAME_INPUT_BYTES;
         let ends_frame = match &mut self.phase {
             Phase::Replaying { target, .. } if self.position.covers(target) => true,
             Phase::Replaying { target, advanced } => {
                 if self.position.meet(target) != before.meet(target) {
-                    *advanced = Instant::now();
+                    *advanced = Some(Instant::now());
                 }
                 false
             }
-            Phase::Following { open_bytes } => {
-                let is_long = open_bytes.unwrap_or(0) + bytes >= FRAME_INPUT_BYTES;
-                erases || has_moved && (is_caught_up || is_long)
-            }
+            Phase::BetweenFrames => erases || has_moved && is_full(0),
+            Phase::InFrame { bytes, .. } => erases || is_full(*bytes),
         };
         let is_due = (has_moved || ends_frame) && !self.is_rewound();
         if is_due {
@@ -195,39 +207,41 @@ impl Run {
 
     /// When the next epoch may start, if it has to wait at all.
     pub fn next_epoch_due(&self) -> Option<Instant> {
-        let Phase::Following { open_bytes: None } = self.phase else { return None };
+        let Phase::BetweenFrames = self.phase else { return None };
         (self.epoch_events > 1).then(|| self.epoch_begun + FRAME_SPACING)
     }
 
     /// Ends the open frame without more input.
     pub fn end_frame(&mut self) {
-        if let Phase::Following { open_bytes: Some(_) } = self.phase {
-            self.push(Pace::Alone { sample_rate: 0.0 }, true, false);
+        if let Phase::InFrame { repeats, .. } = self.phase {
+            self.push(Pace::Alone { sample_rate: 0.0 }, true, repeats);
         }
     }
 
     /// Takes in chunks for one epoch. Returns whether they were all that it may read now, and
     /// whether they repeat.
-    fn read(&mut self, pace: Pace) -> Result<(bool, bool)> {
+    fn read(&mut self, pace: Pace) -> Result<(bool, Option<bool>)> {
         let most_bytes = match pace {
             Pace::Alone { .. } => EPOCH_BYTES,
             // It takes in more at a time than the live run, and so catches up.
             Pace::Behind(live) => CHUNK_BYTES / 2 + 2 * live.busy_bytes(),
         };
-        let (mut is_last, mut repeats) = (false, None);
+        let mut is_last = false;
+        let mut repeats =
+            if let Phase::InFrame { repeats, .. } = self.phase { repeats } else { None };
         while self.partitioner.bytes < most_bytes
             && let Some(chunk) = self.source.take()?
         {
-            let (partition, end) = (chunk.block.partition, chunk.block.end());
-            if matches!(pace, Pace::Behind(live) if end > live.written().get(partition)) {
-                self.source.give_back(chunk);
-                return Ok((true, repeats.unwrap_or(false)));
+            if let Phase::Replaying { advanced, .. } = &mut self.phase {
+                advanced.get_or_insert_with(Instant::now);
             }
-            let boundary = self.repeats_before.get(partition);
+            let boundary = self.repeats_before.get(chunk.block.partition);
             let is_repeat = chunk.block.offset < boundary;
-            if !chunk.block.is_empty() && *repeats.get_or_insert(is_repeat) != is_repeat {
+            if matches!(pace, Pace::Behind(live) if self.must_wait_for(live, &chunk.block))
+                || !chunk.block.is_empty() && *repeats.get_or_insert(is_repeat) != is_repeat
+            {
                 self.source.give_back(chunk);
-                return Ok((true, !is_repeat));
+                return Ok((true, repeats));
             }
             let chunk = self.source.cut(chunk, boundary);
             for block in self.erasures.without_erased(chunk.block, false) {
@@ -235,10 +249,23 @@ impl Run {
             }
             (self.position, is_last) = (chunk.position, chunk.is_last);
         }
-        Ok((is_last, repeats.unwrap_or(false)))
+        Ok((is_last, repeats))
     }
 
-    fn push(&mut self, pace: Pace, ends_frame: bool, repeats: bool) {
+    /// Whether the live run has yet to write `block`, and is not stuck before it.
+    fn must_wait_for(&mut self, live: &Self, block: &Block) -> bool {
+        let written = live.written().get(block.partition);
+        if block.end() <= written {
+            return false;
+        }
+        let wait = self.waits.entry(block.partition).or_insert((written, Instant::now()));
+        if wait.0 != written {
+            *wait = (written, Instant::now());
+        }
+        wait.1.elapsed() < STALL
+    }
+
+    fn push(&mut self, pace: Pace, ends_frame: bool, repeats: Option<bool>) {
         let bytes = self.partitioner.bytes;
         let (sample_rate, time_slice) = match (pace, &self.phase) {
             (Pace::Behind(live), _) => (0.0, Some(live.slice_for_others())),
@@ -246,7 +273,14 @@ impl Run {
             (Pace::Alone { sample_rate }, _) => (sample_rate, None),
         };
         let (number, clock_ms) = (self.next_epoch, self.partitioner.clock_ms);
-        let epoch = Epoch { number, clock_ms, ends_frame, repeats, sample_rate, time_slice };
+        let epoch = Epoch {
+            number,
+            clock_ms,
+            ends_frame,
+            repeats: repeats == Some(true),
+            sample_rate,
+            time_slice,
+        };
         let (mut erased, batches) = (std::mem::take(&mut self.to_erase.0), self.partitioner.take());
         self.epoch_events = batches.iter().map(EventBatch::len).sum();
         self.epoch_begun = Instant::now();
@@ -265,11 +299,14 @@ impl Run {
         });
         self.driver.push(inputs.collect());
         (self.next_epoch, self.epoch_bytes) = (number + 1, bytes);
-        match &mut self.phase {
-            phase if ends_frame => *phase = Phase::Following { open_bytes: None },
-            Phase::Following { open_bytes } => *open_bytes.get_or_insert(0) += bytes,
-            Phase::Replaying { .. } => {}
-        }
+        self.phase = match self.phase {
+            _ if ends_frame => Phase::BetweenFrames,
+            Phase::Replaying { .. } => return,
+            Phase::BetweenFrames => Phase::InFrame { bytes, repeats },
+            Phase::InFrame { bytes: earlier, .. } => {
+                Phase::InFrame { bytes: earlier + bytes, repeats }
+            }
+        };
     }
 
     /// The size of its latest epoch, unless that is long past.

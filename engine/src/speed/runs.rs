@@ -10,11 +10,10 @@ use super::writer::{RunStart, Write, Writer};
 use crate::error::Result;
 use crate::topic::Block;
 
-/// A replay that gets no nearer to its end for this long has met records that cannot be read. One
-/// such partition must not hold back the others, and servers keep a run aside while it is behind.
-const STALL: Duration = Duration::from_secs(5);
-/// The successor takes over when it trails by no more events than this, or has tried for this long.
-const TAKEOVER: (u64, Duration) = (256, Duration::from_secs(10));
+/// The next run takes over when it trails by no more events than this.
+const TAKEOVER_LAG: u64 = 256;
+/// It also does when it has come no nearer for this long, since the workers cannot feed both runs.
+const TAKEOVER_PATIENCE: Duration = Duration::from_secs(10);
 /// A run is replaced when its frames are this many times its first, and at least so many bytes.
 const GROWTH: (usize, usize) = (8, 256 << 20);
 
@@ -82,7 +81,8 @@ pub(super) enum Stage {
     /// The next run replays, and writes its first frame.
     Preparing,
     /// Both write frames, while the next run learns the events that came during its first.
-    CatchingUp { since: Instant },
+    /// It has not been nearer than `least_lag`, which it reached at `since`.
+    CatchingUp { least_lag: u64, since: Instant },
     /// The live run takes no more input, and finishes what it has.
     Draining,
 }
@@ -137,7 +137,7 @@ impl Runs {
         let has_worked = match self {
             Self::None => false,
             Self::Starting(only) => {
-                only.run.end_stalled_replay(STALL);
+                only.run.end_stalled_replay();
                 only.write(team, writer, false)? | (may_feed && only.run.feed(alone)?)
             }
             Self::Live(live) => {
@@ -172,9 +172,14 @@ impl Runs {
         let lag = next.run.written().distance_to(live.run.written());
         let later = match stage {
             Stage::Preparing if next.first_frame.is_some() => {
-                Stage::CatchingUp { since: Instant::now() }
+                Stage::CatchingUp { least_lag: lag, since: Instant::now() }
             }
-            Stage::CatchingUp { since } if lag <= TAKEOVER.0 || since.elapsed() > TAKEOVER.1 => {
+            Stage::CatchingUp { least_lag, .. } if lag < least_lag => {
+                Stage::CatchingUp { least_lag: lag, since: Instant::now() }
+            }
+            Stage::CatchingUp { since, .. }
+                if lag <= TAKEOVER_LAG || since.elapsed() > TAKEOVER_PATIENCE =>
+            {
                 live.run.end_frame();
                 Stage::Draining
             }

@@ -88,6 +88,8 @@ impl ChunkSender {
 fn read(deployment: &Arc<Deployment>, from: Position, out: &ChunkSender) -> Result<()> {
     crate::fail::point("reading-input");
     let mut reader = with_retries(|| Reader::open(deployment, from.clone(), None))?;
+    // An empty chunk says that reading has begun.
+    out.send(Ok(Chunk { block: Block::default(), position: from.clone(), is_last: false }));
     let (mut sent, mut next) = (from, None);
     while Arc::strong_count(&out.is_wanted) > 1 {
         let block = match next.take() {

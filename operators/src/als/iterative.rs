@@ -12,9 +12,9 @@ use super::conjugate::dot;
 use super::objective::Term;
 use crate::simd::{Level, MultiplyAdd, prefetch};
 
-/// The error that is left, as a share of the solution, both in the norm of the row's matrix.
+/// The error that is left, as a share of the solution, both in the norm of `M`.
 const TOLERANCE: f32 = 1e-5;
-/// Past these, rounding in `f32` would exceed the tolerance: the condition number of `M`, and how
+/// Past these, rounding in `f32` would far exceed the tolerance: the condition number of `M`, and how
 /// many times the pairs outweigh `M` along a step.
 const LARGEST_CONDITION: f32 = 1e5;
 const LARGEST_STRETCH: f32 = 1e3;
@@ -140,24 +140,23 @@ impl WithSimd for Solve<'_> {
         let inverses = padded(spectrum.values.iter().map(|value| [1.0 / (value + ridge), 0.0]));
 
         let width = features.next_multiple_of(16) / S::F32_LANES;
-        let mut room = vec![zero; 6 * width];
+        let mut room = vec![zero; 7 * width];
         let mut parts = room.chunks_exact_mut(width);
-        // `scaled` is M⁻¹ times the residual, and `common` is M times the direction.
-        let [x, residual, scaled, direction, common, product] =
-            std::array::from_fn(|_| parts.next().expect("there is room for six"));
+        // `scaled` is M⁻¹ times the residual. `common_x` and `common` are M times `x` and the direction.
+        let [x, common_x, residual, scaled, direction, common, product] =
+            std::array::from_fn(|_| parts.next().expect("there is room for seven"));
         for (value, &given) in bytemuck::cast_slice_mut::<_, f32>(residual).iter_mut().zip(right) {
             *value = given as f32;
         }
         others.apply(simd, &targets, x, residual);
 
-        // As the matrix is at least M, `error` bounds the squared error, and `gained` is below the
-        // solution's squared norm.
-        let (mut gained, mut last_error) = (0.0, f32::INFINITY);
+        // As the matrix is at least M, `error` bounds the squared error.
+        let mut last_error = f32::INFINITY;
         for _ in 0..12 + features / 4 {
             scaled.fill(zero);
             spectrum.vectors.apply(simd, &inverses, residual, scaled);
             let error = dot(simd, residual, scaled);
-            if error < TOLERANCE * TOLERANCE * gained {
+            if error < TOLERANCE * TOLERANCE * dot(simd, x, common_x) {
                 return Some(bytemuck::cast_slice(x)[..features].to_vec());
             }
             let kept = simd.splat_f32s(error / std::mem::replace(&mut last_error, error));
@@ -174,9 +173,9 @@ impl WithSimd for Solve<'_> {
                 return None;
             }
             let length = error / curvature;
-            gained += length * error;
             for at in 0..width {
                 x[at] = simd.multiply_add(simd.splat_f32s(length), direction[at], x[at]);
+                common_x[at] = simd.multiply_add(simd.splat_f32s(length), common[at], common_x[at]);
                 residual[at] =
                     simd.multiply_add(simd.splat_f32s(-length), product[at], residual[at]);
             }

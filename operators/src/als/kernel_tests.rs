@@ -157,7 +157,8 @@ fn a_direct_solve_equals_the_plain_one() {
 
 #[test]
 fn a_live_solve_iterates_where_that_is_exact_and_factorises_where_it_is_not() {
-    for (features, pairs, heaviest) in [(24, 1, 1.0), (40, 61, 5.0), (64, 300, 1.0), (64, 30, 1e4)]
+    for (features, pairs, heaviest) in
+        [(24, 1, 1.0), (40, 61, 5.0), (64, 300, 1.0), (64, 30, 1e4), (64, 30, 1e6)]
     {
         let mut case = Case::new(features, 2000, pairs);
         case.strengths[0] = heaviest;
@@ -169,9 +170,12 @@ fn a_live_solve_iterates_where_that_is_exact_and_factorises_where_it_is_not() {
             let iterated =
                 spectrum.as_ref().unwrap().solve(level, &terms, ridge, &vec![0.0; features]);
             let solved = case.solver(level, IMPLICIT).solve(case.pairs());
-            assert!(iterated.is_some() || heaviest > 100.0, "{level}, {features} features");
-            assert_close(iterated.as_ref().unwrap_or(&solved), &expected, 1e-4, level.name());
-            assert_close(&solved, &expected, 1e-4, level.name());
+            let context = format!("{level}, {features} features, a strength of {heaviest}");
+            assert_eq!(iterated.is_some(), heaviest < 1e6, "{context}");
+            // Both methods sum in `f32`, so one huge weight costs them digits.
+            let tolerance = f64::from(heaviest * 5e-8).max(1e-4);
+            assert_close(&solved, &expected, tolerance, &context);
+            iterated.inspect(|iterated| assert_close(iterated, &expected, tolerance, &context));
         }
     }
     let case = Case::new(32, 10, 3);

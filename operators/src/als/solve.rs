@@ -1,5 +1,6 @@
 //! Exact solves of a single user or item, for the speed layer and for queries.
 
+use std::ops::RangeInclusive;
 use std::sync::{Arc, OnceLock};
 
 use super::iterative::Spectrum;
@@ -8,8 +9,9 @@ use super::symmetric::{Factorised, Symmetric};
 use crate::simd::Level;
 use crate::vector::dot;
 
-/// With fewer features, a factorisation is as fast as conjugate gradient.
-const FEWEST_TO_ITERATE: usize = 24;
+/// The features for which conjugate gradient is used. With fewer, a factorisation is as fast. With
+/// more, finding the eigenvectors would hold up the first solve for too long.
+const ITERATED: RangeInclusive<usize> = 24..=256;
 
 /// `Σ v vᵀ` over `vectors`, row by row. Entries of a vector past `features` are ignored.
 pub fn gram<'a>(features: usize, vectors: impl Iterator<Item = &'a [f32]>) -> Vec<f64> {
@@ -64,8 +66,8 @@ impl Solver {
 
     /// The vector that minimises the objective over `pairs`: (the other end's vector, strength).
     ///
-    /// An implicit model's row mostly takes about ten steps of `2 * features * (features + pairs)`
-    /// multiplications, to within 10⁻⁵. Any other takes `pairs * features² / 2 + features³ / 6`.
+    /// With 24 to 256 features, an implicit row mostly takes a few steps of `2 * features * (features +
+    /// pairs)` multiplications, to within 10⁻⁵. Any other takes `pairs * features² / 2 + features³ / 6`.
     pub fn solve<'a>(&self, pairs: impl IntoIterator<Item = (&'a [f32], f32)>) -> Vec<f32> {
         self.solve_sample(pairs.into_iter().map(|(other, strength)| (other, strength, 1.0)))
     }
@@ -131,7 +133,7 @@ impl Solver {
 
     /// Solves a row's equations, with `right` added to their right side.
     fn solve_terms(&self, pairs: &[(&[f32], Term)], ridge: f64, mut right: Vec<f64>) -> Vec<f64> {
-        let is_worthwhile = self.objective.is_implicit() && self.features >= FEWEST_TO_ITERATE;
+        let is_worthwhile = self.objective.is_implicit() && ITERATED.contains(&self.features);
         let spectrum =
             || is_worthwhile.then(|| Spectrum::of(self.features, &self.common.to_full()))?;
         let spectrum = self.spectrum.get_or_init(spectrum).as_ref();
