@@ -77,6 +77,8 @@ fn a_sliding_window_equals_its_recomputation_through_builds_and_restarts() {
                 let name = format!("n{}", random.below(400));
                 (name, random.below(9) as i64 - 4, sent_ms - WINDOW_MS + left_ms)
             }));
+            // This name is in the generation, and has left by the first epoch of the next replay.
+            entries.extend((upload == 5).then(|| ("brief".into(), 1, sent_ms - WINDOW_MS + 400)));
             let line = |(name, amount, time_ms): &_| format!("{name},{amount},{time_ms}\n");
             server.add("/add", String::from_iter(entries[known..].iter().map(line)));
             let end = check(&server, &entries);
@@ -86,6 +88,7 @@ fn a_sliding_window_equals_its_recomputation_through_builds_and_restarts() {
             if upload == 5 {
                 server.build();
                 assert_eq!(check(&server, &entries), end);
+                until("its time is over", || (now_ms() > sent_ms + 400).then_some(()));
             }
         }
     }
