@@ -144,13 +144,7 @@ impl<'a> Leader<'a> {
     /// The time until the next deadline that had not passed when the turn `began`.
     fn idle_time(&mut self, began: Instant) -> Duration {
         let opening = self.opening_due();
-        let next = self
-            .runs
-            .each()
-            .filter_map(|run| run.next_epoch_due())
-            .filter(|&due| due > began)
-            .chain(opening)
-            .min();
+        let next = self.runs.deadlines().filter(|&due| due > began).chain(opening).min();
         next.map_or(TICK, |next| next.saturating_duration_since(Instant::now()).min(TICK))
     }
 

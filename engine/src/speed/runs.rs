@@ -14,6 +14,8 @@ use crate::topic::Block;
 const TAKEOVER_LAG: u64 = 256;
 /// It also does when it has come no nearer for this long, since the workers cannot feed both runs.
 const TAKEOVER_PATIENCE: Duration = Duration::from_secs(10);
+/// The longest that the live run goes on only so that servers can load the next.
+const LONGEST_LOAD: Duration = Duration::from_secs(5);
 /// A run is replaced when its frames are this many times its first, and at least so many bytes.
 const GROWTH: (usize, usize) = (8, 256 << 20);
 
@@ -24,11 +26,19 @@ pub(super) struct Writing {
     bytes: usize,
     /// The bytes of its first frame, once that is whole.
     first_frame: Option<usize>,
+    /// When servers should have applied that frame. They apply it as it comes, but may fall behind.
+    loaded_by: Instant,
 }
 
 impl Writing {
     fn new(run: Run) -> Self {
-        Self { run, start: RunStart::default(), bytes: 0, first_frame: None }
+        Self {
+            run,
+            start: RunStart::default(),
+            bytes: 0,
+            first_frame: None,
+            loaded_by: Instant::now(),
+        }
     }
 
     /// Whether a server that starts now would be faster with a fresh run.
@@ -43,7 +53,10 @@ impl Writing {
             self.bytes += blocks.iter().map(Block::size).sum::<usize>();
             writer.send(Write::Blocks(blocks, self.start.clone()));
             if let Some(InFlight { position, erases, begun, .. }) = end {
-                self.first_frame.get_or_insert(self.bytes);
+                if self.first_frame.is_none() {
+                    self.first_frame = Some(self.bytes);
+                    self.loaded_by = Instant::now() + (begun.elapsed() / 2).min(LONGEST_LOAD);
+                }
                 if erases {
                     writer.send(Write::Erased);
                 }
@@ -160,6 +173,13 @@ impl Runs {
         Ok(has_worked || has_changed)
     }
 
+    /// When there may be work although nothing has come.
+    pub fn deadlines(&mut self) -> impl Iterator<Item = Instant> {
+        let takeover =
+            if let Self::Replacing { next, .. } = self { Some(next.loaded_by) } else { None };
+        self.each().filter_map(|run| run.next_epoch_due()).chain(takeover)
+    }
+
     /// The next state, and whether it is another.
     fn advance(self, team: &mut Team, writer: &Writer) -> (Self, bool) {
         let (mut live, next, stage) = match self {
@@ -170,6 +190,7 @@ impl Runs {
             unchanged => return (unchanged, false),
         };
         let lag = next.run.written().distance_to(live.run.written());
+        let is_near = lag <= TAKEOVER_LAG && Instant::now() >= next.loaded_by;
         let later = match stage {
             Stage::Preparing if next.first_frame.is_some() => {
                 Stage::CatchingUp { least_lag: lag, since: Instant::now() }
@@ -177,9 +198,7 @@ impl Runs {
             Stage::CatchingUp { least_lag, .. } if lag < least_lag => {
                 Stage::CatchingUp { least_lag: lag, since: Instant::now() }
             }
-            Stage::CatchingUp { since, .. }
-                if lag <= TAKEOVER_LAG || since.elapsed() > TAKEOVER_PATIENCE =>
-            {
+            Stage::CatchingUp { since, .. } if is_near || since.elapsed() > TAKEOVER_PATIENCE => {
                 live.run.end_frame();
                 Stage::Draining
             }
