@@ -10,7 +10,7 @@ use crate::random::Random;
 use crate::wire::Wire;
 
 /// The code of a missing value.
-pub(super) const MISSING: u16 = 0;
+pub(crate) const MISSING: u16 = 0;
 
 /// Bin edges come from a sample of about this many rows,
 const SAMPLE_ROWS: usize = 1 << 16;
@@ -21,7 +21,7 @@ const MAX_HISTOGRAM_CELLS: usize = 1 << 20;
 
 /// A test on the codes of values that are present.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) enum Rule {
+pub(crate) enum Rule {
     Above(u16),
     /// In ascending order.
     In(Box<[u16]>),
@@ -29,7 +29,7 @@ pub(super) enum Rule {
 
 /// How one feature's values map to codes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) enum Bins {
+pub(crate) enum Bins {
     /// Bin `b` holds the numbers above `edges[b - 2]`, up to `edges[b - 1]`.
     Ranges { edges: Vec<f64> },
     /// Bin `b` holds category `b - 1`.
@@ -128,7 +128,7 @@ fn between(low: f64, high: f64) -> f64 {
 }
 
 /// What all workers agree on before they encode their rows.
-pub(super) struct Binning {
+pub(crate) struct Binning {
     pub bins: Vec<Bins>,
     /// The number of rows on all workers.
     pub rows: usize,
@@ -138,7 +138,7 @@ pub(super) struct Binning {
 
 /// One worker's steps towards a [`Binning`]: all sample their rows, and each bins some features.
 #[derive(Clone)]
-pub(super) struct Binner {
+pub(crate) struct Binner {
     pub features: Vec<Kind>,
     pub max_ranges: usize,
     pub tally_width: usize,
@@ -148,11 +148,11 @@ pub(super) struct Binner {
 }
 
 /// The sampled values of each feature that one worker bins.
-pub(super) type Columns = Vec<Vec<f64>>;
+pub(crate) type Columns = Vec<Vec<f64>>;
 
 /// The bins and the sampled targets of some consecutive workers.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct PartialBinning {
+pub(crate) struct PartialBinning {
     by_owner: Vec<Vec<Bins>>,
     targets: Vec<f64>,
 }
@@ -223,7 +223,7 @@ impl Binner {
 }
 
 /// The integer that holds a code: a byte where that is enough, to halve the memory traffic.
-pub(super) trait Code: Wire + Copy + Default + Into<u16> + Into<usize> {
+pub(crate) trait Code: Wire + Copy + Default + Into<u16> + Into<usize> {
     fn narrow(code: u16) -> Self;
     fn wrap(codes: Vec<Self>) -> Codes;
     /// `None` if `codes` have the other width.
@@ -232,7 +232,7 @@ pub(super) trait Code: Wire + Copy + Default + Into<u16> + Into<usize> {
 
 /// Codes of either width, so that one dataflow carries both.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) enum Codes {
+pub(crate) enum Codes {
     Narrow(Vec<u8>),
     Wide(Vec<u16>),
 }
@@ -266,7 +266,7 @@ impl Code for u16 {
 }
 
 /// One worker's rows as codes, in both layouts.
-pub(super) struct Encoded<B> {
+pub(crate) struct Encoded<B> {
     /// Row after row: a histogram reads several features of scattered rows.
     pub by_row: Vec<B>,
     /// Feature after feature: a split reads one feature of many rows.

@@ -17,7 +17,7 @@ pub struct Example {
 
 impl Example {
     /// What keeps a forest from learning this row, if anything does.
-    pub(super) fn fault(&self, features: &[Kind], objective: Objective) -> Option<String> {
+    pub(crate) fn fault(&self, features: &[Kind], objective: Objective) -> Option<String> {
         if self.values.len() != features.len() {
             return Some(format!("has {} values, not {}", self.values.len(), features.len()));
         }

@@ -16,6 +16,11 @@ pub trait TrainingSet {
 
     /// A finite number or the index of a class.
     fn target(&self, row: usize) -> f64;
+
+    /// How much the row counts: a finite number above 0.
+    fn weight(&self, _row: usize) -> f64 {
+        1.0
+    }
 }
 
 /// What a feature holds.
