@@ -29,14 +29,16 @@ pub fn path_segment(text: &str) -> String {
     utf8_percent_encode(text, KEPT).to_string()
 }
 
+/// The text with its control characters escaped.
+pub(crate) fn printable(text: &str) -> String {
+    text.chars()
+        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
+}
+
 /// Lays rows out under a header, with columns of numbers to the right. Control characters are
 /// escaped, so that users' text cannot steer a terminal.
 pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
-    let printable = |cell: &str| -> String {
-        cell.chars()
-            .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
-            .collect()
-    };
     let rows: Vec<_> = rows.into_iter().collect();
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(header.iter().map(|name| printable(name)));

@@ -7,6 +7,8 @@ use serde_json::{Map, Value};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Scores {
     pub(crate) score: f64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    chosen_by: Option<f64>,
     #[serde(flatten)]
     pub(crate) metrics: Map<String, Value>,
 }
@@ -14,14 +16,36 @@ pub struct Scores {
 impl Scores {
     /// `score` picks the winner: higher is better, so an error is negated.
     pub fn new(score: f64) -> Self {
-        Self { score, metrics: Map::new() }
+        Self { score, chosen_by: None, metrics: Map::new() }
     }
 
-    /// Adds a figure to report. Numbers become columns of the table of candidates; an object of
-    /// objects with the same keys, such as a confusion table, is printed below it.
+    /// Lets `merit` pick the winner; higher is better. The threshold and the gate still compare
+    /// the score.
+    #[must_use]
+    pub fn choose_by(mut self, merit: f64) -> Self {
+        self.chosen_by =
+            Some(if merit.is_nan() { f64::MIN } else { merit.clamp(f64::MIN, f64::MAX) });
+        self
+    }
+
+    /// Adds a figure to report. Numbers become columns of the table of candidates, and an object
+    /// of numbers, such as a baseline's, a further row. An object of objects, such as a confusion
+    /// table, is printed below it, and so is a text that is named `note`.
     #[must_use]
     pub fn with(mut self, name: &str, value: impl Into<Value>) -> Self {
         self.metrics.insert(name.to_owned(), value.into());
         self
+    }
+
+    /// What picks the winner.
+    pub(crate) fn merit(&self) -> f64 {
+        self.chosen_by.unwrap_or(self.score)
+    }
+
+    /// The score and the other plain figures.
+    pub(crate) fn figures(&self) -> Map<String, Value> {
+        let plain = self.metrics.iter().filter(|(_, value)| value.is_number() || value.is_null());
+        let plain = plain.map(|(name, value)| (name.clone(), value.clone()));
+        [("score".into(), self.score.into())].into_iter().chain(plain).collect()
     }
 }

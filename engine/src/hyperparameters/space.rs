@@ -1,4 +1,4 @@
-//! Hyperparameters and the two searches over them.
+//! Hyperparameters and the searches over them.
 
 use std::ops::RangeInclusive;
 
@@ -7,11 +7,19 @@ use serde_json::{Map, Value};
 
 use crate::{Config, ConfigError, Setting};
 
+/// Unless told how many, a search tries all of a space up to this size, and [`SPREAD`] of any other.
+const SMALL_SPACE: usize = 20;
+const SPREAD: usize = 16;
+/// A range whose ends are this many times apart is spread over by equal ratios.
+const WIDE_RATIO: f64 = 100.0;
+
 /// A setting that may be one value, a range (`[2, 10]`) or a set (`["gini", "entropy"]`).
 #[derive(Clone, Debug)]
 pub struct Hyperparameter {
     name: String,
     values: Values,
+    /// A search over it takes place whatever the settings say.
+    pub(crate) is_automatic: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -66,6 +74,13 @@ impl Hyperparameter {
         Self::named(name, Values::Set(vec![value.into()]))
     }
 
+    /// A whole number that the user left to the app. It is always searched for, also under Oryx's
+    /// class names and with a test fraction of 0, so the app must score without test rows.
+    pub fn automatic(name: &str, range: RangeInclusive<u32>) -> Self {
+        let (low, high) = (i64::from(*range.start()), i64::from(*range.end()));
+        Self { is_automatic: true, ..Self::named(name, Values::Integers(low, high.max(low))) }
+    }
+
     fn numbers<T: std::str::FromStr + PartialOrd + Copy + Into<Value>>(
         config: &Config,
         key: &str,
@@ -93,7 +108,12 @@ impl Hyperparameter {
     }
 
     fn named(key: &str, values: Values) -> Self {
-        Self { name: key.rsplit('.').next().unwrap_or(key).to_owned(), values }
+        Self { name: key.rsplit('.').next().unwrap_or(key).to_owned(), values, is_automatic: false }
+    }
+
+    /// Its name, if it has more than one value.
+    pub(crate) fn varying(&self) -> Option<&str> {
+        (self.distinct() > 1).then_some(&self.name)
     }
 
     /// How many different values there are to try.
@@ -127,6 +147,24 @@ impl Hyperparameter {
             Values::Set(values) => values[step].clone(),
         }
     }
+
+    /// Step `step` of `steps` that reach from end to end. Few values come equally often.
+    fn spread_value(&self, step: usize, steps: usize) -> Value {
+        let share = step as f64 / (steps - 1) as f64;
+        let is_wide = |low: f64, high: f64| low > 0.0 && high / low >= WIDE_RATIO;
+        let by_ratio = |low: f64, high: f64| low.powf(1.0 - share) * high.powf(share);
+        match self.values {
+            _ if self.distinct() <= steps => self.draw((step as f64 + 0.5) / steps as f64),
+            Values::Integers(low, high) if is_wide(low as f64, high as f64) => {
+                (by_ratio(low as f64, high as f64).round() as i64).clamp(low, high).into()
+            }
+            Values::Reals(low, high) if is_wide(low, high) => {
+                by_ratio(low, high).clamp(low, high).into()
+            }
+            Values::Set(ref all) => all[(share * (all.len() - 1) as f64).round() as usize].clone(),
+            _ => self.grid_value(step, steps),
+        }
+    }
 }
 
 /// One candidate's value for each [`Hyperparameter`].
@@ -157,9 +195,19 @@ impl Params {
 pub(crate) enum Search {
     Random,
     Grid,
+    /// A Latin hypercube: each axis is covered evenly, and the first that varies is in order.
+    Spread,
 }
 
 impl Search {
+    /// How many candidates to try if the user does not say.
+    pub fn usual_count(space: &[Hyperparameter]) -> usize {
+        match space.iter().fold(1usize, |size, axis| size.saturating_mul(axis.distinct())) {
+            size if size <= SMALL_SPACE => size,
+            _ => SPREAD,
+        }
+    }
+
     /// Up to `count` different candidates: fewer where the space holds fewer.
     pub fn candidates(self, space: &[Hyperparameter], count: usize, seed: u64) -> Vec<Params> {
         let size = |steps: usize| {
@@ -173,9 +221,27 @@ impl Search {
             );
             (hash >> 11) as f64 / (1u64 << 53) as f64
         };
+        let mut seen = std::collections::HashSet::new();
         match self {
+            Self::Spread if count == 1 || count == size(usize::MAX) => {
+                Self::Grid.candidates(space, count, seed)
+            }
+            Self::Spread => {
+                let mut all = vec![Params::default(); count];
+                let first = space.iter().position(|axis| axis.distinct() > 1);
+                for (at, axis) in space.iter().enumerate() {
+                    let mut steps = Vec::from_iter(0..count);
+                    if Some(at) != first {
+                        steps.sort_by(|&a, &b| unit(a, at).total_cmp(&unit(b, at)));
+                    }
+                    for (params, step) in all.iter_mut().zip(steps) {
+                        params.0.insert(axis.name.clone(), axis.spread_value(step, count));
+                    }
+                }
+                all.retain(|params| seen.insert(format!("{params:?}")));
+                all
+            }
             Self::Random => {
-                let mut seen = std::collections::HashSet::new();
                 let draws = (0..count * 100).map(|draw| {
                     Params(
                         space
@@ -238,8 +304,25 @@ mod tests {
     }
 
     #[test]
-    fn neither_search_repeats_a_candidate() {
-        for search in [Search::Grid, Search::Random] {
+    fn a_spread_covers_each_axis_from_end_to_end() {
+        let mut space = space();
+        space[2].values = Values::Reals(1e-4, 1e4);
+        let (ks, mut rates): (Vec<_>, Vec<_>) =
+            pairs(&Search::Spread.candidates(&space, 9, 1)).into_iter().unzip();
+        assert_eq!(ks, [2, 3, 4, 5, 6, 7, 8, 9, 10]);
+        assert!(!rates.is_sorted());
+        rates.sort_by(f64::total_cmp);
+        assert!(
+            rates
+                .iter()
+                .zip(-4..)
+                .all(|(rate, power)| (rate / 10f64.powi(power) - 1.0).abs() < 1e-9)
+        );
+    }
+
+    #[test]
+    fn no_search_repeats_a_candidate() {
+        for search in [Search::Grid, Search::Random, Search::Spread] {
             let mut ks: Vec<_> = search
                 .candidates(&space()[..2], 50, 1)
                 .iter()

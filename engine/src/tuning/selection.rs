@@ -2,11 +2,11 @@
 
 use operators::team::Team;
 
-use super::Candidate;
+use super::{Candidate, HAS_LEARNT, SERVED, cell};
 use crate::app::AnyTrainer;
 use crate::cluster::agree;
 use crate::hyperparameters::{Hyperparameter, Params, Search};
-use crate::{AppError, Build, Config, ConfigError, Progress, Rows};
+use crate::{AppError, Build, Config, ConfigError, Progress, Rows, Scores};
 
 const MAX_CANDIDATES: usize = 65_536;
 
@@ -17,19 +17,21 @@ pub(crate) struct ModelSelection {
     space: Vec<Hyperparameter>,
     search: Search,
     candidates: usize,
+    /// Oryx tries one candidate unless it is told to try more.
+    keeps_oryx_default: bool,
     parallelism: usize,
     threshold: Option<f64>,
     gate_margin: Option<f64>,
 }
 
-/// The outcome. Only worker 0 has scores, a warning and the reason to keep a model back.
+/// The outcome. Only worker 0 has scores, warnings and the reason to keep a model back.
 pub(crate) struct Selected {
     pub candidates: Vec<Candidate>,
     /// What to fit to all rows, unless the build is kept back.
     pub winner: Option<Params>,
     pub kept_back: Option<String>,
-    pub warning: Option<String>,
-    /// The gate could not judge on the fresh rows, and may on older ones.
+    pub warning: Vec<String>,
+    /// The gate or the search could not judge on the fresh rows, and may on older ones.
     pub needs_older_rows: bool,
 }
 
@@ -43,15 +45,26 @@ impl ModelSelection {
         let fraction = config.checked("ml.eval.test-fraction", "must be from 0 to 1", |share| {
             (0.0..=1.0).contains(share)
         })?;
+        let search = config.choice(
+            "ml.eval.hyperparam-search",
+            &[("random", Search::Random), ("grid", Search::Grid)],
+        )?;
+        let (is_counted, is_automatic) =
+            (config.is_given("ml.eval.candidates"), space.iter().any(|it| it.is_automatic));
+        let keeps_oryx_default = config.oryx_mode() && !is_counted && !is_automatic;
+        let candidates = match is_counted || keeps_oryx_default {
+            true => count("ml.eval.candidates")?,
+            false => Search::usual_count(&space),
+        };
+        let spreads = !config.is_given("ml.eval.hyperparam-search")
+            && (is_automatic || !is_counted && !keeps_oryx_default);
         let selection = Self {
             // An app with nothing to vary and nothing to score needs no test rows.
             test_fraction: if space.is_empty() { 0.0 } else { fraction },
             space,
-            search: config.choice(
-                "ml.eval.hyperparam-search",
-                &[("random", Search::Random), ("grid", Search::Grid)],
-            )?,
-            candidates: count("ml.eval.candidates")?,
+            search: if spreads { Search::Spread } else { search },
+            candidates,
+            keeps_oryx_default,
             parallelism: count("ml.eval.parallelism")?,
             threshold: optional("ml.eval.threshold", "must be a finite number", |it| {
                 it.is_finite()
@@ -69,7 +82,7 @@ impl ModelSelection {
         build: &Build,
         stage: &mut dyn FnMut(String) -> Progress,
     ) -> Result<Selected, AppError> {
-        let is_scored = self.test_fraction > 0.0;
+        let is_scored = self.is_scored();
         let all = self.search.candidates(
             &self.space,
             if is_scored { self.candidates } else { 1 },
@@ -93,31 +106,33 @@ impl ModelSelection {
                 candidate.scores = trainer.score(team, &fitted).filter(|it| it.score.is_finite());
             }
         }
-        let score = |at: usize| candidates[at].scores.as_ref().map(|scores| scores.score);
-        let best = (1..total).fold(0, |best, at| if score(at) > score(best) { at } else { best });
-        let (score, served) = (score(best), self.score_served(team, trainer, build));
-        let objection = self.objection(score, served, build);
+        let merit = |at: usize| candidates[at].scores.as_ref().map(Scores::merit);
+        let best = (1..total).fold(0, |best, at| if merit(at) > merit(best) { at } else { best });
+        // The first of a spread is the end of a range, which is the worst of guesses.
+        let is_guess = merit(best).is_none() && matches!(self.search, Search::Spread);
+        let best = if is_guess { total / 2 } else { best };
+        let score = candidates[best].scores.as_ref().map(|scores| scores.score);
+        let served = Self::score_served(team, trainer, build, score.is_some());
+        if let (Some(scores), Some(Ok(served))) = (&mut candidates[best].scores, &served) {
+            let mut figures = served.figures();
+            figures.extend(build.holds_out_old.then(|| (HAS_LEARNT.into(), true.into())));
+            scores.metrics.insert(SERVED.into(), figures.into());
+        }
+        let objection = self.objection(score, served.map(|it| it.map(|it| it.score)), build);
+        // A rebuild on little new input must not swap the last search's winner for a blind pick.
+        let is_blind = total > 1 && score.is_none() && build.previous.is_some();
+        let is_unchecked = matches!(objection, Some(Objection::Unchecked(_)));
         let needs_older_rows =
-            matches!(objection, Some(Objection::Unchecked(_))) && is_scored && !build.holds_out_old;
+            (is_unchecked || is_blind) && self.test_fraction > 0.0 && !build.holds_out_old;
         let decision = (best, objection.is_none(), needs_older_rows);
         let (best, passes, needs_older_rows) =
             team.scatter(team.is_leader().then(|| vec![decision; team.peers()]));
         candidates[best].chosen = true;
-        let warning = match score {
-            Some(_) if build.holds_out_old => {
-                Some("too little new data was held out for a score, so older rows were scored too")
-            }
-            Some(_) => None,
-            None if is_scored => {
-                Some("too little new data was held out for a score, so the model is unscored")
-            }
-            None if self.has_gate() => Some("nothing is held out, so no threshold or gate applies"),
-            None => None,
-        };
+        let warnings = self.warnings(score.is_some(), &candidates[best].params, build);
         Ok(Selected {
             winner: passes.then(|| candidates[best].params.clone()),
             kept_back: objection.map(|objection| objection.explain(build)),
-            warning: warning.map(String::from),
+            warning: warnings,
             candidates,
             needs_older_rows,
         })
@@ -127,21 +142,58 @@ impl ModelSelection {
         self.threshold.or(self.gate_margin).is_some()
     }
 
-    /// `None` if it is not to be compared with, and an error if it cannot be.
+    fn is_scored(&self) -> bool {
+        self.test_fraction > 0.0 || self.space.iter().any(|it| it.is_automatic)
+    }
+
+    fn warnings(&self, has_score: bool, winner: &Params, build: &Build) -> Vec<String> {
+        let scoring = match has_score {
+            true if build.holds_out_old => {
+                Some("too little new data was held out for a score, so older rows were scored too")
+            }
+            true => None,
+            false if self.is_scored() => {
+                Some("too little new data was held out for a score, so the model is unscored")
+            }
+            false if self.has_gate() => {
+                Some("nothing is held out, so no threshold or gate applies")
+            }
+            false => None,
+        };
+        let unsearched = match has_score {
+            _ if self.keeps_oryx_default => {
+                Some("under Oryx's class names oryx.ml.eval.candidates is 1 unless it is set")
+            }
+            false if self.is_scored() => Some("no candidate got a score"),
+            false => Some("oryx.ml.eval.test-fraction is 0"),
+            true => None,
+        };
+        let varying = self.space.iter().filter_map(Hyperparameter::varying);
+        let taken =
+            Vec::from_iter(varying.map(|name| format!("{name}={}", cell(winner.0.get(name)))));
+        let search = unsearched.filter(|_| !taken.is_empty()).map(|cause| {
+            format!("no search took place, since {cause}; the model has {}", taken.join(", "))
+        });
+        scoring.map(String::from).into_iter().chain(search).collect()
+    }
+
+    /// `None` if there is nothing to compare, and an error if the served generation cannot be
+    /// scored. Only a gate minds that.
     fn score_served(
-        &self,
         team: &mut Team,
         trainer: &mut dyn AnyTrainer,
         build: &Build,
-    ) -> Option<Result<f64, AppError>> {
-        let is_gated =
-            self.gate_margin.is_some() && self.test_fraction > 0.0 && build.previous.is_some();
-        team.scatter(team.is_leader().then(|| vec![is_gated; team.peers()])).then(|| {
-            let served = team.share(build.previous.clone()).value().map_err(AppError::new)?;
+        has_score: bool,
+    ) -> Option<Result<Scores, AppError>> {
+        let compares = has_score && build.previous.is_some();
+        team.scatter(team.is_leader().then(|| vec![compares; team.peers()])).then(|| {
+            let served = team.share(build.previous.clone()).value().map_err(AppError::new);
+            let served = agree(team, served)?;
             let scores = trainer.score_served(team, &served);
-            let score = agree(team, scores)?.map(|scores| scores.score);
             let cause = "it got no finite score from the app's `score_served`";
-            score.filter(|it| it.is_finite()).ok_or_else(|| AppError::new(cause))
+            agree(team, scores)?
+                .filter(|it| it.score.is_finite())
+                .ok_or_else(|| AppError::new(cause))
         })
     }
 
@@ -155,7 +207,7 @@ impl ModelSelection {
             return None;
         }
         let Some(score) = score else {
-            let cause = match self.test_fraction > 0.0 {
+            let cause = match self.is_scored() {
                 true => "it got no finite score; too few rows may be held out",
                 false => "oryx.ml.eval.test-fraction is 0, so it has no score",
             };
