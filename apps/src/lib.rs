@@ -8,6 +8,8 @@ pub mod ids;
 mod kmeans;
 mod lists;
 mod pmml;
+#[allow(dead_code)]
+mod predictor;
 mod rdf;
 pub mod table;
 mod wordcount;

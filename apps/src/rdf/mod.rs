@@ -1,28 +1,30 @@
 //! Random decision forests, which predict a class or a number.
 
-mod batch;
-mod model;
+mod ensemble;
+mod oryx;
 mod pmml_in;
 mod pmml_out;
-mod serving;
 mod speed;
 
-use engine::{
-    App, AppError, AppInfo, Artifacts, BadRecord, Config, ConfigError, FirstInput, ForeignParts,
-    Hyperparameter, Inferred, InputError, Lines, OutlierCheck, Spool,
-};
+use std::sync::Arc;
 
-use crate::table::{self, Kind, Row, Schema, Task};
+use engine::{
+    App, AppError, AppInfo, Artifacts, BadRecord, Config, ConfigError, Epochs, FirstInput,
+    ForeignParts, Hyperparameter, Inferred, InputError, Lines, OutlierCheck, Params, Progress,
+    Spool, Update,
+};
+use operators::forest::{self, Forest, Objective};
+use operators::team::{Pending, Team};
+use operators::timely::dataflow::StreamVec;
+
+use crate::predictor::{self, Fitter, Learner, Live, LiveRow, Predictor, Problem, TrainingRows};
+use crate::table::{self, Row, Task};
 
 #[derive(Clone)]
 pub(crate) struct Rdf {
-    schema: Schema,
-    /// Each with the place of its column.
-    outlier_checks: Vec<(usize, OutlierCheck)>,
-    classifies: bool,
+    problem: Problem,
     trees: usize,
     hyperparameters: Vec<Hyperparameter>,
-    for_oryx: bool,
 }
 
 impl App for Rdf {
@@ -33,7 +35,7 @@ impl App for Rdf {
             include_str!("sample.csv"),
         );
         info.add_route = "/train";
-        info.console = include_str!("panel.js");
+        info.console = predictor::CONSOLE;
         info.defaults = &[table::DEFAULTS, include_str!("../../../conf/defaults-rdf.conf")];
         info.sample_settings = &[("oryx.input-schema.target-feature", "species")];
         info.oryx_classes = &[
@@ -44,9 +46,9 @@ impl App for Rdf {
         info
     };
     type Record<'a> = Row<'a>;
-    type Trainer = batch::Grower;
-    type Speed = engine::Streaming<speed::LiveLeaves>;
-    type Model = model::Predictor;
+    type Trainer = Fitter<Self>;
+    type Speed = engine::Streaming<Live<Self>>;
+    type Model = Predictor<Forest>;
 
     fn configure(config: &Config) -> Result<Self, ConfigError> {
         const IMPURITY: &str = "rdf.hyperparams.impurity";
@@ -57,34 +59,24 @@ impl App for Rdf {
         let trees = config.checked("rdf.num-trees", rule, |trees| (1..=10_000).contains(trees))?;
         Hyperparameter::choice(config, IMPURITY, &["gini", "entropy", "variance"])?;
         // After those, so that they are checked also while the columns are unknown.
-        let schema = Schema::read(config, Task::Prediction)?;
-        let classifies =
-            schema.target.is_some_and(|target| schema.kinds[target] == Kind::Categorical);
-        let impurity = match classifies {
+        let problem = Problem::read(config, Self::INFO.name)?;
+        let impurity = match problem.classifies {
             true => Hyperparameter::choice(config, IMPURITY, &["gini", "entropy"])?,
             false if config.is_given(IMPURITY) => {
                 Hyperparameter::choice(config, IMPURITY, &["variance"])?
             }
             false => Hyperparameter::fixed("impurity", "variance"),
         };
-        Ok(Self {
-            trees,
-            hyperparameters: vec![bins, depth, impurity],
-            // A tree splits by rank, so only the target's outliers do harm.
-            outlier_checks: schema.outlier_checks(schema.target.as_slice()),
-            for_oryx: config.oryx_mode(),
-            schema,
-            classifies,
-        })
+        Ok(Self { problem, trees, hyperparameters: vec![bins, depth, impurity] })
     }
 
     #[inline]
     fn parse<'a>(&self, message: &'a str) -> Result<Row<'a>, BadRecord> {
-        self.schema.parse_record(message)
+        self.problem.schema.parse_record(message)
     }
 
     fn read(&self, lines: &mut Lines, spool: &mut Spool) -> Result<(), InputError> {
-        self.schema.read_file(lines, spool)
+        self.problem.schema.read_file(lines, spool)
     }
 
     fn infer(config: &Config, input: FirstInput) -> Result<Inferred, AppError> {
@@ -92,12 +84,12 @@ impl App for Rdf {
     }
 
     fn outlier_checks(&self) -> Vec<OutlierCheck> {
-        self.outlier_checks.iter().map(|(_, check)| check.clone()).collect()
+        self.problem.outlier_checks()
     }
 
     #[inline]
     fn checked_value(&self, row: &Row, index: usize) -> f64 {
-        row.numbers[self.outlier_checks[index].0]
+        self.problem.checked_value(row, index)
     }
 
     fn hyperparameters(&self) -> Vec<Hyperparameter> {
@@ -105,7 +97,7 @@ impl App for Rdf {
     }
 
     fn live_metric(&self) -> &'static str {
-        if self.classifies { "accuracy" } else { "mean_absolute_error" }
+        self.problem.live_metric()
     }
 
     fn import(
@@ -114,7 +106,56 @@ impl App for Rdf {
         _rest: ForeignParts,
         out: &mut Artifacts,
     ) -> Result<(), AppError> {
-        pmml_in::read(model, self)?.write(out)?;
+        pmml_in::read(model, &self.problem)?.write(out)?;
         out.file("model.pmml", model.as_bytes())
+    }
+}
+
+impl Learner for Rdf {
+    type Ensemble = Forest;
+    const CHOOSES_BY_LOG_LOSS: bool = false;
+
+    fn problem(&self) -> &Problem {
+        &self.problem
+    }
+
+    fn fit(
+        &self,
+        team: &mut Team,
+        rows: &TrainingRows,
+        params: &Params,
+        progress: &Progress,
+    ) -> Result<Pending<Arc<Forest>>, AppError> {
+        let objective = match params.choice("impurity") {
+            "gini" => Objective::Gini(rows.classes),
+            "entropy" => Objective::Entropy(rows.classes),
+            _ => Objective::Variance,
+        };
+        let (trees, progress) = (self.trees, progress.clone());
+        let settings = forest::Params {
+            trees,
+            max_depth: params.count("max-depth"),
+            max_bins: params.count("max-split-candidates"),
+            seed: rows.seed,
+            ..forest::Params::new(objective)
+        };
+        Ok(forest::fit(team, rows, &rows.kinds, &settings, move |done| progress.set(done, trees)))
+    }
+
+    fn pmml(&self, model: &Predictor<Forest>, params: &Params) -> String {
+        pmml_out::write(model, &self.problem, params)
+    }
+
+    fn correct<'s>(
+        &self,
+        model: Predictor<Forest>,
+        rows: StreamVec<'s, u64, LiveRow>,
+        epochs: &Epochs<'s>,
+    ) -> StreamVec<'s, u64, Update> {
+        speed::correct(model, rows, epochs)
+    }
+
+    fn apply_oryx(model: &mut Predictor<Forest>, payload: &str) -> Result<(), BadRecord> {
+        oryx::apply(model, payload)
     }
 }

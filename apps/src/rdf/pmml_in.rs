@@ -6,23 +6,22 @@ use engine::AppError;
 use foldhash::HashMap;
 use operators::forest::{Forest, Leaf, MAX_CLASSES, Node, Split, Test, Tree};
 
-use super::Rdf;
-use super::model::Predictor;
 use crate::pmml::{self, child, children, unsupported};
+use crate::predictor::{Predictor, Problem};
 use crate::table::{Fields, Kind};
 
 type Element<'a> = roxmltree::Node<'a, 'a>;
 
-pub(super) fn read(text: &str, app: &Rdf) -> Result<Predictor, AppError> {
+pub(super) fn read(text: &str, problem: &Problem) -> Result<Predictor<Forest>, AppError> {
     let document = pmml::parse(text)?;
     let model = pmml::model(&document)?;
     if !["TreeModel", "MiningModel"].contains(&model.tag_name().name()) {
         return Err(unsupported(format_args!("{}, in the forest app,", model.tag_name().name())));
     }
-    let fields = Fields::new(&document, &app.schema)?;
+    let fields = Fields::new(&document, &problem.schema)?;
     let categories = fields.categories();
     let codes = categories.iter().map(|names| names.iter().cloned().zip(0..).collect()).collect();
-    let mut reader = Reader { fields, app, categories, codes, votes: false };
+    let mut reader = Reader { fields, problem, categories, codes, votes: false };
     reader.check(model)?;
     let mut trees = Vec::new();
     if model.tag_name().name() == "TreeModel" {
@@ -80,7 +79,7 @@ pub(super) fn read(text: &str, app: &Rdf) -> Result<Predictor, AppError> {
 
 struct Reader<'a> {
     fields: Fields<'a>,
-    app: &'a Rdf,
+    problem: &'a Problem,
     /// The dictionary's, and then any others that the trees name.
     categories: Vec<Vec<String>>,
     codes: Vec<HashMap<String, u32>>,
@@ -90,7 +89,7 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn check(&self, model: Element<'a>) -> Result<(), AppError> {
-        let due = if self.app.classifies { "classification" } else { "regression" };
+        let due = if self.problem.classifies { "classification" } else { "regression" };
         if let Some(other) = model.attribute("functionName").filter(|name| *name != due) {
             return Err(AppError::new(format_args!(
                 "the model is for {other}, but the target's type asks for {due}"
@@ -183,7 +182,8 @@ impl<'a> Reader<'a> {
             .attribute("operator")
             .or(predicate.attribute("booleanOperator"))
             .unwrap_or_default();
-        let is_numeric = self.app.schema.kinds[self.app.schema.active[place]] == Kind::Numeric;
+        let is_numeric =
+            self.problem.schema.kinds[self.problem.schema.active[place]] == Kind::Numeric;
         let (test, is_negated) = match (operator, is_numeric) {
             ("isMissing" | "isNotMissing", _) => {
                 return Err(unsupported(format_args!("operator {operator}")));
@@ -239,7 +239,7 @@ impl<'a> Reader<'a> {
         let lacking = || AppError::new("a leaf has no score");
         let (target, mut counts) =
             (self.categories.len() - 1, std::collections::BTreeMap::<u32, f64>::new());
-        tree.leaves.push(if self.app.classifies {
+        tree.leaves.push(if self.problem.classifies {
             for share in children(node, "ScoreDistribution")
                 .filter(|_| !(self.votes && node.has_attribute("score")))
                 .collect::<Vec<_>>()

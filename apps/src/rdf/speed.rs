@@ -6,22 +6,16 @@
 
 use std::collections::BTreeMap;
 
-use engine::{AppError, Epochs, Generation, PerEpoch, SpeedDataflow, SpeedInput, Update};
+use engine::{Epochs, PerEpoch, Update};
 use foldhash::HashMap;
-use operators::forest::{Leaf, Node, Tree};
+use operators::forest::{Forest, Leaf, Node, Tree};
 use operators::sum::ReproducibleSum;
 use operators::timely::dataflow::StreamVec;
 use operators::timely::dataflow::operators::Exchange;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Rdf;
-use super::model::Predictor;
-
-/// The key of the message that sets a leaf. Oryx's `UP` only adds to one, so a repeat would count twice.
-pub(super) const LEAF: &str = "LEAF";
-
-pub(crate) struct LiveLeaves(Predictor);
+use crate::predictor::{LiveRow, Predictor, leaf_update};
 
 /// A tree and one of its leaves.
 type LeafId = (u32, u32);
@@ -87,39 +81,28 @@ impl Targets {
 /// One worker's rows in one leaf, and whether an earlier run has sent them to Oryx.
 type LeafSum = ((LeafId, bool), Targets);
 
-impl SpeedDataflow<Rdf> for LiveLeaves {
-    fn open(app: &Rdf, generation: &Generation) -> Result<Self, AppError> {
-        Predictor::open(generation, app).map(Self)
-    }
-
-    fn build<'s>(self, input: SpeedInput<'s, Rdf>) -> StreamVec<'s, u64, Update> {
-        let (model, encoder) = (self.0.clone(), self.0.clone());
-        let rows = input.events.map(move |event| encoder.encode(event.record));
-        let sums = route(rows, &input.epochs, model);
-        leaves(sums.exchange(|(((tree, _), _), _)| u64::from(*tree)), &input.epochs, self.0)
-    }
+pub(super) fn correct<'s>(
+    model: Predictor<Forest>,
+    rows: StreamVec<'s, u64, LiveRow>,
+    epochs: &Epochs<'s>,
+) -> StreamVec<'s, u64, Update> {
+    let sums = route(rows, epochs, model.clone());
+    leaves(sums.exchange(|(((tree, _), _), _)| u64::from(*tree)), epochs, model)
 }
 
 /// Sends each worker's own rows down the trees, and yields their sums once a frame.
 fn route<'s>(
-    rows: StreamVec<'s, u64, Vec<f64>>,
+    rows: StreamVec<'s, u64, LiveRow>,
     epochs: &Epochs<'s>,
-    model: Predictor,
+    model: Predictor<Forest>,
 ) -> StreamVec<'s, u64, LeafSum> {
     let (classifies, mut sums) = (!model.classes().is_empty(), HashMap::default());
-    rows.per_epoch(epochs, "Route", move |epoch, mut rows, output| {
-        // A class that the generation lacks has no place in a leaf until the next build.
-        let target = |values: &[f64]| values.last().copied().unwrap_or(f64::NAN);
-        rows.retain(|values| !target(values).is_nan());
-        for values in &rows {
-            let error = || (model.estimate(values) - target(values)).abs();
-            output.score(|| Some(if classifies { f64::from(error() == 0.0) } else { error() }));
-        }
+    rows.per_epoch(epochs, "Route", move |epoch, rows, output| {
         // Tree by tree, so that one stays in the cache.
-        for (number, tree) in (0..).zip(&model.forest.trees) {
-            for values in &rows {
-                let key = ((number, tree.leaf_of(values) as u32), epoch.repeats);
-                sums.entry(key).or_insert_with(|| Targets::none(classifies)).add(target(values));
+        for (number, tree) in (0..).zip(&model.ensemble.trees) {
+            for row in &rows {
+                let key = ((number, tree.leaf_of(&row.values) as u32), epoch.repeats);
+                sums.entry(key).or_insert_with(|| Targets::none(classifies)).add(row.target());
             }
         }
         if epoch.ends_frame {
@@ -131,7 +114,7 @@ fn route<'s>(
 fn leaves<'s>(
     sums: StreamVec<'s, u64, LeafSum>,
     epochs: &Epochs<'s>,
-    model: Predictor,
+    model: Predictor<Forest>,
 ) -> StreamVec<'s, u64, Update> {
     let mut totals = HashMap::<LeafId, Targets>::default();
     // The leaves that changed, each with the rows that Oryx lacks.
@@ -147,11 +130,10 @@ fn leaves<'s>(
             }
         }
         while let Some((id @ (number, leaf), unsent)) = changed.pop_first() {
-            let tree = &model.forest.trees[number as usize];
+            let tree = &model.ensemble.trees[number as usize];
             let mut whole = tree.leaves[leaf as usize].clone();
             whole.merge(&totals[&id].to_leaf());
-            let payload = serde_json::to_string(&(number, leaf, whole)).expect("it is plain data");
-            output.push(Update::new(LEAF, payload));
+            output.push(leaf_update(number, leaf, &whole));
             if let Some(unsent) = unsent {
                 let path = &paths.entry(number).or_insert_with(|| leaf_paths(tree))[leaf as usize];
                 output.push(Update::up(unsent.to_increment(number, path).to_string()));

@@ -25,7 +25,7 @@ mod tests;
 mod train;
 
 pub use self::example::Example;
-pub use self::model::{Forest, Leaf, Node, Split, Test, Tree, most_probable};
+pub use self::model::{Forest, Leaf, Node, Split, Test, Tree, importances, most_probable};
 /// The former name of [`TrainingSet`].
 #[deprecated(note = "renamed to `TrainingSet`")]
 pub use self::params::TrainingSet as Rows;

@@ -75,6 +75,27 @@ impl Leaf {
         }
     }
 
+    /// The mean, or the share of `class`.
+    pub(super) fn value(&self, class: u32) -> f64 {
+        match self {
+            Leaf::Mean { mean, .. } => *mean,
+            Leaf::Classes(counts) => match counts.binary_search_by_key(&class, |it| it.0) {
+                Ok(found) if counts[found].1 > 0.0 => counts[found].1 / self.count(),
+                _ => 0.0,
+            },
+        }
+    }
+
+    /// The squared distance from the values of `whole`, which holds these rows, times their number.
+    fn spread_from(&self, whole: &Leaf) -> f64 {
+        let square = |class| (self.value(class) - whole.value(class)).powi(2);
+        self.count()
+            * match whole {
+                Leaf::Classes(counts) => counts.iter().map(|&(class, _)| square(class)).sum(),
+                Leaf::Mean { .. } => square(0),
+            }
+    }
+
     /// Adds the rows of `other`.
     ///
     /// # Panics
@@ -199,19 +220,45 @@ impl Forest {
     /// For each of `features`, its share of all the tests that the counted rows met on their way
     /// to the leaves. The shares sum to 1, or are all 0 in a forest without splits.
     pub fn importances(&self, features: usize) -> Vec<f64> {
-        let mut visits = vec![0.0; features];
+        importances(&self.trees, features)
+    }
+
+    /// For each of `features`, how much the splits on it reduced the squared error of the counted
+    /// rows: of their targets, or of their classes as 0 or 1, which is Gini impurity.
+    pub fn gains(&self, features: usize) -> Vec<f64> {
+        let mut gains = vec![0.0; features];
         for tree in &self.trees {
-            for (split, count) in tree.splits.iter().zip(tree.split_counts()) {
-                visits[split.feature as usize] += count;
+            let mut merged: Vec<Leaf> = Vec::with_capacity(tree.splits.len());
+            for split in &tree.splits {
+                let [failed, passed] = split.children.map(|child| match child {
+                    Node::Split(split) => &merged[split as usize],
+                    Node::Leaf(leaf) => &tree.leaves[leaf as usize],
+                });
+                let mut both = failed.clone();
+                both.merge(passed);
+                let gain = failed.spread_from(&both) + passed.spread_from(&both);
+                gains[split.feature as usize] += tree.weight * gain;
+                merged.push(both);
             }
         }
-        let all: f64 = visits.iter().sum();
-        visits.iter().map(|visits| if all > 0.0 { visits / all } else { 0.0 }).collect()
+        gains
     }
 
     fn weight(&self) -> f64 {
         self.trees.iter().map(|tree| tree.weight).sum()
     }
+}
+
+/// As [`Forest::importances`], for any trees.
+pub fn importances(trees: &[Tree], features: usize) -> Vec<f64> {
+    let mut visits = vec![0.0; features];
+    for tree in trees {
+        for (split, count) in tree.splits.iter().zip(tree.split_counts()) {
+            visits[split.feature as usize] += count;
+        }
+    }
+    let all: f64 = visits.iter().sum();
+    visits.iter().map(|visits| if all > 0.0 { visits / all } else { 0.0 }).collect()
 }
 
 /// The index of the greatest probability; the lowest one on a tie.

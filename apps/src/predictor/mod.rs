@@ -1,0 +1,26 @@
+//! What the apps that predict a column with trees share: loading and scoring rows, the served
+//! model and its routes. An app supplies an [`Ensemble`], and implements [`Learner`].
+
+mod batch;
+mod ensemble;
+mod examples;
+mod learner;
+mod model;
+mod pmml_nodes;
+mod problem;
+mod scores;
+mod serving;
+mod speed;
+mod summary;
+
+pub(crate) use self::batch::Fitter;
+pub(crate) use self::ensemble::Ensemble;
+pub(crate) use self::examples::TrainingRows;
+pub(crate) use self::learner::Learner;
+pub(crate) use self::model::{LiveRow, Predictor, leaf_update};
+pub(crate) use self::pmml_nodes::write_nodes;
+pub(crate) use self::problem::Problem;
+pub(crate) use self::speed::Live;
+
+/// For an app's `AppInfo::console`.
+pub(crate) const CONSOLE: &str = include_str!("panel.js");
