@@ -1,10 +1,13 @@
 //! The real binary, driven from outside.
 
 mod als;
+mod boost;
 mod cli;
 mod cluster;
+mod columns;
 mod crashes;
 mod deletes;
+mod drift;
 mod files;
 mod gate;
 mod http;
@@ -14,9 +17,11 @@ mod kmeans;
 mod oryx;
 mod outliers;
 mod plugins;
+mod predictions;
 mod rdf;
 mod rewinds;
 mod s3;
+mod search;
 mod shop;
 mod speed;
 mod storage;

@@ -136,21 +136,28 @@ fn a_backup_taken_under_load_restores_with_all_that_was_acknowledged() {
     assert_eq!(restored.ids("/knownItems/busy"), known);
 }
 
+const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fixtures");
+
+/// A site with a copy of `folder` as `d`.
+fn copy_of(folder: &Path) -> Site {
+    let site = Site::new();
+    for file in files(folder) {
+        let name = format!("d/{}", file.strip_prefix(folder).unwrap().display());
+        site.write(&name, std::fs::read(&file).unwrap());
+    }
+    site
+}
+
 /// Each folder under `fixtures` was written by a release, and `answers.json` is what that answered.
 #[test]
 fn folders_of_every_released_format_open_whole() {
-    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fixtures");
-    let expectations: Vec<_> =
-        files(&fixtures).into_iter().filter(|file| file.ends_with("answers.json")).collect();
+    let expectations: Vec<_> = files(Path::new(FIXTURES))
+        .into_iter()
+        .filter(|file| file.ends_with("answers.json"))
+        .collect();
     assert!(expectations.len() >= 4);
     for expectation in expectations {
-        let (site, folder) = (Site::new(), expectation.parent().unwrap());
-        files(folder).iter().for_each(|file| {
-            site.write(
-                &format!("d/{}", file.strip_prefix(folder).unwrap().display()),
-                std::fs::read(file).unwrap(),
-            )
-        });
+        let site = copy_of(expectation.parent().unwrap());
         let expected: Value = serde_json::from_str(&unpacked(&expectation)).unwrap();
         // A fixture is old, and so a build would be due at once.
         let server = site.serve(&format!(
@@ -163,6 +170,35 @@ fn folders_of_every_released_format_open_whole() {
         server.build();
         assert_eq!(server.status()["records"], expected["records"]);
     }
+}
+
+#[test]
+fn state_of_an_earlier_release_keeps_the_defaults_that_it_had() {
+    let site = copy_of(&Path::new(FIXTURES).join("1/rdf"));
+    site.write("c.conf", "oryx.app = rdf");
+    let trees = |more: &str| {
+        site.json(&format!("config --conf c.conf {more}"))["oryx.rdf.num-trees"].clone()
+    };
+    let kept = serde_json::json!({ "value": "20", "origin": "kept from the release that made this state" });
+    let current = trees("--dir new");
+    assert_ne!(current["value"], kept["value"]);
+    assert_eq!(trees("--dir d"), kept);
+    assert_eq!(trees("--dir new -D oryx.batch.storage.model-dir=d/model"), kept);
+    assert_eq!(trees("--dir d -D oryx.ml.defaults=current"), current);
+    site.refuses("config --dir d -D oryx.ml.defaults=old", 2, "auto, current, earlier");
+
+    let never = "-D oryx.batch.streaming.generation-interval-sec=4000000000";
+    let server = site.serve(&format!("rdf {STILL} {never}"));
+    assert_eq!(server.status()["drift"], Value::Null);
+    server.build();
+    assert!(!server.log().contains("other settings"));
+    drop(server);
+    // What this release has added to the state does not make it new.
+    assert_eq!(trees("--dir d"), kept);
+
+    site.write("t.csv", "x,y\n1,no\n2,yes\n");
+    site.run("rdf t.csv --target y --dir new -D oryx.rdf.num-trees=1");
+    assert_eq!(trees("--dir new"), current);
 }
 
 #[test]

@@ -74,6 +74,17 @@ def test_rdf_predicts_from_its_form_on_a_read_only_server_with_a_token(site, pag
     expect(page.get_by_role("button", name="Build now")).to_be_disabled()
 
 
+def test_drift_is_shown_by_column_and_an_upload_warns_of_an_unknown_one(site, page):
+    page.goto(site.serve(f"kmeans {SAMPLES['kmeans']} -D oryx.kmeans.hyperparams.k=4").url)
+    expect(page.locator("#drift")).to_contain_text("No rows have come")
+    rows = b"east_km,north_km,depth_m,<b>new</b>\n" + b"5,10,,1\n" * 50
+    page.locator("input[type=file]").set_input_files({"name": "more.csv", "mimeType": "text/csv", "buffer": rows})
+    page.get_by_role("button", name="Upload").click()
+    expect(page.locator("#upload")).to_contain_text("unknown column <b>new</b>")
+    expect(page.locator("#drift tr", has_text="depth_m")).to_contain_text("100% missing, against 0%")
+    expect(page.locator("#problems")).to_contain_text("The input has drifted")
+
+
 def test_wordcount_takes_lines_files_and_route_forms_and_shows_an_outage(site, page):
     server = site.serve("wordcount")
     page.goto(server.url)

@@ -25,7 +25,8 @@ export async function send(path, { method = "GET", body, accept = "application/j
     throw new Error("The server does not answer.");
   });
   const text = await response.text();
-  if (response.ok) return text;
+  const warning = response.headers.get("x-gemsbok-warning");
+  if (response.ok) return text || (warning ? `Stored, with a warning: ${warning}` : "");
   throw Object.assign(new Error(text || response.statusText), { status: response.status });
 }
 

@@ -1,12 +1,14 @@
-// Health, charts, generations and the records set aside.
+// Health, charts, drift, generations and the records set aside.
 
-import { el, figure, form, get, session, table, write } from "./kit.js";
+import { el, figure, form, get, quiet, session, table, write } from "./kit.js";
 
 const POINTS = 120;
+const DRIFT_COLUMNS = 30;
 const byId = (id) => document.getElementById(id);
 const history = new Map();
 let last = null;
 let listed = "";
+let drifted = "";
 
 function chart(title, unit, values) {
   const points = history.get(title) ?? [];
@@ -44,8 +46,31 @@ function showHealth(status) {
   );
 }
 
+function showDrift(drift) {
+  byId("drift").hidden = !drift;
+  // Drawing the same again would undo the reader's scrolling.
+  const key = JSON.stringify(drift);
+  if (!drift || key === drifted) return;
+  drifted = key;
+  if (drift.rows === 0) return byId("shifts").replaceChildren(quiet("No rows have come since this generation was built."));
+  const percent = (share) => (share == null ? "" : `${figure(100 * share)}%`);
+  const worst = [...drift.columns].sort((a, b) => Boolean(b.warning) - Boolean(a.warning) || b.shift - a.shift).slice(0, DRIFT_COLUMNS);
+  const row = (it) => [it.name, it.shift.toFixed(2), percent(it.missing), percent(it.missing_in_generation), percent(it.unseen), el("span", { class: "bad" }, it.warning)];
+  const more = worst.length < drift.columns.length ? ` These are the ${worst.length} columns that have changed most.` : "";
+  byId("shifts").replaceChildren(
+    quiet(`The latest ${figure(drift.rows)} rows against the generation's. A shift from 0.25 is large.${more}`),
+    table(["column", "shift", "missing", "missing when built", "unseen categories", "warning"], worst.map(row)),
+  );
+}
+
+function driftWarning(drift) {
+  const names = (drift?.columns ?? []).filter((it) => it.warning).map((it) => it.name);
+  const more = names.length > 5 ? ` and ${names.length - 5} more` : "";
+  return names.length > 0 && `The input has drifted in ${names.slice(0, 5).join(", ")}${more}. Check its source, or build a new generation.`;
+}
+
 function figures(values) {
-  const plain = Object.entries(values ?? {}).filter(([name, value]) => typeof value !== "object" && name !== "score");
+  const plain = Object.entries(values ?? {}).filter(([name, value]) => typeof value !== "object" && !["score", "note", "chosen_by"].includes(name));
   return plain.map(([name, value]) => `${name} ${figure(value)}`).join(", ");
 }
 
@@ -75,12 +100,13 @@ export function showStatus(status) {
   byId("state").className = `pill ${status.ready ? "good" : "quiet"}`;
   byId("state").textContent = status.ready ? `${served} · ${figure(status.records)} records` : "no model yet";
   const { error, kept_back } = status.last_build ?? {};
-  const problems = [...status.problems, error && `The last build failed: ${error}`, kept_back && `The last build was kept back: ${kept_back}`];
+  const problems = [...status.problems, driftWarning(status.drift), error && `The last build failed: ${error}`, kept_back && `The last build was kept back: ${kept_back}`];
   byId("problems").replaceChildren(...problems.filter(Boolean).map((text) => el("p", { class: "bad" }, text)));
   const { building, next_build } = status;
   const waiting = next_build ? `The next build is due at ${new Date(next_build).toLocaleString()}.` : "The next build waits for new input.";
   byId("progress").replaceChildren(...(building ? [el("progress", { value: building.progress, "aria-label": "Build" }), building.stage] : [waiting]));
   showHealth(status);
+  showDrift(status.drift);
   return showLists(status);
 }
 

@@ -20,6 +20,9 @@ pub struct AppInfo {
     pub oryx_classes: &'static [&'static str],
     /// HOCON laid over the defaults when one of those classes is named.
     pub oryx_defaults: &'static str,
+    /// HOCON with the former values of defaults that have changed. State that an earlier release
+    /// made keeps them; see `oryx.ml.defaults`.
+    pub earlier_defaults: &'static str,
     /// The app's keys that a build does not read, as in `als.sample-rate`. A change to any other
     /// calls for a new model.
     pub serving_keys: &'static [&'static str],
@@ -41,6 +44,7 @@ impl AppInfo {
             defaults: &[],
             oryx_classes: &[],
             oryx_defaults: "",
+            earlier_defaults: "",
             serving_keys: &[],
             starts_empty: false,
             console: "",

@@ -219,7 +219,9 @@ fn split_address(address: &str) -> Result<(&str, u16), &'static str> {
 /// input, are left out, and so go unchecked: the workers take them from process 0.
 fn identity(config: &Config, layer: &str) -> Result<Vec<(String, String)>, ConfigError> {
     let app: String = config.optional("app")?.unwrap_or_default();
-    let is_own = |origin: &Origin| !matches!(origin, Origin::Inferred | Origin::Remembered);
+    let is_own = |origin: &Origin| {
+        !matches!(origin, Origin::Inferred | Origin::Remembered | Origin::EarlierDefault)
+    };
     let shaping = config.sections(&["seed", "ml", "plugin", &app], is_own);
     let settings = shaping.keys().map(|key| (format!("oryx.{key}"), config.shown(key)));
     let program = [("version", env!("CARGO_PKG_VERSION")), ("app", &app), ("layer", layer)];

@@ -43,9 +43,10 @@ mod upload;
 
 pub use api::{ApiError, Method, Param, Reply, Request, Shape};
 pub use app::{
-    App, Build, Epoch, Epochs, Event, EventStream, Events, FirstInput, ForeignParts, Frame,
-    Inferred, Model, OutlierCheck, Output, PerEpoch, Progress, Quality, Route, Rows, Served, Speed,
-    SpeedDataflow, SpeedInput, Streaming, Summary, Trainer, Update, WriteRow,
+    App, Build, ColumnDrift, Drift, Epoch, Epochs, Event, EventStream, Events, FirstInput,
+    ForeignParts, Frame, Inferred, Model, OutlierCheck, Output, PerEpoch, PredictOptions, Progress,
+    Quality, Revision, Route, Rows, Served, Speed, SpeedDataflow, SpeedInput, Streaming, Summary,
+    Trainer, Update, WriteRow,
 };
 pub use app_info::AppInfo;
 pub use cli::Cli;

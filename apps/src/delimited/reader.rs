@@ -50,6 +50,16 @@ impl<'a, 'b> Reader<'a, 'b> {
         }
     }
 
+    /// What splits the text of one of this file's rows into its fields.
+    pub fn splitter(&self) -> impl Fn(&str) -> Result<Vec<Cow<str>>, BadRecord> + use<> {
+        let syntax = self.syntax;
+        move |row| Ok(fields_of(syntax, row)?)
+    }
+
+    pub fn warn(&mut self, warning: String) {
+        self.lines.warn(warning);
+    }
+
     pub fn first_line(&self) -> &str {
         self.ahead.front().map_or("", |(_, text)| text.trim_start())
     }

@@ -7,7 +7,7 @@ mod speed;
 
 use engine::{
     App, AppError, AppInfo, Artifacts, BadRecord, Config, ConfigError, FirstInput, ForeignParts,
-    Hyperparameter, Inferred, InputError, Lines, OutlierCheck, Spool,
+    Hyperparameter, Inferred, InputError, Lines, OutlierCheck, Revision, Spool,
 };
 use operators::kmeans::Seeding;
 
@@ -85,6 +85,10 @@ impl App for KMeans {
 
     fn infer(config: &Config, input: FirstInput) -> Result<Inferred, AppError> {
         table::infer(config, input, Task::Clustering)
+    }
+
+    fn revise(config: &Config, revision: Revision) -> Result<Inferred, AppError> {
+        table::revise(config, revision, Task::Clustering)
     }
 
     fn outlier_checks(&self) -> Vec<OutlierCheck> {

@@ -2,8 +2,8 @@
 
 use engine::Method::{Get, Post};
 use engine::{
-    ApiError, AppError, BadRecord, Generation, Lines, Model, Reply, Request, Route, Served, Shape,
-    Summary, WriteRow, java_number, path_segment,
+    ApiError, AppError, BadRecord, Generation, Lines, Model, PredictOptions, Reply, Request, Route,
+    Served, Shape, Summary, WriteRow, java_number, path_segment,
 };
 use operators::kmeans::MAX_MAGNITUDE;
 use serde_json::{Map, json};
@@ -105,17 +105,18 @@ impl Model<KMeans> for Clusters {
         }
     }
 
-    fn predict(
+    fn predict_with(
         &self,
         app: &KMeans,
         _notes: &(),
         input: Option<&mut Lines>,
-        _top: usize,
+        options: &PredictOptions,
         write: WriteRow,
     ) -> Result<(), AppError> {
-        table::write_each(&app.schema, input, write, |row| {
+        options.refuse_all_but("kmeans", &["keep"])?;
+        table::write_each(&app.schema, input, options, write, |row, out| {
             let (id, distance) = self.assign(row);
-            [("cluster", json!(id)), ("distance", json!(distance))]
+            out.extend([("cluster", json!(id)), ("distance", json!(distance))]);
         })
     }
 }

@@ -2,8 +2,8 @@
 
 use engine::Method::{Get, Post};
 use engine::{
-    ApiError, AppError, BadRecord, Generation, Lines, Model, Reply, Request, Route, Served, Shape,
-    Summary, WriteRow,
+    ApiError, AppError, BadRecord, Generation, Lines, Model, PredictOptions, Reply, Request, Route,
+    Served, Shape, Summary, WriteRow,
 };
 use serde_json::json;
 
@@ -84,24 +84,25 @@ impl<A: Learner> Model<A> for Predictor<A::Ensemble> {
         self.describe(app.problem())
     }
 
-    fn predict(
+    fn predict_with(
         &self,
         app: &A,
         _notes: &(),
         input: Option<&mut Lines>,
-        _top: usize,
+        options: &PredictOptions,
         write: WriteRow,
     ) -> Result<(), AppError> {
-        table::write_each(&app.problem().schema, input, write, |row| {
+        options.refuse_all_but(A::INFO.name, &["keep"])?;
+        table::write_each(&app.problem().schema, input, options, write, |row, out| {
             let estimate = self.estimate(&self.encode(row));
-            [(
+            out.push((
                 "prediction",
                 if app.problem().classifies {
                     json!(self.shown(estimate))
                 } else {
                     json!(estimate)
                 },
-            )]
+            ));
         })
     }
 }

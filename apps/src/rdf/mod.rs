@@ -11,7 +11,7 @@ use std::sync::Arc;
 use engine::{
     App, AppError, AppInfo, Artifacts, BadRecord, Config, ConfigError, Epochs, FirstInput,
     ForeignParts, Hyperparameter, Inferred, InputError, Lines, OutlierCheck, Params, Progress,
-    Spool, Update,
+    Revision, Spool, Update,
 };
 use operators::forest::{self, Forest, Objective};
 use operators::team::{Pending, Team};
@@ -81,6 +81,10 @@ impl App for Rdf {
 
     fn infer(config: &Config, input: FirstInput) -> Result<Inferred, AppError> {
         table::infer(config, input, Task::Prediction)
+    }
+
+    fn revise(config: &Config, revision: Revision) -> Result<Inferred, AppError> {
+        table::revise(config, revision, Task::Prediction)
     }
 
     fn outlier_checks(&self) -> Vec<OutlierCheck> {

@@ -2,13 +2,14 @@
 
 use engine::{AppError, Config, FirstInput, Inferred, InputError, Lines, Setting};
 
+use super::header::name_list;
 use super::pmml_columns;
-use super::read::is_missing;
+use super::row::is_missing;
 use super::schema::{Columns, Kind, MAX_COLUMNS, Task, configured_names, key, listed};
 use crate::delimited::{DecimalMark, Reader, is_name, parse_number};
 use crate::pmml;
 
-const SAMPLE_ROWS: usize = 10_000;
+pub(super) const SAMPLE_ROWS: usize = 10_000;
 
 /// Infers the names and kinds of the columns that `oryx.input-schema` leaves open.
 pub fn infer(config: &Config, input: FirstInput, task: Task) -> Result<Inferred, AppError> {
@@ -59,22 +60,22 @@ pub fn infer(config: &Config, input: FirstInput, task: Task) -> Result<Inferred,
     let settings = settings
         .into_iter()
         .chain(target.map(|target| ("target-feature", Setting::Text(names[target].clone()))));
-    let mut report = String::new();
+    let (mut report, mut roles) = (String::new(), Vec::new());
+    for role in ["weight", "time"] {
+        let columns = listed(config, &format!("{role}-feature"), &names)?;
+        roles.extend(columns.into_iter().flatten().map(|column| (column, role)));
+    }
     for (kind, label) in
         [(Kind::Numeric, "numeric"), (Kind::Categorical, "categorical"), (Kind::Ignored, "ignored")]
     {
-        let names = of_kind(kind);
-        let more = if names.len() > 40 {
-            format!(" and {} more", names.len() - 40)
-        } else {
-            String::new()
-        };
-        if !names.is_empty() {
-            report += &format!(
-                "inferred {label} columns: {}{more}\n",
-                names[..names.len().min(40)].join(", ").escape_debug()
-            );
+        let mut shown = of_kind(kind);
+        shown.retain(|name| roles.iter().all(|&(column, _)| names[column] != *name));
+        if !shown.is_empty() {
+            report += &format!("inferred {label} columns: {}\n", name_list(&shown));
         }
+    }
+    for (column, role) in roles {
+        report += &format!("the {role} is {:?}\n", names[column]);
     }
     if let Some(target) = target.filter(|_| task == Task::Prediction) {
         let how = if kinds[target] == Kind::Numeric {
@@ -99,22 +100,10 @@ fn from_file(
     let mut reader =
         Reader::open(lines, SAMPLE_ROWS, Some(given.len()).filter(|&width| width > 0))?;
     let mark = reader.decimal_mark(DecimalMark::read(config)?);
-    // An ambiguous number such as 1,234 counts as a number; reading refuses it with its line.
-    let is_number =
-        |field: &str| mark.plain(field).map_or(true, |plain| parse_number(&plain).is_some());
-    // A few stray words make a column's rows bad, not the column categorical.
-    let is_numeric = |rows: &[Vec<String>], column: usize| {
-        let present = rows
-            .iter()
-            .filter_map(|row| row.get(column))
-            .filter(|field| !is_missing(field, Kind::Categorical));
-        let votes = present
-            .map(|field| if is_number(field) || is_missing(field, Kind::Numeric) { 1 } else { -1 });
-        votes.sum::<i64>() >= 0
-    };
+    let is_number = |field: &str| is_number(field, mark);
     let mut header = reader.take_header(|row, below| {
         let (numeric, text): (Vec<_>, Vec<_>) =
-            (0..row.len()).partition(|&column| is_numeric(below, column));
+            (0..row.len()).partition(|&column| is_numeric(below, column, mark));
         let is_scale = is_scale(numeric.iter().filter_map(|&column| number_in(&row[column])));
         let is_word = |column: usize| {
             !is_number(&row[column])
@@ -164,11 +153,31 @@ fn from_file(
             );
         }
     }
-    let text = if task == Task::Clustering { Kind::Ignored } else { Kind::Categorical };
     let kinds = (0..names.len())
-        .map(|column| if is_numeric(&rows, column) { Kind::Numeric } else { text })
+        .map(
+            |column| {
+                if is_numeric(&rows, column, mark) { Kind::Numeric } else { task.kind_of_text() }
+            },
+        )
         .collect();
     Ok((names, kinds, None))
+}
+
+/// An ambiguous number such as 1,234 counts as a number; reading refuses it with its line.
+fn is_number(field: &str, mark: DecimalMark) -> bool {
+    mark.plain(field).map_or(true, |plain| parse_number(&plain).is_some())
+}
+
+/// A few stray words make a column's rows bad, not the column categorical.
+pub(super) fn is_numeric(rows: &[Vec<String>], column: usize, mark: DecimalMark) -> bool {
+    let present = rows
+        .iter()
+        .filter_map(|row| row.get(column))
+        .filter(|field| !is_missing(field, Kind::Categorical));
+    let votes = present.map(|field| {
+        if is_number(field, mark) || is_missing(field, Kind::Numeric) { 1 } else { -1 }
+    });
+    votes.sum::<i64>() >= 0
 }
 
 /// A field's number, without its unit.

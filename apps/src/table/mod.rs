@@ -1,4 +1,4 @@
-//! Reads rows of numbers and categories, as k-means and forests do.
+//! Reads rows of numbers and categories, as k-means and trees do.
 //!
 //! Files may have any usual separator, a title, a header in any order of columns, and missing
 //! values. The columns come from `oryx.input-schema`, or are inferred from the first file. An app
@@ -38,13 +38,22 @@
 //! }
 //! ```
 
+mod answers;
+#[allow(dead_code, unused_imports)]
+pub(crate) mod drift;
+mod header;
 mod infer;
 mod pmml_columns;
 mod read;
+mod revise;
+mod row;
 mod schema;
 
+#[allow(unused_imports)]
+pub(crate) use self::answers::{answer_each, collect_each, distinct_names, write_each};
 pub use self::infer::infer;
 pub(crate) use self::pmml_columns::Fields;
-pub use self::read::Row;
-pub(crate) use self::read::{answer_each, write_each, write_routes};
+pub(crate) use self::read::write_routes;
+pub use self::revise::revise;
+pub use self::row::Row;
 pub use self::schema::{DEFAULTS, Kind, Schema, Task};

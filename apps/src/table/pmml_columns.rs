@@ -148,7 +148,8 @@ impl Writer {
         });
     }
 
-    /// Every column. Each predictor gets the attribute `name`, with the value at its place.
+    /// Every column. Each predictor gets the attribute `name`, with the value at its place, unless
+    /// that is NaN.
     pub fn mining_schema(&mut self, schema: &Schema, name: &str, values: &[f64]) {
         self.element("MiningSchema", &[], |writer| {
             for (column, field) in schema.names.iter().enumerate() {
@@ -166,6 +167,15 @@ impl Writer {
                             &[("name", field), ("usageType", &"predicted"), ("optype", &optype)],
                         );
                     }
+                    Some(place) if values[place].is_nan() => writer.empty(
+                        "MiningField",
+                        &[
+                            ("name", field),
+                            ("usageType", &"active"),
+                            ("optype", &optype),
+                            ("invalidValueTreatment", &"asMissing"),
+                        ],
+                    ),
                     Some(place) => writer.empty(
                         "MiningField",
                         &[

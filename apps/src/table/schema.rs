@@ -1,5 +1,6 @@
 //! The columns of a table, from the settings under `oryx.input-schema`.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use engine::{Config, ConfigError, OutlierCheck};
@@ -22,6 +23,15 @@ pub enum Task {
     Clustering,
     /// Numbers and categories, of which one column is the target.
     Prediction,
+    /// As `Clustering`, but a column that the settings call categorical is used too.
+    MixedClustering,
+}
+
+impl Task {
+    /// The kind that inference gives a column of text.
+    pub(super) fn kind_of_text(self) -> Kind {
+        if self == Self::Prediction { Kind::Categorical } else { Kind::Ignored }
+    }
 }
 
 /// What a column holds.
@@ -53,6 +63,10 @@ pub struct Schema {
     pub(super) decimal_mark: DecimalMark,
     /// The columns whose valid values are stated.
     pub(super) ranges: Vec<(usize, RangeInclusive<f64>)>,
+    pub(super) weight: Option<usize>,
+    pub(super) time: Option<usize>,
+    /// How many columns the table had before it gained more, in rising order.
+    pub(super) earlier_widths: Vec<usize>,
 }
 
 pub(super) fn key(name: &str) -> String {
@@ -125,6 +139,38 @@ fn columns(
     Ok(ranges.into_iter().flatten().collect())
 }
 
+/// The one column that a setting names, which must be none of the `taken`.
+fn column_with_role(
+    config: &Config,
+    name: &str,
+    names: &[String],
+    task: Task,
+    taken: &[Option<usize>],
+) -> Result<Option<usize>, ConfigError> {
+    let rule = match listed(config, name, names)?.as_deref() {
+        None => return Ok(None),
+        Some(_) if task != Task::Prediction => "cannot be set for clustering; use --ignore",
+        Some(&[column]) if !taken.contains(&Some(column)) => return Ok(Some(column)),
+        Some([_]) => "names a column that has another use; the target, weight and time must differ",
+        Some(_) => "must be one column",
+    };
+    Err(config.invalid(&key(name), rule))
+}
+
+/// The widths that a table of `width` columns once had, in rising order.
+pub(super) fn earlier_widths(config: &Config, width: usize) -> Result<Vec<usize>, ConfigError> {
+    let key = key("earlier-widths");
+    let parse = |text: &String| text.parse().ok().filter(|it| (1..width).contains(it));
+    let widths: Option<BTreeSet<usize>> =
+        config.list(&key).unwrap_or_default().iter().map(parse).collect();
+    widths.map(Vec::from_iter).ok_or_else(|| {
+        config.invalid(
+            &key,
+            format_args!("must be whole numbers above 0 and below the {width} columns"),
+        )
+    })
+}
+
 impl Schema {
     /// Reads and checks `oryx.input-schema`. Until the columns are set or inferred, it fails.
     pub fn read(config: &Config, task: Task) -> Result<Self, ConfigError> {
@@ -144,7 +190,7 @@ impl Schema {
         ) {
             (Some(numeric), _) => (Kind::Categorical, numeric, Kind::Numeric),
             (None, Some(categorical)) => (Kind::Numeric, categorical, Kind::Categorical),
-            (None, None) if task == Task::Clustering => (Kind::Numeric, Vec::new(), Kind::Numeric),
+            (None, None) if task != Task::Prediction => (Kind::Numeric, Vec::new(), Kind::Numeric),
             (None, None) => {
                 return Err(config
                     .invalid(
@@ -164,9 +210,9 @@ impl Schema {
         }
         let refuse_target = |rule| Err(config.invalid(&key("target-feature"), rule));
         let target = match (task, listed(config, "target-feature", &names)?.as_deref()) {
-            (Task::Clustering, None) => None,
-            (Task::Clustering, Some(_)) => {
-                return refuse_target("cannot be set for k-means; use --ignore");
+            (Task::Clustering | Task::MixedClustering, None) => None,
+            (Task::Clustering | Task::MixedClustering, Some(_)) => {
+                return refuse_target("cannot be set for clustering; use --ignore");
             }
             (Task::Prediction, Some(&[target])) if kinds[target] != Kind::Ignored => Some(target),
             (Task::Prediction, _) => {
@@ -175,13 +221,18 @@ impl Schema {
                 );
             }
         };
+        let weight = column_with_role(config, "weight-feature", &names, task, &[target])?;
+        let time = column_with_role(config, "time-feature", &names, task, &[target, weight])?;
+        for column in weight.into_iter().chain(time.filter(|&it| kinds[it] != Kind::Numeric)) {
+            kinds[column] = Kind::Ignored;
+        }
         if let Some(column) = kinds
             .iter()
             .position(|&kind| kind == Kind::Categorical)
             .filter(|_| task == Task::Clustering)
         {
             return Err(ConfigError::new(format_args!(
-                "k-means takes only numbers, but column {:?} is categorical; use --ignore",
+                "this app takes only numbers, but column {:?} is categorical; use --ignore",
                 names[column]
             )));
         }
@@ -207,7 +258,43 @@ impl Schema {
                 ranges.push((column, range.clone()));
             }
         }
-        Ok(Self { names, kinds, target, active, places, decimal_mark, ranges })
+        let earlier_widths = earlier_widths(config, names.len())?;
+        Ok(Self {
+            names,
+            kinds,
+            target,
+            active,
+            places,
+            decimal_mark,
+            ranges,
+            weight,
+            time,
+            earlier_widths,
+        })
+    }
+
+    /// Whether a column gives each [`Row::weight`](super::Row::weight).
+    pub fn has_weight(&self) -> bool {
+        self.weight.is_some()
+    }
+
+    /// Whether a column gives each [`Row::time`](super::Row::time).
+    pub fn has_time(&self) -> bool {
+        self.time.is_some()
+    }
+
+    /// How many predictors were added since [`Self::columns`] had `count` of them, as for an older
+    /// generation; `None` if it never had. They are the last predictors.
+    pub fn gained_since(&self, count: usize) -> Option<usize> {
+        let added = |width| self.predictors().iter().filter(|&&column| column >= width).count();
+        let gained = self.active.len().checked_sub(count)?;
+        (gained == 0 || self.earlier_widths.iter().any(|&it| added(it) == gained)).then_some(gained)
+    }
+
+    /// Whether a whole row may have this many columns.
+    #[inline]
+    pub(super) fn takes_width(&self, width: usize) -> bool {
+        width == self.names.len() || self.earlier_widths.contains(&width)
     }
 
     /// The name and kind of each value of a row: the predictors in order, and then any target.

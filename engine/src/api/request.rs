@@ -1,9 +1,12 @@
 //! A request as a handler sees it: matched, with its body already received.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::io::{Read, Seek};
+use std::sync::Arc;
 
 use encoding_rs::Encoding;
+use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
 use tempfile::SpooledTempFile;
 
@@ -32,6 +35,8 @@ pub struct Request {
     unpacked_left: Cell<u64>,
     /// Hashes what was read, so that a repeat of the request can be told from another one.
     digest: RefCell<blake3::Hasher>,
+    /// What the body's readers [warn](Lines::warn) of. Whoever answers holds the other handle.
+    pub(crate) warnings: Option<Arc<Mutex<BTreeSet<String>>>>,
 }
 
 impl Request {
@@ -47,6 +52,7 @@ impl Request {
             parts: RefCell::default(),
             unpacked_left: Cell::new(0),
             digest: RefCell::default(),
+            warnings: None,
         })
     }
 
@@ -102,6 +108,9 @@ impl Request {
             let mut read_file = |name: Option<&str>, file: &mut dyn Read| {
                 let mut lines = Lines::open(file, encoding, self.unpacked_left.get())?;
                 read(&mut lines).map_err(|error| error.in_file(name))?;
+                if let Some(warnings) = &self.warnings {
+                    warnings.lock().extend(lines.take_warnings());
+                }
                 self.unpacked_left.set(lines.bytes_left());
                 self.digest.borrow_mut().update(lines.digest().as_bytes());
                 Ok::<(), ApiError>(())

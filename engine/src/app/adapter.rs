@@ -22,6 +22,7 @@ pub(crate) struct Registered {
     pub info: AppInfo,
     pub configure: Box<Configure>,
     pub infer: fn(&Config, FirstInput) -> Result<Inferred, AppError>,
+    pub revise: fn(&Config, Revision) -> Result<Inferred, AppError>,
     pub as_up: fn(&str, &str) -> Option<String>,
 }
 
@@ -34,7 +35,13 @@ impl Registered {
                 Adapter { app: Arc::new(make(config)?), info: A::INFO, routes: A::Model::routes() };
             Ok(Arc::new(adapter) as Arc<dyn Plugin>)
         };
-        Self { info: A::INFO, configure: Box::new(configure), infer: A::infer, as_up: A::as_up }
+        Self {
+            info: A::INFO,
+            configure: Box::new(configure),
+            infer: A::infer,
+            revise: A::revise,
+            as_up: A::as_up,
+        }
     }
 }
 
@@ -251,14 +258,18 @@ impl<A: App> AnyModel for With<A, A::Model> {
         self.1.summary(&self.0, own(notes))
     }
 
+    fn drift(&self) -> Option<Drift> {
+        self.1.drift(&self.0)
+    }
+
     fn predict(
         &self,
         notes: &dyn AnyNotes,
         input: Option<&mut Lines>,
-        top: usize,
+        options: &PredictOptions,
         write: WriteRow,
     ) -> Result<(), AppError> {
-        self.1.predict(&self.0, own(notes), input, top, write)
+        self.1.predict_with(&self.0, own(notes), input, options, write)
     }
 }
 

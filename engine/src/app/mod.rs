@@ -3,6 +3,7 @@
 mod adapter;
 mod batch;
 mod dataflow;
+mod drift;
 mod epoch;
 mod events;
 mod frame;
@@ -21,6 +22,7 @@ pub(crate) use adapter::Registered;
 pub use batch::{Build, Progress, Rows, Trainer};
 pub(crate) use dataflow::BuildDataflow;
 pub use dataflow::{EventStream, SpeedDataflow, SpeedInput, Streaming};
+pub use drift::{ColumnDrift, Drift};
 pub use epoch::{Epoch, Epochs, Output, PerEpoch};
 pub(crate) use epoch::{Report, time_of};
 pub(crate) use events::Feed;
@@ -32,7 +34,7 @@ pub(crate) use partition::{EventBatch, SetAside, Tally, Visit, WorkerPartitioner
 pub(crate) use plugin::{AnyModel, AnyNotes, AnySpeed, AnyTrainer, Effect, OpenedSpeed, Plugin};
 pub use quality::Quality;
 pub use route::{Route, Served};
-pub use serving::{Model, Summary, WriteRow};
+pub use serving::{Model, PredictOptions, Summary, WriteRow};
 pub use speed::Speed;
 
 use crate::{
@@ -88,6 +90,13 @@ pub trait App: Sized + Send + Sync + 'static {
     /// [`configure`](Self::configure); the folder remembers the result, which then overrides
     /// what the user gave for the same keys.
     fn infer(_config: &Config, _input: FirstInput) -> Result<Inferred, AppError> {
+        Ok(Inferred::default())
+    }
+
+    /// Adapts settings to state that exists, as when a schema gains a column. It runs before
+    /// [`configure`](Self::configure): for each file of an app command, and then with none. That
+    /// last result may name a key that was inferred, and so accepts the user's other value for it.
+    fn revise(_config: &Config, _revision: Revision) -> Result<Inferred, AppError> {
         Ok(Inferred::default())
     }
 
@@ -160,7 +169,18 @@ pub enum FirstInput<'a, 'b> {
     Model(&'a str),
 }
 
-/// The outcome of [`App::infer`].
+/// What [`App::revise`] may look at.
+#[non_exhaustive]
+pub struct Revision<'a, 'b> {
+    /// The settings as the user gave them, without what was inferred.
+    pub given: &'a Config,
+    /// Those of the newest generation; empty if there is none.
+    pub built_with: &'a Overlay,
+    /// A file that is about to be added.
+    pub file: Option<&'a mut Lines<'b>>,
+}
+
+/// The outcome of [`App::infer`] and of [`App::revise`].
 #[derive(Debug, Default)]
 pub struct Inferred {
     /// The settings to remember.

@@ -116,11 +116,12 @@ pub(crate) trait AnyModel: Any + Send + Sync {
     fn settle(&mut self, notes: &dyn AnyNotes);
     fn apply_notes(&mut self, notes: &dyn AnyNotes, changed: Option<&[String]>);
     fn summary(&self, notes: &dyn AnyNotes) -> Summary;
+    fn drift(&self) -> Option<Drift>;
     fn predict(
         &self,
         notes: &dyn AnyNotes,
         input: Option<&mut Lines>,
-        top: usize,
+        options: &PredictOptions,
         write: WriteRow,
     ) -> Result<(), AppError>;
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::{App, AppError, BadRecord, Generation, Lines, Notes, Route};
+use crate::{App, AppError, BadRecord, Drift, Generation, Lines, Notes, Route};
 
 /// What a server answers from: a generation, and the speed layer's changes to it.
 ///
@@ -55,6 +55,56 @@ pub trait Model<A: App>: Clone + Send + Sync + 'static {
         _write: WriteRow,
     ) -> Result<(), AppError> {
         Err(AppError::unsupported(A::INFO.name, "predict"))
+    }
+
+    /// As [`predict`](Self::predict), for an app that takes more of the command's options.
+    fn predict_with(
+        &self,
+        app: &A,
+        notes: &Self::Notes,
+        input: Option<&mut Lines>,
+        options: &PredictOptions,
+        write: WriteRow,
+    ) -> Result<(), AppError> {
+        options.refuse_all_but(A::INFO.name, &[])?;
+        self.predict(app, notes, input, options.top, write)
+    }
+
+    /// How the live input differs from the generation's, for the status, metrics and console.
+    fn drift(&self, _app: &A) -> Option<Drift> {
+        None
+    }
+}
+
+/// The options of `gemsbok predict`.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct PredictOptions {
+    /// The length of a ranked list.
+    pub top: usize,
+    /// Whether to write the probability of each class.
+    pub probabilities: bool,
+    /// Whether to write what each column contributes.
+    pub explain: bool,
+    /// Whether to write each distance as a percentile of the training rows'.
+    pub percentile: bool,
+    /// The input's columns to copy, by name or by number.
+    pub keep: Vec<String>,
+}
+
+impl PredictOptions {
+    /// Fails if an option is used that is not among the `supported`, such as `"keep"`.
+    pub fn refuse_all_but(&self, app: &str, supported: &[&str]) -> Result<(), AppError> {
+        let options = [
+            ("probabilities", self.probabilities),
+            ("explain", self.explain),
+            ("percentile", self.percentile),
+            ("keep", !self.keep.is_empty()),
+        ];
+        match options.iter().find(|(name, is_used)| *is_used && !supported.contains(name)) {
+            Some((name, _)) => Err(AppError::unsupported(app, &format!("predict --{name}"))),
+            None => Ok(()),
+        }
     }
 }
 

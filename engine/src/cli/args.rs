@@ -65,6 +65,12 @@ pub(super) struct Options {
     /// Columns that hold categories, though they may look like numbers
     #[arg(long, global = true, value_name = "COL,...")]
     pub categorical: Option<String>,
+    /// A column that says how much each row counts
+    #[arg(long, global = true, value_name = "COL")]
+    pub weight: Option<String>,
+    /// A column of numbers or ISO dates; the latest rows then test a model
+    #[arg(long, global = true, value_name = "COL")]
+    pub time: Option<String>,
     /// The encoding of files that are not UTF-8, such as windows-1252
     #[arg(long, global = true, value_name = "NAME")]
     pub encoding: Option<String>,
@@ -228,6 +234,18 @@ pub(super) struct PredictArgs {
     /// The length of each user's list
     #[arg(long, default_value_t = 10, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
     pub top: u32,
+    /// Add a column for each class, with its probability
+    #[arg(long)]
+    pub probabilities: bool,
+    /// Add what each column contributes to the prediction
+    #[arg(long)]
+    pub explain: bool,
+    /// For k-means, add each distance as a percentile of the training rows'
+    #[arg(long)]
+    pub percentile: bool,
+    /// Columns of the file to copy to the output, by name or by number from 0; may be repeated
+    #[arg(long, value_name = "COL,...")]
+    pub keep: Vec<String>,
     /// --json also selects jsonl
     #[arg(long, default_value = "csv", value_parser = ["csv", "jsonl"])]
     pub format: String,

@@ -15,9 +15,12 @@ use crate::config::{self, Origin, Sources};
 use crate::deployment::Deployment;
 use crate::error::{Error, Result};
 use crate::storage::Store;
-use crate::{Config, ConfigError, FirstInput, InputError, Lines, Overlay, Setting};
+use crate::{
+    AppError, Config, ConfigError, FirstInput, InputError, Lines, Overlay, Revision, Setting,
+};
 
 pub(super) const MEMORY_FILE: &str = "gemsbok.json";
+const DEFAULTS_KEY: &str = "ml.defaults";
 const DEFAULT_PARENT: &str = "gemsbok-data";
 /// The file that Oryx's launcher reads when it is given none.
 const DEFAULT_CONF: &str = "oryx.conf";
@@ -32,10 +35,19 @@ pub(super) struct Memory {
     given: Overlay,
     /// Hashes of the catalogues that were read, which a restart must not lay over later changes.
     pub catalogues: Vec<String>,
+    /// Stands for `oryx.ml.defaults` until there is a generation.
+    #[serde(default)]
+    has_current_defaults: bool,
 }
 
 pub(super) struct Context<'a> {
     pub config: Config,
+    /// The settings without what the state adds to them.
+    given: Config,
+    /// The settings of the newest generation, once they are recalled.
+    built_with: Overlay,
+    /// What the app has revised, to be told once the folder remembers it.
+    reports: Vec<String>,
     pub dir: PathBuf,
     pub memory: Memory,
     pub apps: &'a [Registered],
@@ -43,8 +55,18 @@ pub(super) struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
+    /// For a command that names no app and adds no file. It does not look at storage.
+    pub fn resolve(apps: &'a [Registered], options: &Options, finds_conf: bool) -> Result<Self> {
+        let mut context = Self::open(apps, options, None, finds_conf)?;
+        if context.conflicts().next().is_some() {
+            context.settle()?;
+        }
+        Ok(context)
+    }
+
     /// `app` is the one that the command names. `finds_conf` lets `oryx.conf` stand in for `--conf`.
-    pub fn resolve(
+    /// The settings are not yet [settled](Self::settle).
+    pub fn open(
         apps: &'a [Registered],
         options: &Options,
         app: Option<&str>,
@@ -72,33 +94,89 @@ impl<'a> Context<'a> {
             sources.remembered = memory.settings.clone();
         }
         sources.options.extend(app.map(|app| ("app".to_owned(), Setting::Text(app))));
-        let mut context = Self {
-            config: config::load(&sources, &infos)?,
+        let given = config::load(&sources, &infos)?;
+        let mut config = given.clone();
+        config.overlay(&memory.inferred, &Origin::Inferred);
+        Ok(Self {
+            config,
+            given,
+            built_with: Overlay::new(),
+            reports: Vec::new(),
             dir,
             memory,
             apps,
             warned: Once::new(),
-        };
-        context.apply_inferred()?;
-        Ok(context)
+        })
     }
 
-    fn apply_inferred(&mut self) -> Result<()> {
-        for (key, inferred) in &self.memory.inferred {
-            let setting = self.config.setting(key);
-            if self.config.is_given(key)
+    /// The keys for which the user now gives another value than was inferred.
+    fn conflicts(&self) -> impl Iterator<Item = (&String, &Setting)> {
+        self.memory.inferred.iter().filter(|&(key, inferred)| {
+            let setting = self.given.setting(key);
+            self.given.is_given(key)
                 && setting != inferred
                 && Some(setting) != self.memory.given.get(key)
-            {
-                let rule = format!(
-                    "differs from {inferred}, with which {} was made; use another --dir",
-                    self.dir.display()
-                );
-                return Err(self.config.invalid(key, rule).into());
+        })
+    }
+
+    /// Lets the app adapt the settings to a `file` or to the state, and returns the keys that it set.
+    pub fn revise(&mut self, file: Option<&mut Lines>) -> Result<Vec<String>, AppError> {
+        let Ok(app) = self.app() else { return Ok(Vec::new()) };
+        let revision = Revision { given: &self.given, built_with: &self.built_with, file };
+        let revised = (app.revise)(&self.config, revision)?;
+        self.reports.extend(revised.report.lines().map(String::from));
+        self.config.overlay(&revised.settings, &Origin::Inferred);
+        let keys = revised.settings.keys().cloned().collect();
+        // Where the user states all, the folder must not come to override that.
+        if self.has_inferred() {
+            self.memory.inferred.extend(revised.settings);
+        }
+        Ok(keys)
+    }
+
+    /// Refuses what the user gives against what was inferred, unless the app can adapt to it.
+    pub fn settle(&mut self) -> Result<()> {
+        let accepted = self.revise(None).map_err(Error::usage)?;
+        let Some((key, inferred)) = self.conflicts().find(|(key, _)| !accepted.contains(key))
+        else {
+            return Ok(());
+        };
+        let dir = self.dir.display();
+        let rule = format!("differs from {inferred}, with which {dir} was made; use another --dir");
+        Err(self.given.invalid(key, rule).into())
+    }
+
+    /// Takes over what the newest generation knows of the settings. Only an outage is an error here,
+    /// since whoever needs the storage reports any other.
+    pub fn recall(&mut self) -> Result<()> {
+        match self.deployment()?.models.latest_settings() {
+            Err(error) if error.is_transient() => Err(error),
+            stored => self.recall_from(stored.ok().flatten()),
+        }
+    }
+
+    /// As [`Self::recall`], given that generation's settings.
+    pub fn recall_from(&mut self, built_with: Option<Overlay>) -> Result<()> {
+        let earlier = Setting::Text("earlier".into());
+        // What an earlier release stored has no mark either way.
+        let was_earlier = match &built_with {
+            Some(settings) => settings.get(DEFAULTS_KEY).is_none_or(|it| *it == earlier),
+            None => self.memory.app.is_some() && !self.memory.has_current_defaults,
+        };
+        let choices = [("auto", None), ("current", Some(false)), ("earlier", Some(true))];
+        let chosen = self.given.choice(DEFAULTS_KEY, &choices)?;
+        self.memory.has_current_defaults = !chosen.unwrap_or(was_earlier);
+        if !self.memory.has_current_defaults
+            && let Ok(app) = self.app()
+        {
+            config::keep_earlier_defaults(&mut self.config, &app.info)?;
+            if chosen.is_none() {
+                self.config
+                    .overlay(&[(DEFAULTS_KEY.into(), earlier)].into(), &Origin::EarlierDefault);
             }
         }
-        self.config.overlay(&self.memory.inferred, &Origin::Inferred);
-        Ok(())
+        self.built_with = built_with.unwrap_or_default();
+        self.settle()
     }
 
     pub fn app(&self) -> Result<&'a Registered> {
@@ -161,10 +239,15 @@ impl<'a> Context<'a> {
         self.deployment()
     }
 
+    /// Whether the folder has settings that the app worked out.
+    pub fn has_inferred(&self) -> bool {
+        !self.memory.inferred.is_empty()
+    }
+
     /// Lets the app work out settings, unless the folder has them already.
     pub fn infer(&mut self, input: FirstInput) -> Result<(), InputError> {
         let Ok(app) = self.app() else { return Ok(()) };
-        if self.memory.inferred.is_empty() {
+        if !self.has_inferred() {
             let inferred = (app.infer)(&self.config, input).map_err(InputError::new)?;
             inferred.report.lines().for_each(|line| tracing::info!("{line}"));
             self.memory.given = self.config.select(|key, _| inferred.settings.contains_key(key));
@@ -176,10 +259,14 @@ impl<'a> Context<'a> {
 
     pub fn remember(&mut self) -> Result<()> {
         let name = self.app()?.info.name;
-        let is_users = |origin: &Origin| !matches!(origin, Origin::Default | Origin::Inferred);
+        let is_users = |origin: &Origin| {
+            !matches!(origin, Origin::Default | Origin::Inferred | Origin::EarlierDefault)
+        };
         self.memory.settings = self.config.sections(&["plugin", "input-schema", name], is_users);
         self.memory.app = Some(name.to_owned());
-        Ok(store(&self.dir)?.put_json(MEMORY_FILE, &self.memory, PutMode::Overwrite)?)
+        store(&self.dir)?.put_json(MEMORY_FILE, &self.memory, PutMode::Overwrite)?;
+        self.reports.drain(..).for_each(|line| tracing::info!("{line}"));
+        Ok(())
     }
 
     /// An app command has its folder to itself; layers that were started apart share one.
@@ -307,6 +394,8 @@ fn shorthands(options: &Options) -> Overlay {
         ("input-schema.target-feature", &options.target),
         ("input-schema.ignored-features", &options.ignore),
         ("input-schema.categorical-features", &options.categorical),
+        ("input-schema.weight-feature", &options.weight),
+        ("input-schema.time-feature", &options.time),
     ];
     given
         .into_iter()

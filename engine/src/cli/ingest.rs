@@ -52,9 +52,14 @@ impl Source {
             .rewind()
             .map_err(InputError::new)
             .and_then(|()| Lines::open(bar.wrap_read(&self.file), encoding, u64::MAX));
-        Ok(lines
-            .and_then(|mut lines| read(&mut lines))
-            .map_err(|error| error.in_file(&self.name))?)
+        let read = |mut lines: Lines| {
+            let outcome = read(&mut lines);
+            for warning in lines.take_warnings() {
+                bar.suspend(|| tracing::warn!("{}: {warning}", self.name));
+            }
+            outcome
+        };
+        Ok(lines.and_then(read).map_err(|error| error.in_file(&self.name))?)
     }
 }
 
@@ -82,9 +87,14 @@ pub(super) fn ingest(
     args: &AppArgs,
 ) -> Result<Ingested> {
     let (deployment, encoding) = (context.deployment()?, context.encoding()?);
-    if let Some(first) = sources.first() {
-        first.read(encoding, |lines| context.infer(FirstInput::File(lines)))?;
+    for (at, source) in sources.iter().enumerate() {
+        source.read(encoding, |lines| match at {
+            0 if !context.has_inferred() => context.infer(FirstInput::File(lines)),
+            _ => context.revise(Some(lines)).map(drop).map_err(InputError::new),
+        })?;
     }
+    context.settle()?;
+    context.recall()?;
     let plugin = context.plugin()?;
     let report = args
         .skip_bad_rows

@@ -28,7 +28,7 @@ impl Options {
     }
 }
 
-pub(super) fn run_alone(context: &Context, options: &Options, layer: Layer) -> Result<()> {
+pub(super) fn run_alone(mut context: Context, options: &Options, layer: Layer) -> Result<()> {
     let membership = options.membership()?;
     let mut _lock = None;
     if membership.process == 0 {
@@ -39,6 +39,15 @@ pub(super) fn run_alone(context: &Context, options: &Options, layer: Layer) -> R
         _lock = is_embedded.then(|| context.lock(true)).transpose()?;
     }
     process::stop_on_signal(GRACE, || 0)?;
+    match layer {
+        _ if membership.process > 0 => {}
+        // A server must come up, and show the outage in its status.
+        Layer::Serving => context.recall().or_else(|error| match error.is_transient() {
+            true => context.recall_from(None),
+            false => Err(error),
+        })?,
+        Layer::Batch | Layer::Speed => process::with_retries(|| context.recall())?,
+    }
     let launch = Launch {
         config: context.config.clone(),
         dir: context.dir.clone(),

@@ -111,23 +111,32 @@ impl Cli {
     }
 
     fn dispatch(&self, options: &Options, command: Command) -> Result<()> {
-        let context = || Context::resolve(&self.apps, options, None, true);
+        let context = || Context::resolve(&self.apps, options, true);
+        let recalled = || {
+            let mut context = context()?;
+            context.recall().map(|()| context)
+        };
         match command {
-            Command::Batch => layer::run_alone(&context()?, options, Layer::Batch),
-            Command::Speed => layer::run_alone(&context()?, options, Layer::Speed),
-            Command::Serving => layer::run_alone(&context()?, options, Layer::Serving),
+            Command::Batch => layer::run_alone(context()?, options, Layer::Batch),
+            Command::Speed => layer::run_alone(context()?, options, Layer::Speed),
+            Command::Serving => layer::run_alone(context()?, options, Layer::Serving),
             Command::Supervised { layer } => layer::run_supervised(&self.apps, layer),
             Command::Setup => topics::set_up(&context()?),
             Command::Tail(args) => topics::tail(&context()?, &args),
             Command::Input(args) => topics::input(&context()?, &args),
-            Command::Rejected => topics::rejected(&context()?),
+            Command::Rejected => topics::rejected(&recalled()?),
             Command::Import { data_dir } => topics::import(&context()?, &data_dir),
-            Command::Models(command) => models::run(context()?, command, options.json),
-            Command::Predict(args) => predict::run(&context()?, options, &args),
+            Command::Models(command) => models::run(recalled()?, command, options.json),
+            Command::Predict(args) => predict::run(&recalled()?, options, &args),
             Command::Bench(args) => bench::run(&self.apps, options, &args),
             Command::Backup { to } => backup::run(&context()?, &to),
             Command::Config => {
-                let context = context()?;
+                let mut context = context()?;
+                // Checking settings must not need the network.
+                match context.deployment()?.store.local_path() {
+                    Some(_) => context.recall()?,
+                    None => context.recall_from(None)?,
+                }
                 context.check(options)?;
                 print(&context.describe(options.json))
             }

@@ -73,7 +73,9 @@ fn list(releases: &Releases, as_json: bool) -> String {
     let cell = |value: &Value| match value.as_object() {
         None => tuning::cell(Some(value)),
         Some(fields) => {
-            let figures = fields.iter().filter(|(_, value)| !value.is_object());
+            let figures = fields.iter().filter(|(name, value)| {
+                !value.is_object() && !["note", "chosen_by"].contains(&name.as_str())
+            });
             Vec::from_iter(
                 figures.map(|(name, value)| format!("{name}={}", tuning::cell(Some(value)))),
             )

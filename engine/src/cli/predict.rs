@@ -8,7 +8,7 @@ use super::args::{Options, PredictArgs};
 use super::context::Context;
 use crate::control::{Command, Commands};
 use crate::error::{Error, Result};
-use crate::{AppError, InputError, java_number, speed, updates};
+use crate::{AppError, InputError, PredictOptions, java_number, speed, updates};
 
 pub(super) fn run(context: &Context, options: &Options, args: &PredictArgs) -> Result<()> {
     let (deployment, plugin) = (context.existing_deployment()?, context.plugin()?);
@@ -30,10 +30,20 @@ pub(super) fn run(context: &Context, options: &Options, args: &PredictArgs) -> R
 
     let mut lines = args.file.as_deref().map(|path| context.lines(path)).transpose()?;
     let mut sink = Sink::new(options.json || args.format == "jsonl");
+    let wanted = PredictOptions {
+        top: args.top as usize,
+        probabilities: args.probabilities,
+        explain: args.explain,
+        percentile: args.percentile,
+        keep: args.keep.clone(),
+    };
     let mut failure = None;
-    let outcome = model.predict(&*notes, lines.as_mut(), args.top as usize, &mut |row| {
+    let outcome = model.predict(&*notes, lines.as_mut(), &wanted, &mut |row| {
         sink.write(row).map_err(|error| AppError::new(failure.insert(error)))
     });
+    if let Some((lines, path)) = lines.as_mut().zip(args.file.as_ref()) {
+        lines.take_warnings().iter().for_each(|it| tracing::warn!("{}: {it}", path.display()));
+    }
     failure.map_or_else(|| sink.flush(), Err).map_err(Error::io("write the predictions"))?;
     outcome.map_err(|error| match &args.file {
         Some(path) => InputError::new(error).in_file(path.display()).into(),

@@ -68,7 +68,7 @@ impl Session {
         let temporary_path = temporary.as_ref().map(|folder| folder.path().to_owned());
         let options =
             &Options { dir: temporary_path.clone().or(options.dir.clone()), ..options.clone() };
-        let mut context = Context::resolve(apps, options, Some(app), false)?;
+        let mut context = Context::open(apps, options, Some(app), false)?;
         let info = &context.app()?.info;
         if is_sample {
             confine_to_sample(&mut context, info.sample_settings);

@@ -79,6 +79,14 @@ pub(crate) fn load(sources: &Sources, apps: &[&AppInfo]) -> Result<Config, Confi
     Ok(config)
 }
 
+/// Puts the app's earlier defaults in place of its present ones, but not of Oryx's or the user's.
+pub(crate) fn keep_earlier_defaults(config: &mut Config, app: &AppInfo) -> Result<(), ConfigError> {
+    let mut earlier = flatten(&[Layer::parse(app.earlier_defaults, Origin::EarlierDefault)?])?;
+    earlier.entries.retain(|key, _| matches!(config.entries.get(key), Some((_, Origin::Default))));
+    config.adopt(earlier);
+    Ok(())
+}
+
 impl Layer {
     fn parse(text: &str, origin: Origin) -> Result<Self, ConfigError> {
         let mut options = ParseOptions::defaults().with_resolve_substitutions(false);

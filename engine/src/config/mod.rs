@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use self::asked::Asked;
 pub(crate) use self::keys::unread_plugin_keys;
-pub(crate) use self::load::{Sources, load};
+pub(crate) use self::load::{Sources, keep_earlier_defaults, load};
 use crate::ConfigError;
 
 /// Settings by key, without the leading `oryx.`.
@@ -58,6 +58,7 @@ pub(crate) enum Origin {
     File(PathBuf),
     CommandLine,
     Inferred,
+    EarlierDefault,
 }
 
 impl Display for Origin {
@@ -69,6 +70,7 @@ impl Display for Origin {
             Self::File(path) => path.display().fmt(f),
             Self::CommandLine => f.write_str("command line"),
             Self::Inferred => f.write_str("inferred from the first input"),
+            Self::EarlierDefault => f.write_str("kept from the release that made this state"),
         }
     }
 }
@@ -196,9 +198,9 @@ impl Config {
     /// Whether the value is the user's rather than a default.
     pub fn is_given(&self, key: &str) -> bool {
         self.asked.key(key);
-        self.entries
-            .get(key)
-            .is_some_and(|(_, origin)| !matches!(origin, Origin::Default | Origin::OryxDefault))
+        self.entries.get(key).is_some_and(|(_, origin)| {
+            !matches!(origin, Origin::Default | Origin::OryxDefault | Origin::EarlierDefault)
+        })
     }
 
     /// Whether the app was selected by Oryx's class names, so that Oryx's layers may be reading.

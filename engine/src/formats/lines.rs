@@ -42,6 +42,7 @@ pub struct Lines<'a> {
     number: u64,
     bytes_left: u64,
     hasher: blake3::Hasher,
+    warnings: Vec<String>,
 }
 
 /// The bytes of `source`, unpacked if they are gzip.
@@ -89,6 +90,7 @@ impl<'a> Lines<'a> {
             number: 0,
             bytes_left: max_bytes,
             hasher: blake3::Hasher::new(),
+            warnings: Vec::new(),
         }
     }
 
@@ -121,6 +123,16 @@ impl<'a> Lines<'a> {
             ));
         }
         Ok(Some(Line { number: self.number, text: &self.buffer[start..end] }))
+    }
+
+    /// Tells whoever sent this input of something that does not refuse it: in the log, and over
+    /// HTTP also in the header `X-Gemsbok-Warning`.
+    pub fn warn(&mut self, warning: impl ToString) {
+        self.warnings.push(warning.to_string());
+    }
+
+    pub(crate) fn take_warnings(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.warnings)
     }
 
     /// A hash of the text read so far.

@@ -23,6 +23,10 @@ const FORMS: [(&str, &str); 3] = [
 ];
 /// Tells how many records a write stored.
 pub(super) const RECORDS_HEADER: &str = "x-gemsbok-records";
+/// Tells of something in a body that was not used.
+const WARNING_HEADER: &str = "x-gemsbok-warning";
+/// Proxies refuse a response whose head is more than a few kilobytes.
+const MAX_WARNING_BYTES: usize = 800;
 /// Making the text of more rows than this would hold up the other connections of its thread.
 const MANY_ROWS: usize = 500;
 
@@ -41,6 +45,11 @@ pub(super) fn answer(answer: Answer, request: &HeaderMap) -> Result<Response, Ap
         Answer::Stored(answer, records) => {
             let mut response = self::answer(*answer, request)?;
             set(&mut response, RECORDS_HEADER, &records.to_string());
+            return Ok(response);
+        }
+        Answer::Warned(answer, warnings) => {
+            let mut response = self::answer(*answer, request)?;
+            warnings.iter().for_each(|it| set(&mut response, WARNING_HEADER, &as_ascii(it)));
             return Ok(response);
         }
         Answer::Document(content_type, text) => (content_type, text, Vec::new()),
@@ -62,6 +71,19 @@ pub(super) fn answer(answer: Answer, request: &HeaderMap) -> Result<Response, Ap
     set(&mut response, "vary", "Accept, Accept-Encoding");
     extra.iter().for_each(|(name, value)| set(&mut response, name, value));
     Ok(response)
+}
+
+/// Users' text as a header can hold it.
+fn as_ascii(text: &str) -> String {
+    let escape = |c: char| match c {
+        ' '..='~' => c.to_string(),
+        _ => c.escape_unicode().to_string(),
+    };
+    let mut ascii = String::from_iter(text.chars().take(MAX_WARNING_BYTES + 1).map(escape));
+    if ascii.len() > MAX_WARNING_BYTES {
+        ascii.replace_range(MAX_WARNING_BYTES - 3.., "...");
+    }
+    ascii
 }
 
 pub(super) fn refusal(error: ApiError) -> Response {

@@ -38,6 +38,8 @@ pub(crate) enum Answer {
     Heavy(Reply, Box<dyn Send>),
     /// The answer to a write that stored so many records.
     Stored(Box<Answer>, u64),
+    /// An answer with warnings about the request's body.
+    Warned(Box<Answer>, Vec<String>),
     /// 200, always of this content type.
     Document(&'static str, String),
     /// This status, with no body.

@@ -101,6 +101,18 @@ impl Models {
         self.folders.folder(&entry.folder).get_json(MANIFEST)
     }
 
+    /// The settings of the newest generation that was built here, if its manifest can be read.
+    pub fn latest_settings(&self) -> Result<Option<Overlay>> {
+        let releases = self.releases()?;
+        for entry in releases.sound().filter(|entry| !entry.coverage.imported) {
+            match self.manifest(entry) {
+                Err(StorageError::Damaged { .. } | StorageError::Missing { .. }) => {}
+                manifest => return Ok(Some(manifest?.settings)),
+            }
+        }
+        Ok(None)
+    }
+
     /// [`Releases::describe`], with what only the manifest holds.
     pub fn describe_fully(&self, releases: &Releases, id: u64) -> Result<serde_json::Value> {
         let entry = releases.entry(id)?;

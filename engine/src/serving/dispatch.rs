@@ -1,7 +1,7 @@
 //! Admits each request, and passes it to the app's route or the engine's.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
 
@@ -11,6 +11,34 @@ use crate::api::Endpoint;
 use crate::app::Effect;
 use crate::http::{Answer, Service};
 use crate::{ApiError, AppInfo, Method, Request};
+
+type Answering = BoxFuture<'static, Result<Answer, ApiError>>;
+
+/// The most warnings about one body.
+const MAX_WARNINGS: usize = 3;
+/// A client that keeps sending the same must not fill the log.
+const WARNING_INTERVAL: Duration = Duration::from_secs(60);
+
+impl Serving {
+    fn route(self: Arc<Self>, endpoint: usize, request: Request) -> Answering {
+        match self.effects.get(endpoint) {
+            Some(Effect::Query) => Box::pin(self.query(endpoint, request)),
+            Some(Effect::Write) => Box::pin(self.write(endpoint, request)),
+            Some(Effect::Note) => Box::pin(self.note(endpoint, request)),
+            Some(Effect::Erase) => Box::pin(self.erase(request)),
+            None => Box::pin(admin::ROUTES[endpoint - self.effects.len()].handle(self, request)),
+        }
+    }
+
+    fn log_warnings(&self, endpoint: usize, warnings: &[String]) {
+        let mut logged = self.warned.lock();
+        if logged.get(&endpoint).is_none_or(|when| when.elapsed() > WARNING_INTERVAL) {
+            logged.insert(endpoint, Instant::now());
+            let Endpoint { method, path, .. } = &self.endpoints[endpoint];
+            warnings.iter().for_each(|it| tracing::warn!("{} {path}: {it}", method.name()));
+        }
+    }
+}
 
 impl Service for Serving {
     fn info(&self) -> &AppInfo {
@@ -44,18 +72,20 @@ impl Service for Serving {
         Ok(())
     }
 
-    fn handle(
-        self: Arc<Self>,
-        endpoint: usize,
-        request: Request,
-    ) -> BoxFuture<'static, Result<Answer, ApiError>> {
-        match self.effects.get(endpoint) {
-            Some(Effect::Query) => Box::pin(self.query(endpoint, request)),
-            Some(Effect::Write) => Box::pin(self.write(endpoint, request)),
-            Some(Effect::Note) => Box::pin(self.note(endpoint, request)),
-            Some(Effect::Erase) => Box::pin(self.erase(request)),
-            None => Box::pin(admin::ROUTES[endpoint - self.effects.len()].handle(self, request)),
+    fn handle(self: Arc<Self>, endpoint: usize, mut request: Request) -> Answering {
+        if request.body_bytes == 0 {
+            return self.route(endpoint, request);
         }
+        let warnings = request.warnings.insert(Arc::default()).clone();
+        Box::pin(async move {
+            let answer = self.clone().route(endpoint, request).await?;
+            let warnings = Vec::from_iter(warnings.lock().iter().take(MAX_WARNINGS).cloned());
+            if warnings.is_empty() {
+                return Ok(answer);
+            }
+            self.log_warnings(endpoint, &warnings);
+            Ok(Answer::Warned(answer.into(), warnings))
+        })
     }
 
     fn observe(&self, endpoint: Option<usize>, status: u16, elapsed: Duration) {

@@ -1,4 +1,4 @@
-//! `/metrics`, in Prometheus's text format. No label holds users' text.
+//! `/metrics`, in Prometheus's text format. The only users' text in a label is a column's name.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -12,6 +12,7 @@ use super::overview::{LayerReport, QualityReport, Report};
 use super::service::Serving;
 use crate::http::Service;
 use crate::latency::{BUCKET_BOUNDS, Buckets, Percentiles};
+use crate::{ColumnDrift, Drift};
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -20,6 +21,7 @@ pub(super) fn text(serving: &Serving) -> String {
     families.add_server(&report);
     families.add_layers(&report);
     families.add_quality(&report);
+    report.drift.iter().for_each(|drift| families.add_drift(drift));
     let heavy = one(serving.throttle.heavy.load(Relaxed));
     families.counter("heavy_queries_total", "Queries that had to take their turn.", heavy);
     let answers = serving.meters.answers.lock().clone();
@@ -99,6 +101,23 @@ impl Families {
         self.gauge("live_quality", "The mean score of events before they were learnt.", means);
         let counts = each(|it| it.samples as f64);
         self.gauge("live_quality_samples", "The events behind that mean.", counts);
+    }
+
+    fn add_drift(&mut self, drift: &Drift) {
+        self.gauge("drift_rows", "The latest live rows, which are compared.", one(drift.rows));
+        let mut each = |name, help, value: fn(&ColumnDrift) -> Option<f64>| {
+            let sample = |it: &ColumnDrift| Some((vec![("column", it.name.clone())], value(it)?));
+            self.gauge(name, help, drift.columns.iter().filter_map(sample));
+        };
+        each("drift_shift", "The population stability index of live rows.", |it| Some(it.shift));
+        each("drift_missing_share", "Live rows that lack a value.", |it| Some(it.missing));
+        each("drift_generation_missing_share", "The generation's rows that lack one.", |it| {
+            Some(it.missing_in_generation)
+        });
+        each("drift_unseen_share", "Live rows with a category new to the model.", |it| it.unseen);
+        each("drift_warning", "Whether a change is large and beyond chance.", |it| {
+            Some(it.warning.is_some().into())
+        });
     }
 
     fn add_latencies(&mut self, report: &Report) {

@@ -7,12 +7,15 @@ use serde_json::{Value, json};
 
 use super::service::Serving;
 use super::snapshot::Overview;
-use crate::ApiError;
 use crate::clock::{now_ms, shown};
 use crate::error::Result;
 use crate::latency::{Buckets, Percentiles};
 use crate::status::{self, Broadcast, BuildReport, Speed, Status};
 use crate::topic::{Position, Role};
+use crate::{ApiError, ColumnDrift, Drift};
+
+/// Of a wider table, the status and the metrics show the columns that have drifted most.
+const MAX_DRIFT_COLUMNS: usize = 1000;
 
 #[derive(Serialize)]
 pub(super) struct Report {
@@ -28,6 +31,7 @@ pub(super) struct Report {
     pub last_build: Option<Value>,
     next_build: Option<String>,
     pub quality: Vec<QualityReport>,
+    pub drift: Option<Drift>,
     pub latency: BTreeMap<String, Percentiles>,
     recent_latency: BTreeMap<&'static str, Percentiles>,
     #[serde(skip)]
@@ -221,12 +225,25 @@ impl Serving {
             last_build: batch.layer.last_build.as_ref().map(describe_build),
             next_build: batch.layer.next_build_ms.map(|ms| shown(ms.max(now_ms()))),
             quality: self.quality(&speed.layer),
+            drift: self.drift(),
             latency,
             buckets,
             recent_latency: own.map(|(name, timer)| (name, timer.recent())).into(),
             rewinds: rewinds.iter().map(|(topic, all)| (*topic, all.len())).collect(),
             problems,
         }
+    }
+
+    fn drift(&self) -> Option<Drift> {
+        let mut drift = self.consult(|model, _| model.ok()?.drift())?;
+        if drift.columns.len() > MAX_DRIFT_COLUMNS {
+            let has_warning = |column: &ColumnDrift| column.warning.is_some();
+            drift.columns.sort_by(|a, b| {
+                has_warning(b).cmp(&has_warning(a)).then(b.shift.total_cmp(&a.shift))
+            });
+            drift.columns.truncate(MAX_DRIFT_COLUMNS);
+        }
+        Some(drift)
     }
 
     fn quality(&self, speed: &Speed) -> Vec<QualityReport> {

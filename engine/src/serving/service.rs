@@ -1,5 +1,6 @@
 //! The app's routes: queries, and writes that are durable before they are acknowledged.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -37,6 +38,8 @@ pub(super) struct Serving {
     /// The app's, and after them the engine's.
     pub endpoints: Vec<Endpoint>,
     pub effects: Vec<Effect>,
+    /// When each endpoint's warnings were last logged.
+    pub warned: Mutex<BTreeMap<usize, Instant>>,
 }
 
 impl From<Error> for ApiError {
@@ -71,6 +74,7 @@ impl Serving {
             overview: Mutex::default(),
             endpoints,
             effects,
+            warned: Mutex::default(),
         }
     }
 

@@ -38,7 +38,7 @@ pub(super) fn run(apps: &[Registered], options: &Options, args: &BenchArgs) -> R
     }
     let (client, session) = match (&args.url, &args.app) {
         (Some(url), _) => {
-            let token = Context::resolve(apps, options, None, false)?
+            let token = Context::resolve(apps, options, false)?
                 .config
                 .optional("serving.api.bearer-token")?;
             (Client::new(url, token)?, None)
