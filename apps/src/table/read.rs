@@ -41,7 +41,7 @@ impl<'a, 'b> TableFile<'a, 'b> {
             self.reader.warn(format!(
                 "left out the unknown column{} {}; to add one, append it to \
                  oryx.input-schema.feature-names or, if those were inferred, give the app's command \
-                 a file that has it, with the same --dir",
+                 a file of new rows that has it, with the same --dir",
                 if unknown.len() == 1 { "" } else { "s" },
                 name_list(&unknown)
             ));

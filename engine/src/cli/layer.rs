@@ -43,7 +43,13 @@ pub(super) fn run_alone(mut context: Context, options: &Options, layer: Layer) -
         _ if membership.process > 0 => {}
         // A server must come up, and show the outage in its status.
         Layer::Serving => context.recall().or_else(|error| match error.is_transient() {
-            true => context.recall_from(None),
+            true => {
+                tracing::warn!(
+                    "starting without the newest generation's settings, so restart this server \
+                     if the table has gained columns: {error}"
+                );
+                context.recall_from(None)
+            }
             false => Err(error),
         })?,
         Layer::Batch | Layer::Speed => process::with_retries(|| context.recall())?,
