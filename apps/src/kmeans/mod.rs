@@ -1,9 +1,21 @@
-//! Clusters rows of numbers.
+//! Clusters rows of numbers and categories.
 
 mod batch;
 mod clusters;
+mod encoding;
+mod load;
+mod model;
+mod percentiles;
+mod pmml_in;
+mod pmml_out;
+mod segments;
 mod serving;
 mod speed;
+mod summary;
+mod training;
+mod warnings;
+
+use std::ops::RangeInclusive;
 
 use engine::{
     App, AppError, AppInfo, Artifacts, BadRecord, Config, ConfigError, FirstInput, ForeignParts,
@@ -11,9 +23,37 @@ use engine::{
 };
 use operators::kmeans::Seeding;
 
-use self::batch::Strategy;
-use self::clusters::Clusters;
 use crate::table::{self, Row, Schema, Task};
+
+/// What `k=auto` tries.
+const AUTO_K: RangeInclusive<u32> = 2..=20;
+
+/// How k is found.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Search {
+    /// It is fixed, or `oryx.ml.eval` says how.
+    AsSet,
+    Range,
+    Auto,
+}
+
+/// What picks among candidates.
+#[derive(Clone, Copy)]
+enum Strategy {
+    Silhouette,
+    Sse,
+    DaviesBouldin,
+    Dunn,
+}
+
+impl Strategy {
+    const NAMES: [(&str, Self); 4] = [
+        ("SILHOUETTE", Self::Silhouette),
+        ("SSE", Self::Sse),
+        ("DAVIES_BOULDIN", Self::DaviesBouldin),
+        ("DUNN", Self::Dunn),
+    ];
+}
 
 #[derive(Clone)]
 pub(crate) struct KMeans {
@@ -21,17 +61,19 @@ pub(crate) struct KMeans {
     /// Each with the place of its column.
     outlier_checks: Vec<(usize, OutlierCheck)>,
     k: Hyperparameter,
+    search: Search,
     iterations: usize,
     seeding: Seeding,
     strategy: Strategy,
     standardizes: bool,
+    max_categories: usize,
     for_oryx: bool,
 }
 
 impl App for KMeans {
     const INFO: AppInfo = {
         let mut info =
-            AppInfo::new("kmeans", "Cluster rows of numbers", include_str!("sample.csv"));
+            AppInfo::new("kmeans", "Cluster the rows of a table", include_str!("sample.csv"));
         info.console = include_str!("panel.js");
         info.defaults = &[table::DEFAULTS, include_str!("../../../conf/defaults-kmeans.conf")];
         info.sample_settings = &[("oryx.kmeans.hyperparams.k", "4")];
@@ -45,7 +87,7 @@ impl App for KMeans {
     type Record<'a> = Row<'a>;
     type Trainer = batch::Clusterer;
     type Speed = engine::Streaming<speed::LiveClusters>;
-    type Model = Clusters;
+    type Model = model::ServedClusters;
 
     fn configure(config: &Config) -> Result<Self, ConfigError> {
         let positive = |key| config.checked(key, "must be above 0", |count| *count > 0);
@@ -53,23 +95,26 @@ impl App for KMeans {
             ("k-means||", Seeding::Parallel { runs: positive("kmeans.runs")? }),
             ("random", Seeding::Random),
         ];
-        let k = Hyperparameter::integer(config, "kmeans.hyperparams.k", 2..=100_000)?;
         let iterations = positive("kmeans.iterations")?;
         let seeding = config.choice("kmeans.initialization-strategy", &seedings)?;
         let strategy = config.choice("kmeans.evaluation-strategy", &Strategy::NAMES)?;
+        let (k, search) = read_k(config, strategy)?;
+        let max_categories = positive("kmeans.max-categories")?;
         let standardizes = config.flag("kmeans.standardize")?;
         // Last, so that the rest is checked also while the columns are unknown.
-        let schema = Schema::read(config, Task::Clustering)?;
+        let schema = Schema::read(config, task(config))?;
         let (outlier_checks, for_oryx) =
             (schema.outlier_checks(&schema.active), config.oryx_mode());
         Ok(Self {
             schema,
             outlier_checks,
             k,
+            search,
             iterations,
             seeding,
             strategy,
             standardizes,
+            max_categories,
             for_oryx,
         })
     }
@@ -84,11 +129,11 @@ impl App for KMeans {
     }
 
     fn infer(config: &Config, input: FirstInput) -> Result<Inferred, AppError> {
-        table::infer(config, input, Task::Clustering)
+        table::infer(config, input, task(config))
     }
 
     fn revise(config: &Config, revision: Revision) -> Result<Inferred, AppError> {
-        table::revise(config, revision, Task::Clustering)
+        table::revise(config, revision, task(config))
     }
 
     fn outlier_checks(&self) -> Vec<OutlierCheck> {
@@ -114,6 +159,33 @@ impl App for KMeans {
         _rest: ForeignParts,
         out: &mut Artifacts,
     ) -> Result<(), AppError> {
-        Clusters::from_pmml(model, &self.schema)?.write(self, out)
+        let clusters = pmml_in::read(model, &self.schema)?;
+        clusters.write(out)?;
+        pmml_out::write(&clusters, self, out)
     }
+}
+
+/// Oryx's layers know only numeric centres.
+fn task(config: &Config) -> Task {
+    if config.oryx_mode() { Task::Clustering } else { Task::MixedClustering }
+}
+
+fn read_k(config: &Config, strategy: Strategy) -> Result<(Hyperparameter, Search), ConfigError> {
+    const KEY: &str = "kmeans.hyperparams.k";
+    let values = config.list(KEY).unwrap_or_default();
+    if let [only] = &values[..]
+        && only.parse::<f64>().is_err()
+    {
+        let rule = match (only.eq_ignore_ascii_case("auto"), strategy) {
+            (true, Strategy::Sse) => {
+                "needs another evaluation-strategy, since SSE falls with every cluster"
+            }
+            (true, _) => return Ok((Hyperparameter::automatic("k", AUTO_K), Search::Auto)),
+            (false, _) => "must be a whole number, a range such as [2, 50], or auto",
+        };
+        return Err(config.invalid(KEY, rule));
+    }
+    let is_open = values.len() > 1 && !config.oryx_mode() && !config.is_given("ml.eval.candidates");
+    let k = Hyperparameter::integer(config, KEY, 2..=100_000)?;
+    Ok((k, if is_open { Search::Range } else { Search::AsSet }))
 }

@@ -1,57 +1,43 @@
-//! The routes of k-means.
+//! The routes of k-means, and `gemsbok predict`.
 
 use engine::Method::{Get, Post};
 use engine::{
-    ApiError, AppError, BadRecord, Generation, Lines, Model, PredictOptions, Reply, Request, Route,
-    Served, Shape, Summary, WriteRow, java_number, path_segment,
+    ApiError, App, AppError, BadRecord, Drift, Generation, Lines, Model, Param, PredictOptions,
+    Reply, Request, Route, Served, Shape, Summary, WriteRow, java_number,
 };
-use operators::kmeans::MAX_MAGNITUDE;
-use serde_json::{Map, json};
+use serde_json::{Value, json};
 
 use super::KMeans;
-use super::clusters::{Cluster, Clusters};
-use crate::table;
+use super::clusters::Cluster;
+use super::model::ServedClusters;
+use crate::delimited::push_field;
+use crate::table::{self, drift};
 
-const LIST: Shape = Shape::Custom(
-    r#"{"type":"array","items":{"type":"object","required":["id","size","center"],"properties":{"id":{"type":"integer"},"size":{"type":"integer"},"center":{"type":"array","items":{"type":"number"}}}}}"#,
+const CLUSTERS: Shape = Shape::Custom(
+    r#"{"type":"array","items":{"type":"object","required":["id","size","center"],"properties":{"id":{"type":"integer"},"size":{"type":"integer"},"center":{"type":"array","items":{"type":"number"}},"categories":{"type":"object","additionalProperties":{"type":"object","additionalProperties":{"type":"number"}}}}}}"#,
 );
+const SEGMENTS: Shape = Shape::Custom(
+    r#"{"type":"array","items":{"type":"object","required":["id","size","share","columns"],"properties":{"id":{"type":"integer"},"size":{"type":"integer"},"share":{"type":"number"},"columns":{"type":"array","items":{"type":"object","required":["name","value","overall","difference"],"properties":{"name":{"type":"string"},"category":{"type":"string"},"value":{"type":"number"},"overall":{"type":"number"},"difference":{"type":"number"}}}}}}}"#,
+);
+const USUAL_CONTRASTS: i64 = 10;
 
-impl Clusters {
-    /// The nearest cluster's id and distance.
-    fn assign(&self, mut row: table::Row) -> (u64, f64) {
-        let (place, distance) = self.nearest(&mut row.numbers);
-        (self.all[place].id, distance)
-    }
-}
-
-impl Model<KMeans> for Clusters {
+impl Model<KMeans> for ServedClusters {
     type Notes = ();
 
     fn load(app: &KMeans, generation: &Generation) -> Result<Self, AppError> {
         Self::open(generation, &app.schema)
     }
 
-    fn apply(&mut self, _key: &str, payload: &str) -> Result<(), BadRecord> {
-        let (id, center, size): (u64, Vec<f64>, u64) =
-            serde_json::from_str(payload).map_err(BadRecord::new)?;
-        let is_sound = center.len() == self.replacements.len()
-            && center.iter().all(|value| value.abs() <= MAX_MAGNITUDE);
-        let place =
-            self.all.binary_search_by_key(&id, |cluster| cluster.id).ok().filter(|_| is_sound);
-        let place = place.ok_or_else(|| {
-            BadRecord::new("an update must name a cluster of the model, with a centre of its width")
-        })?;
-        self.all[place] = Cluster { id, size, center };
-        Ok(())
+    fn apply(&mut self, key: &str, payload: &str) -> Result<(), BadRecord> {
+        if key == drift::KEY { self.drift.apply(payload) } else { self.update(payload) }
+    }
+
+    fn drift(&self, _app: &KMeans) -> Option<Drift> {
+        self.drift.report()
     }
 
     fn routes() -> Vec<Route<KMeans>> {
-        let one = |served: &Served<KMeans>, request: &Request| {
-            Ok::<_, ApiError>(
-                served.model()?.assign(served.app.schema.parse(&request.segments()[0])?),
-            )
-        };
-        let many = |served: &Served<KMeans>, request: &Request| {
+        let assign_each = |served: &Served<KMeans>, request: &Request| {
             let model = served.model()?;
             table::answer_each(&served.app.schema, request, |row| model.assign(row).0.to_string())
         };
@@ -61,48 +47,57 @@ impl Model<KMeans> for Clusters {
                 "/assign/{row}",
                 "The nearest cluster",
                 Shape::Raw,
-                move |served, request| Ok(Reply::raw(one(served, request)?.0.to_string())),
+                |served, request| Ok(Reply::raw(assign(served, request)?.0.to_string())),
             ),
-            Route::query(Post, "/assign", "The nearest cluster of each row", Shape::Strings, many)
-                .body("Rows with every column"),
+            Route::query(
+                Post,
+                "/assign",
+                "The nearest cluster of each row",
+                Shape::Strings,
+                assign_each,
+            )
+            .body("Rows with every column"),
             Route::query(
                 Get,
                 "/distanceToNearest/{row}",
                 "The distance to the nearest centre",
                 Shape::Raw,
-                move |served, request| Ok(Reply::raw(java_number(one(served, request)?.1))),
+                |served, request| Ok(Reply::raw(java_number(assign(served, request)?.1))),
             ),
-            Route::query(Get, "/clusters", "Every cluster's id, size and centre", LIST, list),
+            Route::query(
+                Get,
+                "/percentile/{row}",
+                "The percentage of training rows that lie nearer to their centre",
+                Shape::Number,
+                percentile,
+            ),
+            Route::query(
+                Post,
+                "/percentile",
+                "The percentile of each row's distance",
+                Shape::Numbers,
+                percentiles,
+            )
+            .body("Rows with every column"),
+            Route::query(
+                Get,
+                "/clusters",
+                "Every cluster's id, size and centre",
+                CLUSTERS,
+                clusters,
+            ),
+            Route::query(Get, "/segments", "What sets each cluster apart", SEGMENTS, segments)
+                .param(
+                    "howMany",
+                    Param::Integer,
+                    "The most columns for each cluster; 10 by default",
+                ),
         ];
         queries.into_iter().chain(table::write_routes("/add", "/add/{row}")).collect()
     }
 
     fn summary(&self, app: &KMeans, _notes: &()) -> Summary {
-        let names =
-            app.schema.active.iter().take(8).map(|&column| app.schema.names[column].as_str());
-        let rows = self.all.iter().take(20).map(|it| {
-            [it.id.to_string(), it.size.to_string()]
-                .into_iter()
-                .chain(it.center.iter().take(8).map(|value| format!("{value:.3}")))
-                .collect()
-        });
-        let table =
-            engine::table(&Vec::from_iter(["cluster", "size"].into_iter().chain(names)), rows);
-        let events: Vec<_> = self
-            .all
-            .iter()
-            .take(200)
-            .map(|it| app.schema.line(|place| java_number(it.center[place] as f32)))
-            .collect();
-        Summary {
-            text: format!("{} clusters:\n{table}", self.all.len()),
-            fields: Map::from_iter([
-                ("clusters".into(), json!(self.all.len())),
-                ("schema".into(), app.schema.describe()),
-            ]),
-            queries: events.iter().map(|row| format!("/assign/{}", path_segment(row))).collect(),
-            events,
-        }
+        super::summary::summary(self, &app.schema)
     }
 
     fn predict_with(
@@ -113,23 +108,71 @@ impl Model<KMeans> for Clusters {
         options: &PredictOptions,
         write: WriteRow,
     ) -> Result<(), AppError> {
-        options.refuse_all_but("kmeans", &["keep"])?;
+        options.refuse_all_but(KMeans::INFO.name, &["keep", "percentile"])?;
+        let training = options.percentile.then(|| self.training()).transpose();
+        let training = training.map_err(AppError::new)?;
         table::write_each(&app.schema, input, options, write, |row, out| {
             let (id, distance) = self.assign(row);
             out.extend([("cluster", json!(id)), ("distance", json!(distance))]);
+            out.extend(training.map(|it| ("percentile", json!(it.percentiles.at(distance)))));
         })
     }
 }
 
-fn list(served: &Served<KMeans>, _request: &Request) -> Result<Reply, ApiError> {
-    let all = &served.model()?.all;
-    let row = |it: &Cluster| {
-        format!(
-            "{},{},{}\n",
-            it.id,
-            it.size,
-            Vec::from_iter(it.center.iter().copied().map(java_number)).join(",")
-        )
-    };
-    Ok(Reply::custom(json!(all), all.iter().map(row).collect()))
+fn assign(served: &Served<KMeans>, request: &Request) -> Result<(u64, f64), ApiError> {
+    Ok(served.model()?.assign(served.app.schema.parse(&request.segments()[0])?))
+}
+
+fn percentile(served: &Served<KMeans>, request: &Request) -> Result<Reply, ApiError> {
+    let training = served.model()?.training().map_err(ApiError::unavailable)?;
+    Ok(Reply::number(training.percentiles.at(assign(served, request)?.1)))
+}
+
+fn percentiles(served: &Served<KMeans>, request: &Request) -> Result<Reply, ApiError> {
+    let model = served.model()?;
+    let percentiles = &model.training().map_err(ApiError::unavailable)?.percentiles;
+    table::collect_each(&served.app.schema, request, |row| percentiles.at(model.assign(row).1))
+        .map(Reply::numbers)
+}
+
+/// `center` holds the numeric columns. As text, each categorical one's commonest value follows.
+fn clusters(served: &Served<KMeans>, _request: &Request) -> Result<Reply, ApiError> {
+    let model = &served.model()?.clusters;
+    let named = model.encoding.columns().iter().zip(served.app.schema.columns());
+    let (categorical, numeric): (Vec<_>, Vec<_>) = named.partition(|it| it.0.categories.is_some());
+    let mut text = String::new();
+    let entries = model.all.iter().map(|Cluster { id, size, center }| {
+        let means = Vec::from_iter(numeric.iter().map(|(column, _)| center[column.span.start]));
+        let mut entry = json!({ "id": id, "size": size, "center": means });
+        text += &format!("{id},{size}");
+        means.into_iter().for_each(|mean| text.extend([",", &java_number(mean)]));
+        for (column, (name, _)) in &categorical {
+            entry["categories"][name] = Value::from_iter(column.shares(center));
+            text.push(',');
+            push_field(&mut text, column.commonest(center));
+        }
+        text.push('\n');
+        entry
+    });
+    Ok(Reply::custom(entries.collect(), text))
+}
+
+fn segments(served: &Served<KMeans>, request: &Request) -> Result<Reply, ApiError> {
+    let count = usize::try_from(request.integer("howMany")?.unwrap_or(USUAL_CONTRASTS)).ok();
+    let count = count.filter(|count| *count > 0);
+    let count = count.ok_or_else(|| ApiError::bad_request("howMany must be positive"))?;
+    let (model, schema) = (served.model()?, &served.app.schema);
+    let deviations = &model.training().map_err(ApiError::unavailable)?.deviations;
+    let all = Vec::from_iter(super::segments::segments(&model.clusters, schema, deviations, count));
+    let mut text = String::new();
+    for (id, column) in all.iter().flat_map(|it| it.columns.iter().map(|column| (it.id, column))) {
+        text += &id.to_string();
+        for word in [column.name, column.category.unwrap_or_default()] {
+            text.push(',');
+            push_field(&mut text, word);
+        }
+        let figures = [column.value, column.overall, column.difference].map(java_number);
+        text += &format!(",{}\n", figures.join(","));
+    }
+    Ok(Reply::custom(json!(all), text))
 }

@@ -2,7 +2,7 @@
 //! generation, so its fate does not depend on the points around it.
 //!
 //! ```text
-//! points ─► Assign ─sums, by cluster─► Centres ─► updates
+//! rows ─► Assign ─sums, by cluster─► Centres ─► updates
 //! ```
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,13 +11,18 @@ use std::rc::Rc;
 use engine::{AppError, Epochs, Generation, PerEpoch, SpeedDataflow, SpeedInput, Update};
 use operators::sum::ReproducibleSum;
 use operators::timely::dataflow::StreamVec;
-use operators::timely::dataflow::operators::Exchange;
+use operators::timely::dataflow::operators::vec::Map;
+use operators::timely::dataflow::operators::{Concat, Exchange};
 use serde::{Deserialize, Serialize};
 
 use super::KMeans;
 use super::clusters::{Cluster, Clusters};
+use crate::table::drift::Monitor;
 
-pub(crate) struct LiveClusters(Rc<Clusters>);
+pub(crate) struct LiveClusters {
+    built: Rc<Clusters>,
+    monitor: Monitor,
+}
 
 /// Some of a cluster's live points.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -45,13 +50,19 @@ impl PointSums {
 
 impl SpeedDataflow<KMeans> for LiveClusters {
     fn open(app: &KMeans, generation: &Generation) -> Result<Self, AppError> {
-        Ok(Self(Clusters::open(generation, &app.schema)?.into()))
+        let built = Clusters::open(generation, &app.schema)?.into();
+        Ok(Self { built, monitor: Monitor::open(generation, &app.schema)? })
     }
 
     fn build<'s>(self, input: SpeedInput<'s, KMeans>) -> StreamVec<'s, u64, Update> {
-        let points = input.events.map(|event| event.record.numbers);
-        let sums = assign(points, &input.epochs, Rc::clone(&self.0));
-        centres(sums.exchange(|(cluster, _)| *cluster as u64), &input.epochs, self.0)
+        let (built, monitor, epochs) = (self.built.clone(), self.monitor.clone(), &input.epochs);
+        let rows = input.events.map(move |event| {
+            let observation = monitor.observe(&event);
+            (built.encoding.point(event.record), observation)
+        });
+        let drift = self.monitor.updates(rows.clone().map(|row| row.1), epochs);
+        let sums = assign(rows.map(|row| row.0), epochs, self.built.clone());
+        centres(sums.exchange(|(cluster, _)| *cluster as u64), epochs, self.built).concat(drift)
     }
 }
 

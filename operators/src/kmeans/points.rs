@@ -4,6 +4,7 @@ use timely::dataflow::StreamVec;
 use timely::dataflow::operators::ToStream;
 use timely::progress::Timestamp;
 
+use super::search::Search;
 use super::space::Moments;
 use super::{DenseRows, Metric, Space, fill_missing};
 use crate::collectives::{Collectives, KeepState};
@@ -45,6 +46,17 @@ impl Points {
     /// The number of points on all workers.
     pub fn total(&self) -> u64 {
         self.total
+    }
+
+    /// How far each of this worker's points is from the nearest of `centres`, of which there is at
+    /// least one.
+    pub fn distances(&self, centres: &DenseRows) -> Vec<f64> {
+        let (metric, mut distances) = (self.space.metric(), vec![0.0; self.rows.len()]);
+        Search::new(&self.space, centres).all(&self.rows, |row, nearest| {
+            let centre = centres.row(nearest.centre as usize);
+            distances[row] = metric.squared(self.rows.row(row), centre).sqrt();
+        });
+        distances
     }
 }
 

@@ -95,6 +95,11 @@ impl Space {
         &self.means
     }
 
+    /// For each column, the sum of its values' squared differences from their mean.
+    pub fn spreads(&self) -> &[f64] {
+        &self.spreads
+    }
+
     /// The distance.
     pub fn metric(&self) -> &Metric {
         &self.metric
