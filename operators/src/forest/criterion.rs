@@ -16,12 +16,18 @@ pub(super) trait Criterion: Copy + 'static {
 
     fn width(self) -> usize;
 
-    fn label(self, target: f64) -> Self::Label;
+    /// Only a criterion for weighted rows looks at `weight`.
+    fn label(self, target: f64, weight: f64) -> Self::Label;
 
     /// Adds a row to the tally that starts at `cells[start]`.
     fn add(self, cells: &mut [Self::Cell], start: usize, label: Self::Label, weight: u16);
 
     fn weight(self, tally: &[Self::Cell]) -> f64;
+
+    /// How many rows were drawn, whatever they weigh.
+    fn rows(self, tally: &[Self::Cell]) -> f64 {
+        self.weight(tally)
+    }
 
     /// The purity of `part` plus that of the rest of `whole`, neither of which is empty. Only
     /// differences mean anything: a split gains this less `purity(whole)`.
@@ -35,6 +41,12 @@ pub(super) trait Criterion: Copy + 'static {
     /// The gain that rounding errors can reach.
     fn rounding(self, whole: &[Self::Cell]) -> f64;
 
+    /// How much better a later cut must be than an earlier one. Where sums are not exact, their
+    /// order, and so the number of workers, would otherwise choose among equal cuts.
+    fn tie(self, _whole: &[Self::Cell]) -> f64 {
+        0.0
+    }
+
     /// The gain expected of one split that has nothing to do with the target.
     fn chance_gain(self, whole: &[Self::Cell]) -> f64;
 
@@ -44,8 +56,8 @@ pub(super) trait Criterion: Copy + 'static {
     /// One cell of a tally divided by its weight.
     fn mean(self, tally: &[Self::Cell], cell: usize) -> f64;
 
-    /// The leaf of rows with these targets.
-    fn leaf(self, targets: impl ExactSizeIterator<Item = f64> + Clone) -> Leaf;
+    /// The leaf of rows with these targets and weights.
+    fn leaf(self, rows: impl Iterator<Item = (f64, f64)> + Clone) -> Leaf;
 }
 
 /// Classification. A tally counts the rows of each class.
@@ -59,6 +71,14 @@ pub(super) struct Classes {
 /// With more classes than two no single order of categories is sure to hold the best subset, so
 /// they are ordered by each of this many leading classes.
 const LEADING_CLASSES: usize = 4;
+
+/// Lists the classes by whose share it is worth ordering categories.
+pub(super) fn leading_classes<T: Copy + Into<f64>>(weights: &[T], classes: &mut Vec<usize>) {
+    let weight = |class: usize| weights[class].into();
+    classes.extend((0..weights.len()).filter(|&class| weight(class) > 0.0));
+    classes.sort_by(|&a, &b| weight(b).total_cmp(&weight(a)));
+    classes.truncate(if classes.len() == 2 { 1 } else { LEADING_CLASSES });
+}
 
 static N_LN_N: LazyLock<Vec<f64>> = LazyLock::new(|| (0..1 << 15).map(n_ln_n).collect());
 
@@ -103,7 +123,7 @@ impl Criterion for Classes {
         self.count
     }
 
-    fn label(self, target: f64) -> u16 {
+    fn label(self, target: f64, _weight: f64) -> u16 {
         target as u16
     }
 
@@ -141,9 +161,7 @@ impl Criterion for Classes {
     }
 
     fn orderings(self, whole: &[u32], cells: &mut Vec<usize>) {
-        cells.extend((0..self.count).filter(|&class| whole[class] > 0));
-        cells.sort_by_key(|&class| std::cmp::Reverse(whole[class]));
-        cells.truncate(if cells.len() == 2 { 1 } else { LEADING_CLASSES });
+        leading_classes(&whole[..self.count], cells);
     }
 
     #[inline(always)]
@@ -151,11 +169,8 @@ impl Criterion for Classes {
         f64::from(tally[cell]) / self.weight(tally)
     }
 
-    fn leaf(self, targets: impl ExactSizeIterator<Item = f64> + Clone) -> Leaf {
-        let mut counts = vec![0u32; self.count];
-        targets.for_each(|class| counts[class as usize] += 1);
-        let met = (0..).zip(counts).filter(|&(_, count)| count > 0);
-        Leaf::Classes(met.map(|(class, count)| (class, f64::from(count))).collect())
+    fn leaf(self, rows: impl Iterator<Item = (f64, f64)> + Clone) -> Leaf {
+        Leaf::of_classes(self.count, rows)
     }
 }
 
@@ -170,6 +185,16 @@ const WEIGHT: usize = 0;
 const SUM: usize = 1;
 const SQUARES: usize = 2;
 
+impl Variance {
+    #[inline(always)]
+    pub fn add_weighted(tally: &mut [f64], label: f64, weight: f64) {
+        let tally = &mut tally[..3];
+        tally[WEIGHT] += weight;
+        tally[SUM] += weight * label;
+        tally[SQUARES] += weight * label * label;
+    }
+}
+
 impl Criterion for Variance {
     type Label = f64;
     type Cell = f64;
@@ -179,16 +204,13 @@ impl Criterion for Variance {
         3
     }
 
-    fn label(self, target: f64) -> f64 {
+    fn label(self, target: f64, _weight: f64) -> f64 {
         target - self.centre
     }
 
     #[inline(always)]
     fn add(self, cells: &mut [f64], start: usize, label: f64, weight: u16) {
-        let (tally, weight) = (&mut cells[start..start + 3], f64::from(weight));
-        tally[WEIGHT] += weight;
-        tally[SUM] += weight * label;
-        tally[SQUARES] += weight * label * label;
+        Self::add_weighted(&mut cells[start..], label, weight.into());
     }
 
     #[inline(always)]
@@ -214,6 +236,10 @@ impl Criterion for Variance {
         1e-13 * whole[SQUARES]
     }
 
+    fn tie(self, whole: &[f64]) -> f64 {
+        self.rounding(whole)
+    }
+
     fn chance_gain(self, whole: &[f64]) -> f64 {
         (whole[SQUARES] - self.purity(whole)) / whole[WEIGHT]
     }
@@ -227,10 +253,12 @@ impl Criterion for Variance {
         tally[cell] / tally[WEIGHT]
     }
 
-    fn leaf(self, targets: impl ExactSizeIterator<Item = f64> + Clone) -> Leaf {
+    fn leaf(self, rows: impl Iterator<Item = (f64, f64)> + Clone) -> Leaf {
         // Summing differences from the first target keeps the mean of equal targets exact.
-        let (count, first) = (targets.len() as f64, targets.clone().next().unwrap_or(0.0));
-        let excess: f64 = targets.map(|target| target - first).sum();
-        Leaf::Mean { mean: first + excess / count.max(1.0), count }
+        let first = rows.clone().next().map_or(0.0, |(target, _)| target);
+        let (count, excess) = rows.fold((0.0, 0.0), |(count, excess), (target, weight)| {
+            (count + weight, excess + weight * (target - first))
+        });
+        Leaf::Mean { mean: if count > 0.0 { first + excess / count } else { first }, count }
     }
 }

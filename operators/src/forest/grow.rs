@@ -19,6 +19,7 @@ pub(super) enum TreeNode {
     /// The child that fails the cut stands at `children`, and the one that passes right after.
     Split {
         cut: Cut,
+        gain: f64,
         children: u32,
     },
 }
@@ -28,8 +29,8 @@ pub(super) enum TreeNode {
 pub(super) struct OpenNode {
     /// Its place in the list of nodes.
     pub index: usize,
-    /// The weight of its rows on all workers.
-    pub weight: f64,
+    /// How many rows it has on all workers, with repeats.
+    pub rows: f64,
     /// Where this worker's share of them stands among the tree's samples.
     pub samples: Range<usize>,
     pub depth: usize,
@@ -53,6 +54,7 @@ pub(super) struct GrowParams<C> {
     pub bins: Vec<Bins>,
     pub features_per_split: usize,
     pub max_depth: usize,
+    pub max_leaves: usize,
 }
 
 impl<C: Criterion> GrowParams<C> {
@@ -83,7 +85,7 @@ impl<C: Criterion> GrowParams<C> {
             let varies = |feature: &u32| decision.constant.binary_search(feature).is_err();
             node.varying = node.varying.iter().copied().filter(varies).collect();
         }
-        let Some(Choice { cut, sides }) = decision.choice else {
+        let Some(Choice { cut, gain, sides }) = decision.choice else {
             // A draw wasted on constants says nothing about the node: draw again.
             if !decision.constant.is_empty() && !node.varying.is_empty() {
                 open(OpenNode { random: node.random.at(2), ..node });
@@ -95,12 +97,12 @@ impl<C: Criterion> GrowParams<C> {
             let middle = node.samples.start + part(node.samples.clone(), &cut);
             let ranges = [node.samples.start..middle, middle..node.samples.end];
             for (side, samples) in ranges.into_iter().enumerate().filter(|c| !sides[c.0].is_pure) {
-                let (index, weight) = (children + side, sides[side].weight);
+                let (index, rows) = (children + side, sides[side].rows);
                 let (random, varying) = (node.random.at(side as u64), node.varying.clone());
-                open(OpenNode { index, weight, samples, depth, random, varying });
+                open(OpenNode { index, rows, samples, depth, random, varying });
             }
         }
-        nodes[node.index] = TreeNode::Split { cut, children: children as u32 };
+        nodes[node.index] = TreeNode::Split { cut, gain, children: children as u32 };
         nodes.extend([TreeNode::Leaf, TreeNode::Leaf]);
     }
 }

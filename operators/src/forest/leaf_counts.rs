@@ -3,31 +3,42 @@
 use super::bins::{Code, Encoded, MISSING, Rule};
 use super::criterion::Criterion;
 use super::grow::{GrowParams, TreeNode};
-use super::model::{Forest, Node, Split, Tree};
+use super::model::{Forest, Leaf, Node, Split, Tree};
 
 /// Rows that descend side by side, so that none waits for its own next load.
 const LANES: usize = 16;
 
-/// The forest of `grown` trees whose leaves count this worker's rows.
+/// The forest of `grown` trees whose leaves count this worker's rows, by their `weights` if any.
 pub(super) fn count<B: Code, C: Criterion>(
     grown: Vec<Vec<TreeNode>>,
     growth: &GrowParams<C>,
     encoded: &Encoded<B>,
+    weights: &[f64],
 ) -> Forest {
     let (mut reached, mut targets) = (vec![0; encoded.ids.len()], vec![0.0; encoded.ids.len()]);
+    let mut sorted_weights = weights.to_vec();
     let trees = grown.into_iter().map(|nodes| {
         FlatTree::new(&nodes, growth).descend(&encoded.by_row, growth.bins.len(), &mut reached);
         // A counting sort puts each leaf's targets together; a start becomes an end as it fills.
         let mut ends = vec![0; nodes.len()];
         reached.iter().for_each(|&node| ends[node as usize] += 1);
         ends.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
-        for (&node, &target) in reached.iter().zip(&encoded.targets) {
+        for (row, (&node, &target)) in reached.iter().zip(&encoded.targets).enumerate() {
+            if let Some(&weight) = weights.get(row) {
+                sorted_weights[ends[node as usize]] = weight;
+            }
             targets[ends[node as usize]] = target;
             ends[node as usize] += 1;
         }
-        let mut tree = Tree { splits: Vec::new(), leaves: Vec::new(), weight: 1.0 };
+        let mut tree = Tree {
+            splits: Vec::with_capacity(nodes.len() / 2),
+            leaves: Vec::with_capacity(nodes.len() / 2 + 1),
+            weight: 1.0,
+        };
         let of_leaf = |node: usize| {
-            &targets[node.checked_sub(1).map_or(0, |before| ends[before])..ends[node]]
+            let places = node.checked_sub(1).map_or(0, |before| ends[before])..ends[node];
+            let row = |at: usize| (targets[at], sorted_weights.get(at).copied().unwrap_or(1.0));
+            growth.criterion.leaf(places.map(row))
         };
         convert(&nodes, 0, growth, &of_leaf, &mut tree);
         tree
@@ -55,7 +66,7 @@ impl FlatTree {
     fn new<C: Criterion>(nodes: &[TreeNode], growth: &GrowParams<C>) -> Self {
         let mut passing = vec![0_u32; growth.bins[0].codes().div_ceil(32)];
         let flatten = |(index, node): (u32, &TreeNode)| {
-            let TreeNode::Split { cut, children } = node else { return [0, index, 0] };
+            let TreeNode::Split { cut, children, .. } = node else { return [0, index, 0] };
             let (start, codes) = (passing.len(), growth.bins[cut.feature as usize].codes());
             passing.resize(start + codes.div_ceil(32), 0);
             let mut pass = |code: usize| passing[start + code / 32] |= 1 << (code % 32);
@@ -90,19 +101,18 @@ impl FlatTree {
 }
 
 /// Adds the subtree at `node` to `tree`.
-fn convert<'a, C: Criterion>(
+fn convert<C: Criterion>(
     nodes: &[TreeNode],
     node: u32,
     growth: &GrowParams<C>,
-    targets: &impl Fn(usize) -> &'a [f64],
+    leaf: &impl Fn(usize) -> Leaf,
     tree: &mut Tree,
 ) -> Node {
-    let TreeNode::Split { cut, children } = &nodes[node as usize] else {
-        tree.leaves.push(growth.criterion.leaf(targets(node as usize).iter().copied()));
+    let TreeNode::Split { cut, children, .. } = &nodes[node as usize] else {
+        tree.leaves.push(leaf(node as usize));
         return Node::Leaf(tree.leaves.len() as u32 - 1);
     };
-    let children =
-        [*children, children + 1].map(|child| convert(nodes, child, growth, targets, tree));
+    let children = [*children, children + 1].map(|child| convert(nodes, child, growth, leaf, tree));
     let (feature, missing_passes) = (cut.feature, cut.missing_passes);
     let test = growth.bins[feature as usize].test(&cut.rule, missing_passes);
     tree.splits.push(Split { feature, test, missing_passes, children });

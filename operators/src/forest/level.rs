@@ -15,6 +15,7 @@ use super::histogram::{self, Partitioner, Sample};
 use super::leaf_counts;
 use super::model::Forest;
 use super::params::TrainingSet;
+use super::prune::prune;
 use super::search::Cut;
 use crate::random::Random;
 
@@ -48,6 +49,7 @@ pub(super) struct Task {
     pub rows: usize,
     pub trees: usize,
     pub subtree_rows: usize,
+    pub is_weighted: bool,
     pub random: Random,
 }
 
@@ -106,6 +108,8 @@ pub(super) struct TreeLevel<B, C: Criterion> {
     task: Task,
     growth: Rc<GrowParams<C>>,
     encoded: Encoded<B>,
+    /// Empty if every row weighs 1.
+    weights: Vec<f64>,
     trees: Vec<GrowingTree<C::Label>>,
     waiting: VecDeque<(usize, OpenNode)>,
     large: Vec<Large>,
@@ -120,7 +124,9 @@ impl<B: Code, C: Criterion> TreeLevel<B, C> {
         let (encoded, growth) = (Encoded::new(rows, &growth.bins), Rc::new(growth));
         let (trees, waiting, large, small, results) = Default::default();
         let (grower, partitioner) = (Grower::new(growth.clone()), Partitioner::new());
+        let weighted_rows = if task.is_weighted { rows.count() } else { 0 };
         TreeLevel {
+            weights: (0..weighted_rows).map(|row| rows.weight(row)).collect(),
             task,
             growth,
             encoded,
@@ -141,15 +147,16 @@ impl<B: Code, C: Criterion> TreeLevel<B, C> {
         let (mut samples, mut drawn) = (vec![Sample::default(); ids.len()], 0);
         for (row, (&id, &target)) in (0..).zip(ids.iter().zip(targets)) {
             let weight = bootstrap.map_or(1, |draws| poisson(draws.at(id).bits()));
-            samples[drawn] = Sample { row, weight, label: self.growth.criterion.label(target) };
+            let own = self.weights.get(row as usize).copied().unwrap_or(1.0);
+            samples[drawn] =
+                Sample { row, weight, label: self.growth.criterion.label(target, own) };
             drawn += usize::from(weight > 0);
         }
         self.trees.push(GrowingTree { nodes: vec![TreeNode::Leaf], samples, open_nodes: 1 });
-        let (weight, varying) =
-            (self.task.rows as f64, (0..self.growth.bins.len() as u32).collect());
+        let (rows, varying) = (self.task.rows as f64, (0..self.growth.bins.len() as u32).collect());
         self.waiting.push_back((
             tree,
-            OpenNode { index: 0, weight, samples: 0..drawn, depth: 0, random, varying },
+            OpenNode { index: 0, rows, samples: 0..drawn, depth: 0, random, varying },
         ));
     }
 
@@ -197,8 +204,8 @@ impl<B: Code, C: Criterion> Steps<C> for TreeLevel<B, C> {
             && bytes[owner] < ROUND_BYTES
             && let Some((tree, node)) = self.waiting.pop_front()
         {
-            if node.weight <= subtree_rows as f64 {
-                bytes[owner] += node.weight as usize * row_bytes;
+            if node.rows <= subtree_rows as f64 {
+                bytes[owner] += node.rows as usize * row_bytes;
                 self.small.push(Small { tree, node, owner });
             } else {
                 let mut drawn = Vec::new();
@@ -283,6 +290,7 @@ impl<B: Code, C: Criterion> Steps<C> for TreeLevel<B, C> {
             growing.open_nodes -= 1;
             if growing.open_nodes == 0 {
                 growing.samples = Vec::new();
+                prune(&mut growing.nodes, self.growth.max_leaves);
             }
         }
         self.large.clear();
@@ -299,7 +307,7 @@ impl<B: Code, C: Criterion> Steps<C> for TreeLevel<B, C> {
 
     fn into_forest(self: Box<Self>) -> Forest {
         let grown = self.trees.into_iter().map(|tree| tree.nodes).collect();
-        leaf_counts::count(grown, &self.growth, &self.encoded)
+        leaf_counts::count(grown, &self.growth, &self.encoded, &self.weights)
     }
 }
 

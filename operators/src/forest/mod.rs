@@ -13,21 +13,25 @@
 pub(crate) mod bins;
 mod criterion;
 mod example;
+mod explain;
 mod grow;
 mod histogram;
 mod leaf_counts;
 mod level;
 mod model;
 mod params;
+mod prune;
 mod search;
 #[cfg(test)]
 mod tests;
 mod train;
+mod weighted;
 
 pub use self::example::Example;
+pub use self::explain::{Explainer, Explanation};
 pub use self::model::{Forest, Leaf, Node, Split, Test, Tree, importances, most_probable};
 /// The former name of [`TrainingSet`].
 #[deprecated(note = "renamed to `TrainingSet`")]
 pub use self::params::TrainingSet as Rows;
 pub use self::params::{Kind, MAX_CLASSES, Objective, Params, TrainingSet};
-pub use self::train::{FitForest, fit};
+pub use self::train::{FitForest, fit, fit_pruned};

@@ -52,7 +52,7 @@ pub enum Node {
     Leaf(u32),
 }
 
-/// What is known of the targets of the rows that reached a leaf.
+/// What is known of the targets of the rows that reached a leaf. A row counts by its weight.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Leaf {
     /// The number of rows of each class that has any, in the order of the classes.
@@ -73,6 +73,15 @@ impl Leaf {
             Leaf::Classes(counts) => counts.iter().map(|(_, count)| count).sum(),
             Leaf::Mean { count, .. } => *count,
         }
+    }
+
+    /// Counts rows, each a class below `classes` and a weight.
+    pub(super) fn of_classes(classes: usize, rows: impl Iterator<Item = (f64, f64)>) -> Self {
+        let mut counts = vec![0.0; classes];
+        rows.for_each(|(class, weight)| counts[class as usize] += weight);
+        let mut met = Vec::with_capacity(counts.iter().filter(|&&count| count > 0.0).count());
+        met.extend((0..).zip(counts).filter(|&(_, count)| count > 0.0));
+        Leaf::Classes(met)
     }
 
     /// The mean, or the share of `class`.

@@ -19,6 +19,7 @@ pub(super) struct Cut {
 /// The rows on one side of a cut.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Side {
+    pub rows: f64,
     pub weight: f64,
     pub is_pure: bool,
 }
@@ -27,6 +28,8 @@ pub(super) struct Side {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Choice {
     pub cut: Cut,
+    /// Less any handicap.
+    pub gain: f64,
     pub sides: [Side; 2],
 }
 
@@ -52,7 +55,7 @@ pub(super) struct Search<C: Criterion> {
     orderings: Vec<usize>,
     keyed: Vec<(f64, u16)>,
     order: Vec<u16>,
-    best: Option<(f64, Choice)>,
+    best: Option<Choice>,
 }
 
 impl<C: Criterion> Search<C> {
@@ -73,7 +76,7 @@ impl<C: Criterion> Search<C> {
     /// Ends the search in a node. `None` if no cut gains anything.
     pub fn finish(&mut self) -> Option<Choice> {
         self.whole.clear();
-        self.best.take().map(|(_, choice)| choice)
+        self.best.take()
     }
 
     fn thresholds(&mut self, histogram: Histogram<'_, C::Cell>) {
@@ -97,7 +100,7 @@ impl<C: Criterion> Search<C> {
                 if has_missing { missing_is_high } else { sides[1].weight > sides[0].weight };
             let cut =
                 Cut { feature: histogram.feature, rule: Rule::Above(last_to_fail), missing_passes };
-            self.best = Some((merit, Choice { cut, sides }));
+            self.best = Some(Choice { cut, gain: merit, sides });
         }
     }
 
@@ -122,7 +125,7 @@ impl<C: Criterion> Search<C> {
             if let Some((merit, taken)) =
                 self.scan(histogram, &order[..order.len() - 1], 1, handicap)
             {
-                self.best = Some((merit, self.subset(histogram, order.split_at(taken))));
+                self.best = Some(self.subset(histogram, order.split_at(taken), merit));
             }
         }
         self.order = order;
@@ -133,6 +136,7 @@ impl<C: Criterion> Search<C> {
         &mut self,
         histogram: Histogram<'_, C::Cell>,
         (low, high): (&[u16], &[u16]),
+        gain: f64,
     ) -> Choice {
         let [below, above] = [low, high].map(|codes| self.side(histogram, codes));
         let lists_low = high == [MISSING] || (low != [MISSING] && below.weight <= above.weight);
@@ -143,6 +147,7 @@ impl<C: Criterion> Search<C> {
         let missing_passes = codes.len() < listed.len();
         Choice {
             cut: Cut { feature: histogram.feature, rule: Rule::In(codes), missing_passes },
+            gain,
             sides,
         }
     }
@@ -160,14 +165,18 @@ impl<C: Criterion> Search<C> {
         self.sum(histogram, &order[..least - 1]);
         let (part, whole) = (&mut self.part[..criterion.width()], &self.whole[..criterion.width()]);
         let (mut best, mut taken) = (f64::NEG_INFINITY, 0);
+        let tie = criterion.tie(whole);
         for (length, &code) in (1..).zip(order).skip(least - 1) {
             add_each(part, tally(criterion, histogram, code));
             let purity = criterion.purity_apart(part, whole);
-            (best, taken) =
-                std::hint::select_unpredictable(purity > best, (purity, length), (best, taken));
+            (best, taken) = std::hint::select_unpredictable(
+                purity - tie > best,
+                (purity, length),
+                (best, taken),
+            );
         }
         let gain = best - criterion.purity(whole);
-        let is_best = self.best.as_ref().is_none_or(|(merit, _)| gain - handicap > *merit);
+        let is_best = self.best.as_ref().is_none_or(|best| gain - handicap - tie > best.gain);
         (gain > criterion.rounding(whole) && is_best).then_some((gain - handicap, taken))
     }
 
@@ -178,6 +187,7 @@ impl<C: Criterion> Search<C> {
     ) -> Side {
         self.sum(histogram, codes);
         Side {
+            rows: self.criterion.rows(&self.part),
             weight: self.criterion.weight(&self.part),
             is_pure: self.criterion.is_pure(&self.part),
         }

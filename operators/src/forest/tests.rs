@@ -14,6 +14,7 @@ struct Stripe {
     table: Arc<Table>,
     worker: usize,
     peers: usize,
+    weight: fn(u64) -> f64,
 }
 
 impl TrainingSet for Stripe {
@@ -32,6 +33,10 @@ impl TrainingSet for Stripe {
     fn target(&self, row: usize) -> f64 {
         target(&self.table[self.id(row) as usize])
     }
+
+    fn weight(&self, row: usize) -> f64 {
+        (self.weight)(self.id(row))
+    }
 }
 
 fn target(row: &[f64]) -> f64 {
@@ -39,10 +44,22 @@ fn target(row: &[f64]) -> f64 {
 }
 
 fn train(table: &Table, features: &[Kind], params: &Params, workers: usize) -> Arc<Forest> {
+    train_with(table, features, params, workers, |_| 1.0, usize::MAX)
+}
+
+fn train_with(
+    table: &Table,
+    features: &[Kind],
+    params: &Params,
+    workers: usize,
+    weight: fn(u64) -> f64,
+    max_leaves: usize,
+) -> Arc<Forest> {
     let (table, features, params) = (Arc::new(table.clone()), features.to_vec(), params.clone());
     let forests = team::execute(TeamConfig::threads(workers), move |team| {
-        let rows = Stripe { table: table.clone(), worker: team.index(), peers: team.peers() };
-        let pending = fit(team, &rows, &features, &params, |_| {});
+        let rows =
+            Stripe { table: table.clone(), worker: team.index(), peers: team.peers(), weight };
+        let pending = fit_pruned(team, &rows, &features, &params, max_leaves, |_| {});
         team.wait(pending)
     });
     forests.unwrap().remove(0)
@@ -182,5 +199,77 @@ fn being_missing_can_be_the_signal() {
     for kind in [Kind::Numeric, Kind::Categorical(5)] {
         let forest = train(&table, &[kind], &one_tree(Objective::Entropy(2), 1), 2);
         assert!(table.iter().all(|row| class_of(&forest, row, 2) == target(row)), "{kind:?}");
+    }
+}
+
+#[test]
+fn a_whole_weight_acts_as_so_many_copies_of_the_row() {
+    let (table, weight) = (mixed(400, 5), |row| (1 + row % 5) as f64);
+    let copies = (0..).zip(&table).flat_map(|(id, row)| vec![row.clone(); weight(id) as usize]);
+    let copied: Table = copies.collect();
+    for objective in [Objective::Gini(3), Objective::Entropy(3), Objective::Variance] {
+        let params = one_tree(objective, 3);
+        let weighted = train_with(&table, &MIXED, &params, 3, weight, usize::MAX);
+        let [found, due, plain] =
+            [weighted, train(&copied, &MIXED, &params, 1), train(&table, &MIXED, &params, 1)];
+        let (found, due) = (&found.trees[0], &due.trees[0]);
+        assert!(
+            found.splits == due.splits && found.leaves != plain.trees[0].leaves,
+            "{objective:?}"
+        );
+        for (found, due) in found.leaves.iter().zip(&due.leaves) {
+            assert!(found.count() == due.count() && (found.value(1) - due.value(1)).abs() < 1e-12);
+        }
+    }
+}
+
+#[test]
+fn deep_pruned_and_weighted_trees_split_alike_for_any_workers() {
+    let classes = mixed(900, 6);
+    let mut numbers = classes.clone();
+    (0..).zip(&mut numbers).for_each(|(id, row)| row[4] += Random::new(7).at(id).unit());
+    let weights: [fn(u64) -> f64; 2] = [|_| 1.0, |row| 0.1 + Random::new(8).at(row).unit()];
+    for (table, objective) in [(&classes, Objective::Entropy(3)), (&numbers, Objective::Variance)] {
+        for (weight, max_leaves) in weights.into_iter().flat_map(|it| [(it, 60), (it, usize::MAX)])
+        {
+            let params = Params { trees: 3, max_depth: 60, ..Params::new(objective) };
+            let one = train_with(table, &MIXED, &params, 1, weight, max_leaves);
+            let params = Params { subtree_rows: 100, ..params };
+            let three = train_with(table, &MIXED, &params, 3, weight, max_leaves);
+            for (one, three) in one.trees.iter().zip(&three.trees) {
+                assert!(one.splits == three.splits, "{objective:?}, {max_leaves} leaves");
+                assert!((40..=max_leaves).contains(&one.leaves.len()), "{}", one.leaves.len());
+            }
+        }
+    }
+}
+
+#[test]
+fn pruning_keeps_a_weak_split_that_leads_to_strong_ones() {
+    // The sign of a product shows only after two splits. The third column adds a little.
+    let row = |id: u32| {
+        let [a, b, c] = [id & 1, id >> 1 & 1, id >> 2 & 1].map(f64::from);
+        vec![a, b, c, 10.0 * f64::from(a == b) + 0.2 * a + 0.1 * c]
+    };
+    let (table, params) = ((0..64).map(row).collect(), one_tree(Objective::Variance, 9));
+    let forest = train_with(&table, &[Kind::Numeric; 3], &params, 2, |_| 1.0, 4);
+    assert_eq!(forest.trees[0].leaves.len(), 4);
+    assert!(table.iter().all(|row| (forest.regress(row) - target(row)).abs() < 0.051));
+}
+
+#[test]
+fn gains_add_up_to_the_impurity_that_the_leaves_removed() {
+    let table = mixed(300, 9);
+    for objective in [Objective::Gini(3), Objective::Variance] {
+        let forest = train(&table, &MIXED, &one_tree(objective, 4), 1);
+        let tree = &forest.trees[0];
+        let of = |keep: &dyn Fn(usize) -> bool| {
+            let rows = table.iter().filter(|row| keep(tree.leaf_of(row)));
+            impurity(objective, &Vec::from_iter(rows.map(|row| target(row))))
+        };
+        let left: f64 = (0..tree.leaves.len()).map(|leaf| of(&|it| it == leaf)).sum();
+        let gains = forest.gains(4);
+        assert!((gains.iter().sum::<f64>() - (of(&|_| true) - left)).abs() < 1e-9);
+        assert!(gains[3] < gains[2] / 10.0, "{gains:?}");
     }
 }

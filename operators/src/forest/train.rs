@@ -12,6 +12,7 @@ use super::bins::{Binner, Binning, PartialBinning};
 use super::criterion::{Classes, Criterion, Variance};
 use super::grow::GrowParams;
 use super::level::{Steps, Task, TreeLevel};
+use super::weighted::Weighted;
 use super::{Example, Forest, Kind, MAX_CLASSES, Objective, Params, TrainingSet, leaf_counts};
 use crate::collectives::{AllToAll, Collectives, KeepState, repeat_from};
 use crate::input::{self, InvalidRow};
@@ -109,7 +110,20 @@ pub fn fit(
     params: &Params,
     progress: impl FnMut(usize) + 'static,
 ) -> Pending<Arc<Forest>> {
-    bin_and_launch(team, rows, features, params, Box::new(progress))
+    fit_pruned(team, rows, features, params, usize::MAX, progress)
+}
+
+/// As [`fit`], but each tree is cut back to `max_leaves` once it has grown. The splits that gain
+/// most are kept, with those above them.
+pub fn fit_pruned(
+    team: &mut Team,
+    rows: &dyn TrainingSet,
+    features: &[Kind],
+    params: &Params,
+    max_leaves: usize,
+    progress: impl FnMut(usize) + 'static,
+) -> Pending<Arc<Forest>> {
+    bin_and_launch(team, rows, features, params, max_leaves.max(1), Box::new(progress))
 }
 
 /// Not generic, so the kernels are compiled once, with this crate's optimisation.
@@ -118,9 +132,15 @@ fn bin_and_launch(
     rows: &dyn TrainingSet,
     features: &[Kind],
     params: &Params,
+    max_leaves: usize,
     progress: Progress,
 ) -> Pending<Arc<Forest>> {
-    let setup = Setup::new(features, params, team.index(), team.peers());
+    let mut setup = Setup::new(features, params, team.index(), team.peers());
+    let span = |(least, most): (f64, f64), (low, high)| (least.min(low), most.max(high));
+    let weights = (0..rows.count()).map(|row| rows.weight(row)).map(|weight| (weight, weight));
+    let own = weights.fold((f64::INFINITY, 0.0), span);
+    let (lightest, heaviest) = team.all_reduce(own, |all, more| *all = span(*all, more));
+    (setup.max_leaves, setup.is_weighted) = (max_leaves, lightest < 1.0 || heaviest > 1.0);
     // The steps of `bin`, as blocking calls: a dataflow could not hold the borrowed rows.
     let total = team.all_reduce(rows.count(), |sum, more| *sum += more);
     let (targets, outgoing) = setup.binner.sample(rows, total);
@@ -128,6 +148,10 @@ fn bin_and_launch(
     let binning = setup.binner.finish(team.all_reduce(part, PartialBinning::merge), total);
     let centre = binning.median_target;
     match params.objective {
+        objective if setup.is_weighted => {
+            let criterion = Weighted::new(objective, centre, total, heaviest);
+            setup.launch(team, rows, binning, criterion, progress)
+        }
         Objective::Gini(n) => setup.launch(team, rows, binning, Classes::gini(n), progress),
         Objective::Entropy(n) => setup.launch(team, rows, binning, Classes::entropy(n), progress),
         Objective::Variance => setup.launch(team, rows, binning, Variance { centre }, progress),
@@ -139,6 +163,8 @@ fn bin_and_launch(
 struct Setup {
     binner: Binner,
     params: Params,
+    max_leaves: usize,
+    is_weighted: bool,
 }
 
 impl Setup {
@@ -154,7 +180,7 @@ impl Setup {
         let (features, max_ranges) = (features.to_vec(), params.max_bins);
         let random = Random::new(params.seed).named("bins");
         let binner = Binner { features, max_ranges, tally_width, random, worker, peers };
-        Self { binner, params: params.clone() }
+        Self { binner, params: params.clone(), max_leaves: usize::MAX, is_weighted: false }
     }
 
     fn launch<C: Criterion>(
@@ -192,9 +218,12 @@ impl Setup {
         let Params { trees, subtree_rows, max_depth, seed, .. } = self.params;
         let Binner { worker, peers, .. } = self.binner;
         let random = Random::new(seed).named("trees");
-        let task = Task { worker, peers, rows: binning.rows, trees, subtree_rows, random };
+        let Self { max_leaves, is_weighted, .. } = *self;
+        let task =
+            Task { worker, peers, rows: binning.rows, trees, subtree_rows, is_weighted, random };
         let features_per_split = self.params.features_per_split(binning.bins.len());
-        let growth = GrowParams { criterion, bins: binning.bins, features_per_split, max_depth };
+        let growth =
+            GrowParams { criterion, bins: binning.bins, features_per_split, max_depth, max_leaves };
         if growth.bins.iter().all(|bins| bins.codes() <= 256) {
             Box::new(TreeLevel::<u8, C>::new(task, growth, rows))
         } else {
