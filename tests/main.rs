@@ -18,6 +18,7 @@ mod oryx;
 mod outliers;
 mod plugins;
 mod predictions;
+mod predictions;
 mod rdf;
 mod rewinds;
 mod s3;

@@ -120,3 +120,49 @@ fn no_mutation_of_a_model_panics() {
         assert!(matches!(output.code, Some(0 | 2 | 3)), "{}\n{}", mutant.join("\""), output.log);
     }
 }
+
+#[test]
+fn an_imported_tree_without_counts_has_reasons() {
+    let site = Site::with("t.pmml", TREE);
+    site.write("x.csv", "x\n1.5\n");
+    site.run("models import t.pmml --dir d -D oryx.app=rdf");
+    let reason = site.json("predict x.csv --dir d --explain");
+    let parts = ["probability", "base", "x"].map(|name| reason[name].as_f64().unwrap());
+    assert_close(&parts, &[1.0, 1.0 / 3.0, 2.0 / 3.0], 1e-12);
+}
+
+#[test]
+fn the_defaults_grow_deep_trees_except_under_oryxs_class_names() {
+    let site = Site::with("a.csv", ANIMALS);
+    let class = "-D oryx.batch.update-class=com.cloudera.oryx.app.batch.mllib.rdf.RDFUpdate \
+        -D oryx.input-topic.broker=embedded -D oryx.update-topic.broker=embedded";
+    let settings = site.run(&format!("config {class}"));
+    for setting in ["num-trees = \"20\"", "max-depth = \"8\"", "max-leaves = null"] {
+        assert!(settings.contains(setting), "{settings}");
+    }
+    assert_eq!(site.json(&format!("rdf a.csv --target species {UNSCORED}"))["trees"], 100);
+    let small = "-D oryx.rdf.num-trees=3 -D oryx.rdf.max-leaves=7";
+    assert_eq!(site.json(&format!("rdf a.csv --target mass_kg {UNSCORED} {small}"))["leaves"], 21);
+    site.refuses(
+        "rdf a.csv --target species -D oryx.rdf.max-leaves=1",
+        2,
+        "2 or more, auto or null",
+    );
+}
+
+#[test]
+fn a_large_forest_learns_live_bounds_its_reasons_and_becomes_pmml_on_export() {
+    let row = |x: u64| format!("{},{},{}\n", x % 50, x / 50, Random::new(1).at(x).unit());
+    let site = Site::with("t.csv", String::from_iter((0..2500).map(row)));
+    let server =
+        site.serve(&format!("rdf t.csv --target 2 -D oryx.rdf.num-trees=33 {UNSCORED} {STILL}"));
+    let stored = |name: &str| files(&site.path("d")).iter().any(|file| file.ends_with(name));
+    assert!(stored("trees.bin") && !stored("model.pmml"));
+    server.add("/train/7,7,1000", "");
+    assert!(server.text("/predict/7,7,").parse::<f64>().unwrap() > 100.0);
+    assert!(
+        server.post("/explain", "7,7,\n".repeat(500)).expect(400).contains("predict --explain")
+    );
+    let leaves = site.exported("d").matches(" score=").count();
+    assert!((50_001..56_000).contains(&leaves), "{leaves}");
+}

@@ -9,6 +9,7 @@ from conftest import DATA, UNSCORED
 
 # Each seed runs on another shape. A model does not depend on the shape, which the Rust tests show.
 SEEDS_AND_SHAPES = [(1, "-w 1"), (2, "-w 4"), (3, "-n 2")]
+SMALL_FOREST = "-D oryx.rdf={num-trees=20,hyperparams{max-depth=12,max-split-candidates=100}}"
 MOBY_DICK = DATA / "text/moby-dick.txt.gz"
 
 
@@ -65,7 +66,7 @@ def test_forests_match_scikit_learn(site, name, schema, metric, figure):
     site.peer(f"forest.py split {DATA}/tables/{name} t")
     scores = []
     for seed, shape in SEEDS_AND_SHAPES:
-        settings = f"{UNSCORED} -D oryx.seed={seed} -D oryx.rdf.hyperparams.max-depth=12"
+        settings = f"{UNSCORED} -D oryx.seed={seed} {SMALL_FOREST}"
         site.train("rdf", f"t/train.csv {schema} --dir d{seed}", settings, shape)
         rows = site.run(f"predict t/test.csv --dir d{seed} --json").splitlines()
         (site.folder / "predicted").write_text("".join(f"{json.loads(row)['prediction']}\n" for row in rows))

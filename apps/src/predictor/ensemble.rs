@@ -4,6 +4,9 @@ use operators::forest::Tree;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+/// With more leaves, JSON is slow to read, and PMML too long for a message.
+const LARGE_LEAVES: usize = 50_000;
+
 /// A fitted model. A row has each predictor's number or category code, or NaN.
 pub(crate) trait Ensemble:
     Clone + Send + Sync + Serialize + DeserializeOwned + 'static
@@ -32,4 +35,12 @@ pub(crate) trait Ensemble:
 
     /// How much the splits on each predictor reduced the loss, in any unit.
     fn gains(&self, predictors: usize) -> Vec<f64>;
+
+    fn leaves(&self) -> usize {
+        self.trees().iter().map(|tree| tree.leaves.len()).sum()
+    }
+
+    fn is_large(&self) -> bool {
+        self.leaves() > LARGE_LEAVES
+    }
 }

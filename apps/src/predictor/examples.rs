@@ -4,93 +4,190 @@ use std::sync::Arc;
 
 use engine::{AppError, Build, Events};
 use operators::forest::{self, MAX_CLASSES};
+use operators::sum::ReproducibleSum;
 use operators::team::Team;
 
 use super::problem::Problem;
+use super::weights::{ClassWeights, whole_weight};
 use crate::ids::Interner;
-use crate::table::{Kind, Row};
+use crate::table::{Kind, Row, Schema};
 
+#[derive(Default)]
 pub(super) struct Examples {
-    /// The rows that have a target: the active columns, with categories as codes.
+    /// The rows that have a target and a weight: the active columns, with categories as codes.
     values: Vec<f64>,
-    ids: Vec<u64>,
-    /// Empty without a time column.
+    pub ids: Vec<u64>,
+    /// Empty without a weight column.
+    weights: Vec<f64>,
+    /// Empty without a time column. A row that has no time is the oldest.
     times: Vec<f64>,
     pub training: Vec<u32>,
     pub test: Vec<u32>,
     pub categories: Arc<Vec<Vec<String>>>,
+    /// Of the training rows of all workers.
+    pub totals: Totals,
+    /// On all workers.
     pub without_target: u64,
+    pub without_weight: u64,
+    pub without_time: u64,
     seed: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Totals {
+    pub rows: usize,
+    /// What the rows of each class weigh by the weight column. A numeric target has one class.
+    pub by_class: Vec<f64>,
+    /// Of a numeric target.
+    pub mean: f64,
+    /// For [`whole_weight`]: each class's weight, scaled so that the rows weigh about 1 on average.
+    pub factors: Vec<f64>,
 }
 
 impl Examples {
     /// A collective.
     pub fn load<A: for<'a> engine::App<Record<'a> = Row<'a>>>(
-        Problem { schema, .. }: &Problem,
+        problem: &Problem,
         team: &mut Team,
         build: &Build,
         events: Events<A>,
     ) -> Result<Self, AppError> {
-        let width = schema.active.len();
+        let (schema, width) = (&problem.schema, problem.schema.active.len());
         let mut interners: Vec<Interner> = (0..width).map(|_| Interner::default()).collect();
-        let (mut values, mut ids, mut training, mut test, mut without_target) =
-            (Vec::new(), Vec::new(), Vec::new(), Vec::new(), 0);
+        let (mut all, mut are_fresh) = (Self { seed: build.seed, ..Self::default() }, Vec::new());
         events.for_each(team, |event| {
             let row = &event.record;
-            if row.numbers[width - 1].is_nan()
-                && row.labels.iter().all(|(place, _)| *place != width - 1)
-            {
-                without_target += 1;
+            if row.numbers[width - 1].is_nan() && row.labels.iter().all(|it| it.0 != width - 1) {
+                all.without_target += 1;
                 return;
             }
-            let start = values.len();
-            values.extend_from_slice(&row.numbers);
-            row.labels.iter().for_each(|(place, label)| {
-                values[start + place] = interners[*place].intern(label).into()
-            });
-            if build.holds_out(&event) { &mut test } else { &mut training }.push(ids.len() as u32);
-            ids.push(event.sequence);
-        })?;
-        let mut categories = vec![Vec::new(); width];
-        let mut numbers = Vec::new();
-        for (place, interner) in interners
-            .into_iter()
-            .enumerate()
-            .filter(|(place, _)| schema.kinds[schema.active[*place]] == Kind::Categorical)
-        {
-            let numbering = interner.number(team);
-            categories[place] = numbering.names.iter().map(String::from).collect();
-            numbers.push((place, numbering.numbers));
-        }
-        for row in values.chunks_exact_mut(width) {
-            for (place, numbers) in &numbers {
-                row[*place] = if row[*place].is_nan() {
-                    f64::NAN
-                } else {
-                    numbers[row[*place] as usize].into()
-                };
+            if row.weight == 0.0 {
+                all.without_weight += 1;
+                return;
             }
-        }
-        let categories = team.broadcast(team.is_leader().then_some(categories));
-        if categories[width - 1].len() > MAX_CLASSES {
-            let classes = categories[width - 1].len();
+            let start = all.values.len();
+            all.values.extend_from_slice(&row.numbers);
+            for (place, label) in &row.labels {
+                all.values[start + place] = interners[*place].intern(label).into();
+            }
+            all.weights.extend(schema.has_weight().then_some(row.weight));
+            if schema.has_time() {
+                all.times.push(row.time.unwrap_or(f64::MIN));
+                all.without_time += u64::from(row.time.is_none());
+                are_fresh.push(event.fresh);
+            }
+            let part = if build.holds_out(&event) { &mut all.test } else { &mut all.training };
+            part.push(all.ids.len() as u32);
+            all.ids.push(event.sequence);
+        })?;
+        all.number_categories(team, schema, interners);
+        let classes = all.classes().len();
+        if classes > MAX_CLASSES {
             return Err(AppError::new(format_args!(
                 "the target has {classes} classes, more than the limit of {MAX_CLASSES}; is it a number or an id?"
             )));
         }
-        let without_target = team.all_reduce(without_target, |sum, more| *sum += more);
-        let (times, seed) = (Vec::new(), build.seed);
-        Ok(Self { values, ids, times, training, test, categories, without_target, seed })
+        let counts = team.all_sum(vec![all.without_target, all.without_weight, all.without_time]);
+        (all.without_target, all.without_weight, all.without_time) =
+            (counts[0], counts[1], counts[2]);
+        if schema.has_time() {
+            all.test_on_latest(team, build.test_fraction, &are_fresh);
+        }
+        all.totals = all.total(team, problem);
+        Ok(all)
     }
 
-    /// Makes the test rows training rows too.
-    pub fn train_on_all(&mut self) {
+    /// Replaces each worker's own codes by those that all share. A collective.
+    fn number_categories(&mut self, team: &mut Team, schema: &Schema, interners: Vec<Interner>) {
+        let (mut categories, mut numbers) = (vec![Vec::new(); interners.len()], Vec::new());
+        for (place, (interner, (_, kind))) in
+            interners.into_iter().zip(schema.columns()).enumerate()
+        {
+            if kind == Kind::Categorical {
+                let numbering = interner.number(team);
+                categories[place] = numbering.names.iter().map(String::from).collect();
+                numbers.push((place, numbering.numbers));
+            }
+        }
+        for row in self.values.chunks_exact_mut(categories.len()) {
+            for (place, numbers) in &numbers {
+                if !row[*place].is_nan() {
+                    row[*place] = numbers[row[*place] as usize].into();
+                }
+            }
+        }
+        self.categories = team.broadcast(team.is_leader().then_some(categories));
+    }
+
+    /// Holds out the latest of the rows from which the usual split has drawn. A collective.
+    fn test_on_latest(&mut self, team: &mut Team, share: f64, are_fresh: &[bool]) {
+        let drew_old = self.test.iter().any(|&row| !are_fresh[row as usize]);
+        let drew_old = team.all_reduce(drew_old, |any, more| *any |= more);
+        let all = 0..self.ids.len() as u32;
+        let open = Vec::from_iter(all.clone().filter(|&row| drew_old || are_fresh[row as usize]));
+        let marked = open.iter().zip(self.latest(team, &open, share));
+        self.test = marked.filter_map(|(&row, is_late)| is_late.then_some(row)).collect();
+        self.training = all.filter(|row| self.test.binary_search(row).is_err()).collect();
+    }
+
+    /// Which of `rows` are among the latest `share` of all workers'. A collective.
+    fn latest(&self, team: &mut Team, rows: &[u32], share: f64) -> Vec<bool> {
+        let key = |&row: &u32| (self.times[row as usize], self.ids[row as usize]);
+        let order = |a: &(f64, u64), b: &(f64, u64)| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1));
+        let first = team.gather(Vec::from_iter(rows.iter().map(key))).map(|keys| {
+            let mut keys = keys.concat();
+            let place = keys.len().saturating_sub((keys.len() as f64 * share).round() as usize);
+            (place < keys.len()).then(|| *keys.select_nth_unstable_by(place, order).1)
+        });
+        let first = *team.broadcast(first);
+        rows.iter().map(|row| first.is_some_and(|it| order(&key(row), &it).is_ge())).collect()
+    }
+
+    /// Makes the test rows training rows too. A collective.
+    pub fn train_on_all(&mut self, team: &mut Team, problem: &Problem) {
         self.training = (0..self.ids.len() as u32).collect();
+        self.totals = self.total(team, problem);
+    }
+
+    /// A collective.
+    fn total(&self, team: &mut Team, problem: &Problem) -> Totals {
+        let (classes, last) = (self.classes().len().max(1), self.categories.len() - 1);
+        // Each class's weight, and then the weighted targets.
+        let mut sums = vec![ReproducibleSum::default(); classes + 1];
+        for &row in &self.training {
+            let (target, weight) = (self.row(row)[last], self.weight(row));
+            sums[if problem.classifies { target as usize } else { 0 }].add(weight);
+            sums[classes].add(weight * target);
+        }
+        let (rows, sums) = team.all_reduce((self.training.len(), sums), |all, (rows, sums)| {
+            all.0 += rows;
+            all.1.iter_mut().zip(&sums).for_each(|(sum, more)| sum.merge(more));
+        });
+        let by_class = Vec::from_iter(sums[..classes].iter().map(ReproducibleSum::value));
+        let mut factors = problem.class_weights.of(self.classes(), &by_class);
+        let whole: f64 = factors.iter().zip(&by_class).map(|(factor, total)| factor * total).sum();
+        // A power of two changes no digit of a weight.
+        let scale = 2_f64.powi((rows as f64 / whole).log2().round().clamp(-200.0, 200.0) as i32);
+        factors.iter_mut().for_each(|factor| *factor *= scale);
+        if !problem.schema.has_weight() && matches!(problem.class_weights, ClassWeights::Equal) {
+            factors.clear();
+        }
+        Totals { rows, mean: sums[classes].value() / by_class[0], by_class, factors }
     }
 
     /// The predictors' values, and last the target's.
     pub fn row(&self, row: u32) -> &[f64] {
         &self.values[row as usize * self.categories.len()..][..self.categories.len()]
+    }
+
+    /// Every row, with its id.
+    pub fn rows(&self) -> impl Iterator<Item = (u64, &[f64])> + Clone {
+        self.ids.iter().copied().zip(self.values.chunks_exact(self.categories.len()))
+    }
+
+    /// By the weight column alone.
+    pub fn weight(&self, row: u32) -> f64 {
+        self.weights.get(row as usize).copied().unwrap_or(1.0)
     }
 
     pub fn classes(&self) -> &[String] {
@@ -105,32 +202,22 @@ impl Examples {
         TrainingRows {
             kinds: schema.predictors().iter().enumerate().map(kind).collect(),
             classes: self.classes().len(),
+            total: self.totals.rows,
             seed: self.seed,
             examples: self,
             width: self.categories.len(),
         }
     }
-
-    /// Which of `rows` are among the latest `count` of all workers'. A collective.
-    fn latest(&self, team: &mut Team, rows: &[u32], count: usize) -> Vec<bool> {
-        let key = |&row: &u32| (self.times[row as usize], self.ids[row as usize]);
-        let order = |a: &(f64, u64), b: &(f64, u64)| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1));
-        let first = team.gather(Vec::from_iter(rows.iter().map(key))).map(|keys| {
-            let mut keys = keys.concat();
-            let place = keys.len().saturating_sub(count);
-            (place < keys.len()).then(|| *keys.select_nth_unstable_by(place, order).1)
-        });
-        let first = *team.broadcast(first);
-        rows.iter().map(|row| first.is_some_and(|it| order(&key(row), &it).is_ge())).collect()
-    }
 }
 
-/// The rows of one worker that a model is fitted to.
+/// The rows of one worker that a model is fitted to. All rows weigh about 1 on average.
 pub(crate) struct TrainingRows<'a> {
     /// Of each predictor.
     pub kinds: Vec<forest::Kind>,
     /// 0 for a numeric target.
     pub classes: usize,
+    /// The number of rows on all workers.
+    pub total: usize,
     /// The build's.
     pub seed: u64,
     examples: &'a Examples,
@@ -142,9 +229,8 @@ impl TrainingRows<'_> {
     /// column. A collective.
     pub fn latest(&self, team: &mut Team, share: f64) -> Option<Vec<bool>> {
         let Examples { times, training, .. } = self.examples;
-        let counts = team.all_sum(vec![times.len(), training.len()]);
-        let count = (counts[1] as f64 * share).round() as usize;
-        (counts[0] > 0).then(|| self.examples.latest(team, training, count))
+        let has_times = team.all_reduce(!times.is_empty(), |any, more| *any |= more);
+        has_times.then(|| self.examples.latest(team, training, share))
     }
 }
 
@@ -164,5 +250,13 @@ impl forest::TrainingSet for TrainingRows<'_> {
 
     fn target(&self, row: usize) -> f64 {
         self.value(row, self.width - 1)
+    }
+
+    fn weight(&self, row: usize) -> f64 {
+        let Examples { totals: Totals { factors, .. }, training, .. } = self.examples;
+        match factors.is_empty() {
+            true => 1.0,
+            false => whole_weight(factors, self.target(row), self.examples.weight(training[row])),
+        }
     }
 }

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use engine::{AppError, Artifacts, Generation, Update, java_number};
 use foldhash::HashMap;
 use operators::forest::{self, Leaf, most_probable};
-use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::ensemble::Ensemble;
 use super::problem::Problem;
-use crate::table::Row;
+use super::stored::Stored;
+use super::weights::whole_weight;
+use crate::table::{Row, drift};
 
 /// The key of the message that sets a leaf. Oryx's `UP` only adds to one, so a repeat would count twice.
 pub(super) const LEAF: &str = "LEAF";
@@ -35,40 +37,52 @@ impl LiveRow {
     }
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub(crate) struct Predictor<E> {
     /// Copied when a leaf first changes.
-    #[serde(rename = "forest")]
     pub ensemble: Arc<E>,
     /// At each place among the active columns; empty for a numeric one. The last are the classes.
     pub categories: Arc<Vec<Vec<String>>>,
     /// Each predictor's share of the tests that rows meet, as of the build.
     pub importances: Vec<f64>,
-    #[serde(skip)]
+    /// Each predictor's share of the gain, once the model has been stored.
+    gains: Vec<f64>,
+    /// For [`whole_weight`].
+    weight_factors: Vec<f64>,
     codes: Arc<Vec<HashMap<String, u32>>>,
+    /// Only a server fills it.
+    pub(super) drift: drift::Live,
 }
 
 impl<E: Ensemble> Predictor<E> {
     pub fn new(ensemble: Arc<E>, categories: Arc<Vec<Vec<String>>>) -> Self {
-        Self {
-            importances: forest::importances(ensemble.trees(), categories.len() - 1),
-            ensemble,
-            categories,
-            codes: Arc::default(),
-        }
+        let importances = forest::importances(ensemble.trees(), categories.len() - 1);
+        let (gains, weight_factors, codes, drift) = Default::default();
+        Self { ensemble, categories, importances, gains, weight_factors, codes, drift }
     }
 
+    pub(super) fn weighted(self, weight_factors: Vec<f64>) -> Self {
+        Self { weight_factors, ..self }
+    }
+
+    /// Predictors that the schema has gained since the build count as ones that no tree tests.
     pub(super) fn open(generation: &Generation, problem: &Problem) -> Result<Self, AppError> {
-        let model: Self = generation.json(E::FILE)?;
-        if model.categories.len() != problem.schema.active.len()
-            || model.classes().is_empty() == problem.classifies
-        {
-            return Err(AppError::new(
+        let (ensemble, stored) = Stored::read(generation)?;
+        let Stored { mut categories, mut importances, mut gains, weight_factors, .. } = stored;
+        let has_classes = categories.last().is_some_and(|classes| !classes.is_empty());
+        let gained = problem.schema.gained_since(categories.len());
+        let gained = gained.filter(|_| has_classes == problem.classifies).ok_or_else(|| {
+            AppError::new(
                 "the generation has other columns than oryx.input-schema; build a new one",
-            ));
-        }
-        let codes = model.categories.iter().map(|names| names.iter().cloned().zip(0..).collect());
-        Ok(Self { codes: Arc::new(codes.collect()), ..model })
+            )
+        })?;
+        let target = categories.len() - 1;
+        Arc::make_mut(&mut categories).splice(target..target, vec![Vec::new(); gained]);
+        importances.resize(target + gained, 0.0);
+        gains.resize(target + gained, 0.0);
+        let codes = categories.iter().map(|names| names.iter().cloned().zip(0..).collect());
+        let (codes, drift) = (Arc::new(codes.collect()), drift::Live::default());
+        Ok(Self { ensemble, categories, importances, gains, weight_factors, codes, drift })
     }
 
     pub fn write(&self, out: &mut Artifacts) -> Result<(), AppError> {
@@ -76,7 +90,8 @@ impl<E: Ensemble> Predictor<E> {
         if leaves.any(|leaf| matches!(leaf, Leaf::Mean { mean, .. } if !mean.is_finite())) {
             return Err(AppError::new("the leaves' means are not finite; scale the target down"));
         }
-        out.json(E::FILE, self)
+        let Self { categories, importances, weight_factors, .. } = self.clone();
+        Stored::write(out, &self.ensemble, categories, importances, weight_factors)
     }
 
     /// Empty for a regression.
@@ -99,6 +114,14 @@ impl<E: Ensemble> Predictor<E> {
         numbers
     }
 
+    /// `None` for a row that counts for nothing. A class that the generation lacks has no place in
+    /// a leaf until the next build.
+    pub(super) fn live_row(&self, row: Row) -> Option<LiveRow> {
+        let (own, values) = (row.weight, self.encode(row));
+        let target = values.last().copied().filter(|target| own > 0.0 && !target.is_nan())?;
+        Some(LiveRow { values, weight: whole_weight(&self.weight_factors, target, own) })
+    }
+
     pub(super) fn probabilities(&self, values: &[f64]) -> Vec<f64> {
         let mut probabilities = vec![0.0; self.classes().len()];
         self.ensemble.classify(values, &mut probabilities);
@@ -117,6 +140,29 @@ impl<E: Ensemble> Predictor<E> {
     /// An estimate as text.
     pub(super) fn shown(&self, estimate: f64) -> String {
         self.classes().get(estimate as usize).cloned().unwrap_or_else(|| java_number(estimate))
+    }
+
+    pub(super) fn as_json(&self, estimate: f64) -> Value {
+        self.classes().get(estimate as usize).map_or(estimate.into(), |class| class.as_str().into())
+    }
+
+    /// The predicted class, and then the probability of each.
+    pub(super) fn with_probabilities(&self, values: &[f64]) -> Vec<Value> {
+        let probabilities = self.probabilities(values);
+        let prediction = self.as_json(most_probable(&probabilities) as f64);
+        [prediction].into_iter().chain(probabilities.into_iter().map(Value::from)).collect()
+    }
+
+    /// Each predictor's name and its shares of gain and of use, from the greatest gain down.
+    pub(super) fn ranked_predictors<'a>(
+        &self,
+        Problem { schema, .. }: &'a Problem,
+    ) -> Vec<(&'a str, f64, f64)> {
+        let shares = schema.columns().zip(&self.gains).zip(&self.importances);
+        let mut ranked =
+            Vec::from_iter(shares.map(|(((name, _), &gain), &used)| (name, gain, used)));
+        ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
+        ranked
     }
 
     /// For every column of the schema; 0 for those that are not predictors.

@@ -1,31 +1,28 @@
-//! The routes of a predictor.
+//! A predictor as the model that servers and `gemsbok predict` answer from.
 
-use engine::Method::{Get, Post};
 use engine::{
-    ApiError, AppError, BadRecord, Generation, Lines, Model, PredictOptions, Reply, Request, Route,
-    Served, Shape, Summary, WriteRow,
+    AppError, BadRecord, Drift, Generation, Lines, Model, PredictOptions, Route, Summary, WriteRow,
 };
-use serde_json::json;
 
-use super::ensemble::Ensemble;
 use super::learner::Learner;
 use super::model::{LEAF, Predictor};
-use crate::table::{self, Row};
-
-impl<E: Ensemble> Predictor<E> {
-    fn answer(&self, row: Row) -> String {
-        self.shown(self.estimate(&self.encode(row)))
-    }
-}
+use super::reasons::Reasons;
+use super::routes;
+use crate::table::{self, drift};
 
 impl<A: Learner> Model<A> for Predictor<A::Ensemble> {
     type Notes = ();
 
     fn load(app: &A, generation: &Generation) -> Result<Self, AppError> {
-        Self::open(generation, app.problem())
+        let mut model = Self::open(generation, app.problem())?;
+        model.drift = drift::Live::open(generation, &app.problem().schema)?;
+        Ok(model)
     }
 
     fn apply(&mut self, key: &str, payload: &str) -> Result<(), BadRecord> {
+        if key == drift::KEY {
+            return self.drift.apply(payload);
+        }
         if key == LEAF {
             let (tree, leaf, totals) = serde_json::from_str(payload).map_err(BadRecord::new)?;
             *self.leaf(tree, leaf).ok_or_else(|| BadRecord::new("the model has no such leaf"))? =
@@ -39,49 +36,15 @@ impl<A: Learner> Model<A> for Predictor<A::Ensemble> {
     }
 
     fn routes() -> Vec<Route<A>> {
-        let one = |served: &Served<A>, request: &Request| {
-            Ok(Reply::raw(
-                served.model()?.answer(served.app.problem().schema.parse(&request.segments()[0])?),
-            ))
-        };
-        let many = |served: &Served<A>, request: &Request| {
-            let model = served.model()?;
-            table::answer_each(&served.app.problem().schema, request, |row| model.answer(row))
-        };
-        let importances = |served: &Served<A>, _: &Request| {
-            Ok(Reply::numbers(served.model()?.importance_by_column(served.app.problem())))
-        };
-        let queries = [
-            Route::query(Get, "/predict/{row}", "The predicted class or number", Shape::Raw, one),
-            Route::query(Post, "/predict", "The prediction for each row", Shape::Strings, many)
-                .body("Rows with every column; the target may be empty"),
-            Route::query(
-                Get,
-                "/classificationDistribution/{row}",
-                "The probability of every class",
-                Shape::Scored,
-                distribution,
-            ),
-            Route::query(
-                Get,
-                "/feature/importance",
-                "Every column's share of the tests that rows meet",
-                Shape::Numbers,
-                importances,
-            ),
-            Route::query(
-                Get,
-                "/feature/importance/{column}",
-                "One column's importance, by its number from 0",
-                Shape::Number,
-                importance,
-            ),
-        ];
-        queries.into_iter().chain(table::write_routes("/train", "/train/{row}")).collect()
+        routes::all()
     }
 
     fn summary(&self, app: &A, _notes: &()) -> Summary {
         self.describe(app.problem())
+    }
+
+    fn drift(&self, _app: &A) -> Option<Drift> {
+        self.drift.report()
     }
 
     fn predict_with(
@@ -92,38 +55,23 @@ impl<A: Learner> Model<A> for Predictor<A::Ensemble> {
         options: &PredictOptions,
         write: WriteRow,
     ) -> Result<(), AppError> {
-        options.refuse_all_but(A::INFO.name, &["keep"])?;
-        table::write_each(&app.problem().schema, input, options, write, |row, out| {
-            let estimate = self.estimate(&self.encode(row));
-            out.push((
-                "prediction",
-                if app.problem().classifies {
-                    json!(self.shown(estimate))
-                } else {
-                    json!(estimate)
-                },
-            ));
+        let (schema, mut names) = (&app.problem().schema, vec!["prediction"]);
+        if options.probabilities {
+            app.problem().require_classes("leave out --probabilities").map_err(AppError::new)?;
+            names.extend(self.classes().iter().map(String::as_str));
+        }
+        let reasons = options.explain.then(|| Reasons::new(self, schema));
+        names.extend(reasons.iter().flat_map(Reasons::header));
+        table::write_each(schema, input, options, write, |row, out| {
+            let values = self.encode(row);
+            let mut cells = match options.probabilities {
+                true => self.with_probabilities(&values),
+                false => vec![self.as_json(self.estimate(&values))],
+            };
+            if let Some(reasons) = &reasons {
+                cells.extend(reasons.of(&values, None).cells());
+            }
+            out.extend(names.iter().copied().zip(cells));
         })
     }
-}
-
-fn distribution<A: Learner>(served: &Served<A>, request: &Request) -> Result<Reply, ApiError> {
-    let model = served.model()?;
-    if !served.app.problem().classifies {
-        return Err(ApiError::bad_request(
-            "the target is a number, so it has no classes; use /predict",
-        ));
-    }
-    let values = model.encode(served.app.problem().schema.parse(&request.segments()[0])?);
-    Ok(Reply::scored(model.classes().iter().zip(model.probabilities(&values))))
-}
-
-fn importance<A: Learner>(served: &Served<A>, request: &Request) -> Result<Reply, ApiError> {
-    let (all, given) =
-        (served.model()?.importance_by_column(served.app.problem()), &request.segments()[0]);
-    let column: i64 = given.parse().map_err(|_| ApiError::not_found(given))?;
-    let importance = usize::try_from(column).ok().and_then(|column| all.get(column));
-    importance.map(|&it| Reply::number(it)).ok_or_else(|| {
-        ApiError::bad_request(format_args!("the columns are 0 to {}", all.len() - 1))
-    })
 }

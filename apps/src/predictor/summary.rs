@@ -16,24 +16,14 @@ const SHOWN_CATEGORIES: usize = 200;
 impl<E: Ensemble> Predictor<E> {
     pub(super) fn describe(&self, problem: &Problem) -> Summary {
         let importances = self.importance_by_column(problem);
-        let mut ranked: Vec<_> = problem
-            .schema
-            .predictors()
-            .iter()
-            .map(|&column| (&problem.schema.names[column], importances[column]))
-            .collect();
-        ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let ranked = self.ranked_predictors(problem).into_iter().take(10);
         let table = engine::table(
-            &["predictor", "importance"],
-            ranked
-                .iter()
-                .take(10)
-                .map(|(name, share)| vec![name.to_string(), format!("{share:.3}")]),
+            &["predictor", "gain", "use"],
+            ranked.map(|(name, gain, used)| {
+                vec![name.into(), format!("{gain:.3}"), format!("{used:.3}")]
+            }),
         );
-        let (trees, leaves) = (
-            self.ensemble.trees().len(),
-            self.ensemble.trees().iter().map(|tree| tree.leaves.len()).sum::<usize>(),
-        );
+        let (trees, leaves) = (self.ensemble.trees().len(), self.ensemble.leaves());
         let mut schema = problem.schema.describe();
         for (&column, categories) in problem
             .schema

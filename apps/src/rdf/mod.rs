@@ -4,26 +4,35 @@ mod ensemble;
 mod oryx;
 mod pmml_in;
 mod pmml_out;
+mod size;
 mod speed;
+mod targets;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use engine::{
     App, AppError, AppInfo, Artifacts, BadRecord, Config, ConfigError, Epochs, FirstInput,
-    ForeignParts, Hyperparameter, Inferred, InputError, Lines, OutlierCheck, Params, Progress,
-    Revision, Spool, Update,
+    ForeignParts, Generation, Hyperparameter, Inferred, InputError, Lines, OutlierCheck, Params,
+    Progress, Revision, Spool, Update,
 };
 use operators::forest::{self, Forest, Objective};
 use operators::team::{Pending, Team};
 use operators::timely::dataflow::StreamVec;
 
-use crate::predictor::{self, Fitter, Learner, Live, LiveRow, Predictor, Problem, TrainingRows};
+use self::size::Size;
+use crate::predictor::{
+    self, Ensemble, Fitter, Learner, Live, LiveRow, Predictor, Problem, TrainingRows,
+};
 use crate::table::{self, Row, Task};
+
+const EARLIER_DEFAULTS: &str = include_str!("../../../conf/defaults-rdf-earlier.conf");
 
 #[derive(Clone)]
 pub(crate) struct Rdf {
     problem: Problem,
-    trees: usize,
+    size: Size,
+    always_stores_pmml: bool,
     hyperparameters: Vec<Hyperparameter>,
 }
 
@@ -37,6 +46,8 @@ impl App for Rdf {
         info.add_route = "/train";
         info.console = predictor::CONSOLE;
         info.defaults = &[table::DEFAULTS, include_str!("../../../conf/defaults-rdf.conf")];
+        info.oryx_defaults = EARLIER_DEFAULTS;
+        info.earlier_defaults = EARLIER_DEFAULTS;
         info.sample_settings = &[("oryx.input-schema.target-feature", "species")];
         info.oryx_classes = &[
             "com.cloudera.oryx.app.batch.mllib.rdf.RDFUpdate",
@@ -55,8 +66,8 @@ impl App for Rdf {
         let bins =
             Hyperparameter::integer(config, "rdf.hyperparams.max-split-candidates", 2..=1 << 20)?;
         let depth = Hyperparameter::integer(config, "rdf.hyperparams.max-depth", 1..=60)?;
-        let rule = "must be from 1 to 10000";
-        let trees = config.checked("rdf.num-trees", rule, |trees| (1..=10_000).contains(trees))?;
+        let size = Size::read(config)?;
+        let always_stores_pmml = config.flag("rdf.always-store-pmml")?;
         Hyperparameter::choice(config, IMPURITY, &["gini", "entropy", "variance"])?;
         // After those, so that they are checked also while the columns are unknown.
         let problem = Problem::read(config, Self::INFO.name)?;
@@ -67,7 +78,7 @@ impl App for Rdf {
             }
             false => Hyperparameter::fixed("impurity", "variance"),
         };
-        Ok(Self { problem, trees, hyperparameters: vec![bins, depth, impurity] })
+        Ok(Self { problem, size, always_stores_pmml, hyperparameters: vec![bins, depth, impurity] })
     }
 
     #[inline]
@@ -113,6 +124,10 @@ impl App for Rdf {
         pmml_in::read(model, &self.problem)?.write(out)?;
         out.file("model.pmml", model.as_bytes())
     }
+
+    fn export(&self, generation: &Generation, folder: &Path) -> Result<(), AppError> {
+        predictor::export(self, generation, folder)
+    }
 }
 
 impl Learner for Rdf {
@@ -135,7 +150,7 @@ impl Learner for Rdf {
             "entropy" => Objective::Entropy(rows.classes),
             _ => Objective::Variance,
         };
-        let (trees, progress) = (self.trees, progress.clone());
+        let ((trees, max_leaves), progress) = (self.size.for_rows(rows.total), progress.clone());
         let settings = forest::Params {
             trees,
             max_depth: params.count("max-depth"),
@@ -143,11 +158,16 @@ impl Learner for Rdf {
             seed: rows.seed,
             ..forest::Params::new(objective)
         };
-        Ok(forest::fit(team, rows, &rows.kinds, &settings, move |done| progress.set(done, trees)))
+        let report = move |done| progress.set(done, trees);
+        Ok(forest::fit_pruned(team, rows, &rows.kinds, &settings, max_leaves, report))
     }
 
     fn pmml(&self, model: &Predictor<Forest>, params: &Params) -> String {
         pmml_out::write(model, &self.problem, params)
+    }
+
+    fn stores_pmml(&self, model: &Predictor<Forest>) -> bool {
+        self.always_stores_pmml || !model.ensemble.is_large()
     }
 
     fn correct<'s>(
@@ -156,7 +176,9 @@ impl Learner for Rdf {
         rows: StreamVec<'s, u64, LiveRow>,
         epochs: &Epochs<'s>,
     ) -> StreamVec<'s, u64, Update> {
-        speed::correct(model, rows, epochs)
+        // Oryx's readers can follow only a model that they have as PMML.
+        let tells_oryx = self.stores_pmml(&model);
+        speed::correct(model, rows, epochs, tells_oryx)
     }
 
     fn apply_oryx(model: &mut Predictor<Forest>, payload: &str) -> Result<(), BadRecord> {

@@ -8,85 +8,26 @@ use std::collections::BTreeMap;
 
 use engine::{Epochs, PerEpoch, Update};
 use foldhash::HashMap;
-use operators::forest::{Forest, Leaf, Node, Tree};
-use operators::sum::ReproducibleSum;
+use operators::forest::{Forest, Node, Tree};
 use operators::timely::dataflow::StreamVec;
 use operators::timely::dataflow::operators::Exchange;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
+use super::targets::Targets;
 use crate::predictor::{LiveRow, Predictor, leaf_update};
 
 /// A tree and one of its leaves.
 type LeafId = (u32, u32);
 
-/// The targets of some live rows.
-#[derive(Clone, Serialize, Deserialize)]
-enum Targets {
-    Classes(BTreeMap<u32, u64>),
-    Numbers { count: u64, sum: ReproducibleSum },
-}
-
-impl Targets {
-    fn none(classifies: bool) -> Self {
-        match classifies {
-            true => Self::Classes(BTreeMap::new()),
-            false => Self::Numbers { count: 0, sum: ReproducibleSum::default() },
-        }
-    }
-
-    fn add(&mut self, target: f64) {
-        match self {
-            Self::Classes(counts) => *counts.entry(target as u32).or_default() += 1,
-            Self::Numbers { count, sum } => {
-                *count += 1;
-                sum.add(target);
-            }
-        }
-    }
-
-    fn merge(&mut self, other: &Self) {
-        match (self, other) {
-            (Self::Classes(counts), Self::Classes(more)) => {
-                more.iter().for_each(|(class, count)| *counts.entry(*class).or_default() += count);
-            }
-            (Self::Numbers { count, sum }, Self::Numbers { count: more, sum: other }) => {
-                *count += more;
-                sum.merge(other);
-            }
-            _ => unreachable!("the leaves of one forest are of one kind"),
-        }
-    }
-
-    fn to_leaf(&self) -> Leaf {
-        match self {
-            Self::Classes(counts) => {
-                Leaf::Classes(counts.iter().map(|(&class, &count)| (class, count as f64)).collect())
-            }
-            Self::Numbers { count, sum } => {
-                Leaf::Mean { mean: sum.value() / *count as f64, count: *count as f64 }
-            }
-        }
-    }
-
-    /// Oryx's message, which adds these rows to the leaf at `path`.
-    fn to_increment(&self, tree: u32, path: &str) -> Value {
-        match self {
-            Self::Classes(counts) => json!([tree, path, counts]),
-            Self::Numbers { count, sum } => json!([tree, path, sum.value() / *count as f64, count]),
-        }
-    }
-}
-
-/// One worker's rows in one leaf, and whether an earlier run has sent them to Oryx.
+/// One worker's rows in one leaf, and whether Oryx needs no message about them.
 type LeafSum = ((LeafId, bool), Targets);
 
 pub(super) fn correct<'s>(
     model: Predictor<Forest>,
     rows: StreamVec<'s, u64, LiveRow>,
     epochs: &Epochs<'s>,
+    tells_oryx: bool,
 ) -> StreamVec<'s, u64, Update> {
-    let sums = route(rows, epochs, model.clone());
+    let sums = route(rows, epochs, model.clone(), tells_oryx);
     leaves(sums.exchange(|(((tree, _), _), _)| u64::from(*tree)), epochs, model)
 }
 
@@ -95,14 +36,18 @@ fn route<'s>(
     rows: StreamVec<'s, u64, LiveRow>,
     epochs: &Epochs<'s>,
     model: Predictor<Forest>,
+    tells_oryx: bool,
 ) -> StreamVec<'s, u64, LeafSum> {
     let (classifies, mut sums) = (!model.classes().is_empty(), HashMap::default());
     rows.per_epoch(epochs, "Route", move |epoch, rows, output| {
         // Tree by tree, so that one stays in the cache.
         for (number, tree) in (0..).zip(&model.ensemble.trees) {
             for row in &rows {
-                let key = ((number, tree.leaf_of(&row.values) as u32), epoch.repeats);
-                sums.entry(key).or_insert_with(|| Targets::none(classifies)).add(row.target());
+                let key =
+                    ((number, tree.leaf_of(&row.values) as u32), epoch.repeats || !tells_oryx);
+                sums.entry(key)
+                    .or_insert_with(|| Targets::none(classifies))
+                    .add(row.target(), row.weight);
             }
         }
         if epoch.ends_frame {
@@ -121,10 +66,10 @@ fn leaves<'s>(
     let mut changed = BTreeMap::<LeafId, Option<Targets>>::new();
     let mut paths = HashMap::<u32, Vec<String>>::default();
     sums.per_epoch(epochs, "Leaves", move |_, sums, output| {
-        for ((id, repeats), more) in sums {
+        for ((id, is_settled), more) in sums {
             totals.entry(id).and_modify(|it| it.merge(&more)).or_insert_with(|| more.clone());
             match changed.entry(id).or_default() {
-                _ if repeats => {}
+                _ if is_settled => {}
                 Some(unsent) => unsent.merge(&more),
                 unsent => *unsent = Some(more),
             }
