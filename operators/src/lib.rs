@@ -1,10 +1,12 @@
 //! Timely operators and their kernels.
 //!
 //! The [`collectives`] and the trainers ([`als::TrainAls`], [`kmeans::FitKMeans`],
-//! [`forest::FitForest`]) take streams and return streams, in any timely program. A [`team`] adds
-//! checked connections between processes, [`broadcast`] variables and blocking calls.
+//! [`forest::FitForest`], [`boost::FitBoost`]) take streams and return streams, in any timely
+//! program. A [`team`] adds checked connections between processes, [`broadcast`] variables and blocking calls.
 
 pub mod als;
+mod binning;
+pub mod boost;
 pub mod broadcast;
 mod cluster;
 pub mod collectives;

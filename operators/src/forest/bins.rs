@@ -89,7 +89,7 @@ impl Bins {
     }
 
     #[inline]
-    fn code(&self, value: f64) -> u16 {
+    pub fn code(&self, value: f64) -> u16 {
         let bin = match self {
             _ if value.is_nan() => None,
             Bins::Ranges { edges } => Some(edges.partition_point(|&edge| edge < value)),
