@@ -22,7 +22,8 @@ TIMES = ("load_s", "fit_s", "total_s", "peak_rss_mb")
 ALS = f"-w 2 {UNSCORED} -D oryx.als.hyperparams.features=64 -D oryx.als.hyperparams.lambda=0.1"
 KMEANS = "-D oryx.kmeans.hyperparams.k=100 -D oryx.kmeans.iterations=20 -D oryx.kmeans.initialization-strategy=random"
 SCHEMA = "--target 30 --categorical 24-30"
-FOREST = f"{SCHEMA} -D oryx.rdf.hyperparams.max-depth=12"
+FOREST = f"{SCHEMA} -D oryx.rdf={{num-trees=20,max-leaves=null,hyperparams{{max-depth=12,max-split-candidates=100}}}}"
+BOOST = f"{SCHEMA} -D oryx.boost={{rounds=100,hyperparams{{leaves=31,learning-rate=0.1}}}}"
 
 
 class Jobs:
@@ -100,6 +101,18 @@ class Jobs:
         if self.peers:
             (self.work / "predicted").write_text(run(f"predict {test} --dir {self.state}").split("\n", 1)[1])
         return figures | self.score(f"forest.py score {test} {self.work}/predicted {SCHEMA}")
+
+    def boost(self, rival: str = "lightgbm") -> Figures:
+        path, test = self.table(), self.work / "table/test.csv"
+        arguments = f"boost {path} -w 2 {UNSCORED} {BOOST}"
+        figures = self.train(arguments, f"boost.py fit {path} {test} {SCHEMA} --peers {rival}")
+        if self.peers:
+            (self.work / "predicted").write_text(run(f"predict {test} --dir {self.state} --probabilities"))
+        return figures | self.score(f"boost.py score {test} {self.work}/predicted {SCHEMA}")
+
+    def xgboost(self) -> Figures:
+        """Boosting again, beside its other peer."""
+        return self.boost("xgboost")
 
     def wordcount(self, rival: str = "duckdb") -> Figures:
         path = self.input("text.txt", inputs.text, 200_000, "generate.py text {work}/text.txt --lines {rows}")
@@ -195,4 +208,5 @@ def main(kind: type[Jobs], names: list[str], description: str | None) -> None:
 
 
 if __name__ == "__main__":
-    main(Jobs, ["als", "kmeans", "forest", "wordcount", "top50", "top250", "live", "ingest"], __doc__)
+    BUILDS = ["als", "kmeans", "forest", "boost", "xgboost", "wordcount"]
+    main(Jobs, [*BUILDS, "top50", "top250", "live", "ingest"], __doc__)

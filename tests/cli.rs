@@ -9,7 +9,7 @@ use crate::support::*;
 #[test]
 fn each_sample_goes_through_all_layers_and_leaves_nothing_behind() {
     let site = Site::new();
-    for app in ["wordcount", "als", "kmeans", "rdf"] {
+    for app in ["wordcount", "als", "kmeans", "rdf", "boost"] {
         let output = site.attempt(&format!("{app} --dir mine --profile"));
         assert!(output.code == Some(0) && output.log.contains("bundled"), "{}", output.log);
         assert!(
@@ -47,7 +47,7 @@ fn settings_are_checked_at_the_start_and_shown_with_their_origin() {
     ] {
         assert!(shown.contains(line) && !shown.contains("hunter2"), "{line}\n{shown}");
     }
-    for example in ["als", "kmeans", "rdf", "wordcount"] {
+    for example in ["als", "boost", "kmeans", "rdf", "wordcount"] {
         site.write(
             "e.conf",
             std::fs::read(format!("{}/../conf/{example}.conf", env!("CARGO_MANIFEST_DIR")))
@@ -159,6 +159,8 @@ fn config_takes_units_and_refuses_what_a_start_would() {
         ("app=als -D oryx.als.strength-range=[5,1]", "the least and the greatest"),
         ("app=kmeans -D oryx.kmeans.hyperparams.k=1", "hyperparams.k"),
         ("app=rdf -D oryx.rdf.num-trees=0", "num-trees"),
+        ("app=boost -D oryx.boost.rounds=0", "from 1 to 100000, or auto"),
+        ("app=boost -D oryx.boost.hyperparams.learning-rate=0", "from 0.0001 to 1"),
     ] {
         site.refuses(&format!("config -D oryx.{setting}"), 2, cause);
     }

@@ -11,6 +11,7 @@ fn every_app_and_transport_gives_the_model_of_one_process() {
         ("kmeans", POINTS, "in", &["http"]),
         ("rdf", ANIMALS, "in --target species", &["direct"]),
         ("rdf", ANIMALS, "in --target mass_kg", &["torrent"]),
+        ("boost -D oryx.boost.rounds=4", ANIMALS, "in --target species", &["torrent"]),
     ];
     for (app, text, own, transports) in apps {
         let site = Site::with("in", text);

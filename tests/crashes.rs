@@ -97,6 +97,8 @@ const RDF: Subject = Subject {
     },
 };
 
+const BOOST: Subject = Subject { app: "boost --target 1 -D oryx.boost.rounds=2", ..RDF };
+
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().unwrap())
 }
@@ -271,6 +273,7 @@ survives! {
     als_survives: ALS, 1;
     kmeans_survives: KMEANS, 1;
     rdf_survives: RDF, 1;
+    boost_survives: BOOST, 1;
     wordcount_survives_on_two_processes: WORDCOUNT, 2;
     als_survives_on_two_processes: ALS, 2;
     kmeans_survives_on_two_processes: KMEANS, 2;

@@ -18,7 +18,6 @@ mod oryx;
 mod outliers;
 mod plugins;
 mod predictions;
-mod predictions;
 mod rdf;
 mod rewinds;
 mod s3;

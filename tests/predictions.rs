@@ -6,7 +6,13 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 /// Each app's command with small settings, and what its reasons for a class add up to.
-const APPS: &[(&str, &str)] = &[("rdf -D oryx.rdf.num-trees=5", "probability")];
+const APPS: &[(&str, &str)] = &[
+    ("rdf -D oryx.rdf.num-trees=5", "probability"),
+    (
+        "boost -D oryx.boost={rounds=8,hyperparams{leaves=6,learning-rate=0.4,row-fraction=1}}",
+        "log-odds",
+    ),
+];
 
 const HEADER: &str = "x,colour,w,day,y\n";
 const ROLES: &str = "--target y --weight w --time day";
@@ -294,6 +300,15 @@ fn probabilities_and_reasons_agree_in_every_form_and_follow_live_rows() {
         );
         assert!(server.post("/explain", "3,red,,,\nx,,,,\n").expect(400).contains("line 2"));
     }
+}
+
+#[test]
+fn classes_and_columns_stay_text_in_a_spreadsheet() {
+    let site = Site::with("t.csv", format!("@x,y\n{}", "1,=a()\n2,-1\n".repeat(20)));
+    let server = site.serve(&format!("{} t.csv --target y {UNSCORED}", APPS[0].0));
+    let table = server.post("/predict?probabilities=true", "1,").expect(200);
+    assert_eq!(table, "prediction,-1,'=a()\n'=a(),0.0,1.0\n");
+    assert!(server.text("/explain/1,").contains(",base,'@x\n'=a(),'=a(),"));
 }
 
 #[test]

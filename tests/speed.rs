@@ -71,6 +71,8 @@ fn leaves_are_the_same_on_any_workers() {
     };
     let options = "--target species -D oryx.rdf.num-trees=5";
     live_and_replayed(("rdf", ANIMALS, options), "/train", &rows, shares);
+    let options = "--target species -D oryx.boost.rounds=3";
+    live_and_replayed(("boost", ANIMALS, options), "/train", &rows, shares);
 }
 
 #[test]

@@ -46,6 +46,23 @@ def test_an_evaluator_agrees_with_a_forests_routes(site, target):
     assert theirs == (ours if target == "species" else pytest.approx([float(value) for value in ours]))
 
 
+@pytest.mark.parametrize("target", ["species", "sex", "body_mass_g"])
+def test_an_evaluator_agrees_with_boosted_trees(site, target):
+    penguins = pd.read_csv(PENGUINS).rename(columns={"year": "margin_0"})
+    # Only the missing values of this column tell anything, so a split lists no category.
+    penguins["tag"] = ["a"] * 300 + [None] * 44
+    penguins.to_csv(site.folder / "penguins.csv", index=False)
+    site.run(f"boost penguins.csv --target {target} {UNSCORED} -D oryx.boost.rounds=12 --dir d")
+    table = penguins.iloc[3::4].drop(columns=target)
+    table.iloc[:3, table.columns.get_loc("island")] = "An island that nobody has seen"
+    table.to_csv(site.folder / "rows.csv", index=False)
+    options = "" if target == "body_mass_g" else "--probabilities"
+    ours = [json.loads(row) for row in site.run(f"predict rows.csv --dir d --json {options}").splitlines()]
+    for own, theirs in zip(ours, evaluate(export(site), table), strict=True):
+        assert predicted(theirs) == pytest.approx(own.pop("prediction"))
+        assert {name: theirs[f"probability_{name}"] for name in own} == pytest.approx(own)
+
+
 def test_an_evaluator_agrees_with_standardised_clusters(site):
     server = site.serve(f"kmeans {PENGUINS} {UNSCORED} -D oryx.kmeans.standardize=true")
     table = pd.read_csv(PENGUINS).iloc[3::4]

@@ -2,13 +2,13 @@
 //! the parts that an app of your own can reuse: [`table`] and [`ids`].
 
 mod als;
+mod boost;
 mod catalogue;
 mod delimited;
 pub mod ids;
 mod kmeans;
 mod lists;
 mod pmml;
-#[allow(dead_code)]
 mod predictor;
 mod rdf;
 pub mod table;
@@ -28,4 +28,5 @@ pub fn cli_with(rescorers: Rescorers) -> engine::Cli {
         .app_with(move |config| als::Als::new(config, &rescorers))
         .app::<kmeans::KMeans>()
         .app::<rdf::Rdf>()
+        .app::<boost::Boost>()
 }

@@ -57,4 +57,4 @@ pub use hyperparameters::{Hyperparameter, Params, Scores};
 pub use limits::MAX_LINE_BYTES;
 pub use note::{Note, Notes};
 pub use storage::{Array, Artifacts, Element, Generation};
-pub use text::{java_number, path_segment, table};
+pub use text::{csv_rows, java_number, path_segment, table};

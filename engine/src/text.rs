@@ -2,6 +2,7 @@
 
 use comfy_table::{CellAlignment, Table, presets};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
 
 /// Writes an `f32` or `f64` as Java does, which Oryx's clients expect: always with a fraction,
 /// and with an exponent below 1e-3 and from 1e7 on.
@@ -54,4 +55,35 @@ pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> St
         }
     }
     table.trim_fmt() + "\n"
+}
+
+/// Rows as CSV, written as `gemsbok predict` writes them: numbers as in [`java_number`], and text so
+/// that no spreadsheet runs it.
+///
+/// ```
+/// assert_eq!(engine::csv_rows([["a, b".into(), "=1".into(), 0.5.into()]]), "\"a, b\",'=1,0.5\n");
+/// ```
+pub fn csv_rows(rows: impl IntoIterator<Item = impl IntoIterator<Item = Value>>) -> String {
+    let mut out = csv::WriterBuilder::new().flexible(true).from_writer(Vec::new());
+    for row in rows {
+        out.write_record(row.into_iter().map(|value| cell(&value))).expect("memory takes any row");
+    }
+    String::from_utf8(out.into_inner().expect("memory takes any row")).expect("the cells are text")
+}
+
+pub(crate) fn cell(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => inert(text),
+        real if real.is_f64() => java_number(real.as_f64().unwrap_or_default()),
+        other => other.to_string(),
+    }
+}
+
+/// An apostrophe keeps a spreadsheet from running text as a formula.
+pub(crate) fn inert(text: &str) -> String {
+    let is_formula =
+        text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
+    let is_number = text.parse::<f64>().is_ok_and(f64::is_finite);
+    if is_formula && !is_number { format!("'{text}") } else { text.to_owned() }
 }

@@ -3,14 +3,14 @@
 use engine::Method::{Get, Post};
 use engine::{
     ApiError, App, AppError, BadRecord, Drift, Generation, Lines, Model, Param, PredictOptions,
-    Reply, Request, Route, Served, Shape, Summary, WriteRow, java_number,
+    Reply, Request, Route, Served, Shape, Summary, WriteRow, csv_rows, java_number,
 };
 use serde_json::{Value, json};
 
 use super::KMeans;
 use super::clusters::Cluster;
 use super::model::ServedClusters;
-use crate::delimited::push_field;
+use super::segments::Contrast;
 use crate::table::{self, drift};
 
 const CLUSTERS: Shape = Shape::Custom(
@@ -140,21 +140,19 @@ fn clusters(served: &Served<KMeans>, _request: &Request) -> Result<Reply, ApiErr
     let model = &served.model()?.clusters;
     let named = model.encoding.columns().iter().zip(served.app.schema.columns());
     let (categorical, numeric): (Vec<_>, Vec<_>) = named.partition(|it| it.0.categories.is_some());
-    let mut text = String::new();
-    let entries = model.all.iter().map(|Cluster { id, size, center }| {
-        let means = Vec::from_iter(numeric.iter().map(|(column, _)| center[column.span.start]));
-        let mut entry = json!({ "id": id, "size": size, "center": means });
-        text += &format!("{id},{size}");
-        means.into_iter().for_each(|mean| text.extend([",", &java_number(mean)]));
+    let describe = |Cluster { id, size, center }: &Cluster| {
+        let means = numeric.iter().map(|(column, _)| json!(center[column.span.start]));
+        let mut entry =
+            json!({ "id": id, "size": size, "center": Value::from_iter(means.clone()) });
+        let mut row = Vec::from_iter([json!(id), json!(size)].into_iter().chain(means));
         for (column, (name, _)) in &categorical {
             entry["categories"][name] = Value::from_iter(column.shares(center));
-            text.push(',');
-            push_field(&mut text, column.commonest(center));
+            row.push(column.commonest(center).into());
         }
-        text.push('\n');
-        entry
-    });
-    Ok(Reply::custom(entries.collect(), text))
+        (entry, row)
+    };
+    let (entries, rows): (Vec<_>, Vec<_>) = model.all.iter().map(describe).unzip();
+    Ok(Reply::custom(entries.into(), csv_rows(rows)))
 }
 
 fn segments(served: &Served<KMeans>, request: &Request) -> Result<Reply, ApiError> {
@@ -164,15 +162,10 @@ fn segments(served: &Served<KMeans>, request: &Request) -> Result<Reply, ApiErro
     let (model, schema) = (served.model()?, &served.app.schema);
     let deviations = &model.training().map_err(ApiError::unavailable)?.deviations;
     let all = Vec::from_iter(super::segments::segments(&model.clusters, schema, deviations, count));
-    let mut text = String::new();
-    for (id, column) in all.iter().flat_map(|it| it.columns.iter().map(|column| (it.id, column))) {
-        text += &id.to_string();
-        for word in [column.name, column.category.unwrap_or_default()] {
-            text.push(',');
-            push_field(&mut text, word);
-        }
-        let figures = [column.value, column.overall, column.difference].map(java_number);
-        text += &format!(",{}\n", figures.join(","));
-    }
+    let row = |id: u64, &Contrast { name, category, value, overall, difference }: &Contrast| {
+        [json!(id), json!(name), json!(category), json!(value), json!(overall), json!(difference)]
+    };
+    let text =
+        csv_rows(all.iter().flat_map(|it| it.columns.iter().map(|column| row(it.id, column))));
     Ok(Reply::custom(json!(all), text))
 }

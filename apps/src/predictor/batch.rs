@@ -7,7 +7,8 @@ use engine::{
 };
 use operators::team::{Pending, Team};
 
-use super::examples::Examples;
+use super::ensemble::Ensemble;
+use super::examples::{Examples, Purpose};
 use super::learner::Learner;
 use super::model::Predictor;
 use super::scores::{evaluate, rare_class};
@@ -23,6 +24,8 @@ pub(crate) struct Fitter<A> {
     app: A,
     examples: Examples,
     is_scored: bool,
+    /// Each candidate's settings and number of trees.
+    candidates: Vec<(Params, usize)>,
 }
 
 impl<A: Learner> Trainer<A> for Fitter<A> {
@@ -30,7 +33,7 @@ impl<A: Learner> Trainer<A> for Fitter<A> {
 
     fn load(app: &A, team: &mut Team, build: &Build, events: Events<A>) -> Result<Self, AppError> {
         let examples = Examples::load(app.problem(), team, build, events)?;
-        Ok(Self { app: app.clone(), examples, is_scored: false })
+        Ok(Self { app: app.clone(), examples, is_scored: false, candidates: Vec::new() })
     }
 
     fn fit(
@@ -40,9 +43,12 @@ impl<A: Learner> Trainer<A> for Fitter<A> {
         rows: Rows,
         progress: &Progress,
     ) -> Result<Pending<Self::Fitted>, AppError> {
-        let Self { app, examples, .. } = self;
+        let Self { app, examples, candidates, .. } = self;
+        let mut purpose = Purpose::Candidate;
         if rows == Rows::All {
             examples.train_on_all(team, app.problem());
+            let candidate_trees = candidates.iter().find(|it| it.0 == *params).map(|it| it.1);
+            purpose = Purpose::Publication { candidate_trees };
         }
         if examples.totals.rows == 0 {
             let weight = if examples.without_weight > 0 { " and a weight above 0" } else { "" };
@@ -50,13 +56,15 @@ impl<A: Learner> Trainer<A> for Fitter<A> {
                 "there are no rows with a target{weight} to learn from"
             )));
         }
-        let fit = app.fit(team, &examples.training_rows(app.problem()), params, progress)?;
+        let fit =
+            app.fit(team, &examples.training_rows(app.problem(), purpose), params, progress)?;
         let (params, categories) = (params.clone(), examples.categories.clone());
         let factors = examples.totals.factors.clone();
         Ok(fit.map(|ensemble| (params, Predictor::new(ensemble, categories).weighted(factors))))
     }
 
-    fn score(&mut self, team: &mut Team, (_, model): &Self::Fitted) -> Option<Scores> {
+    fn score(&mut self, team: &mut Team, (params, model): &Self::Fitted) -> Option<Scores> {
+        self.candidates.push((params.clone(), model.ensemble.trees().len()));
         let scores =
             evaluate(team, &self.examples, self.app.problem(), model, A::CHOOSES_BY_LOG_LOSS);
         self.is_scored |= scores.is_some();

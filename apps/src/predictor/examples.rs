@@ -194,7 +194,11 @@ impl Examples {
         &self.categories[self.categories.len() - 1]
     }
 
-    pub fn training_rows(&self, Problem { schema, .. }: &Problem) -> TrainingRows<'_> {
+    pub fn training_rows(
+        &self,
+        Problem { schema, .. }: &Problem,
+        purpose: Purpose,
+    ) -> TrainingRows<'_> {
         let kind = |(place, &column): (usize, &usize)| match schema.kinds[column] {
             Kind::Categorical => forest::Kind::Categorical(self.categories[place].len()),
             _ => forest::Kind::Numeric,
@@ -204,10 +208,20 @@ impl Examples {
             classes: self.classes().len(),
             total: self.totals.rows,
             seed: self.seed,
+            purpose,
             examples: self,
             width: self.categories.len(),
         }
     }
+}
+
+/// What a model is fitted for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    /// To be scored on the test rows.
+    Candidate,
+    /// To be served. It knows the size of the candidate with its settings, if there was one.
+    Publication { candidate_trees: Option<usize> },
 }
 
 /// The rows of one worker that a model is fitted to. All rows weigh about 1 on average.
@@ -220,6 +234,7 @@ pub(crate) struct TrainingRows<'a> {
     pub total: usize,
     /// The build's.
     pub seed: u64,
+    pub purpose: Purpose,
     examples: &'a Examples,
     width: usize,
 }

@@ -35,8 +35,8 @@ pub(crate) trait Learner:
     fn pmml(&self, model: &Predictor<Self::Ensemble>, params: &Params) -> String;
 
     /// Whether a generation holds its PMML. If not, the app must [`export`](super::export) it.
-    fn stores_pmml(&self, _model: &Predictor<Self::Ensemble>) -> bool {
-        true
+    fn stores_pmml(&self, model: &Predictor<Self::Ensemble>) -> bool {
+        !model.ensemble.is_large()
     }
 
     /// The speed layer: from each worker's rows to [`leaf_update`](super::leaf_update)s.

@@ -20,11 +20,11 @@ mod weights;
 
 pub(crate) use self::batch::{Fitter, export};
 pub(crate) use self::ensemble::Ensemble;
-pub(crate) use self::examples::TrainingRows;
+pub(crate) use self::examples::{Purpose, TrainingRows};
 pub(crate) use self::learner::Learner;
 pub(crate) use self::model::{LiveRow, Predictor, leaf_update};
 pub(crate) use self::pmml_nodes::write_nodes;
-pub(crate) use self::problem::Problem;
+pub(crate) use self::problem::{Problem, count_or_auto};
 pub(crate) use self::speed::Live;
 
 /// For an app's `AppInfo::console`.

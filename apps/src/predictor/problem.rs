@@ -1,5 +1,7 @@
 //! What is predicted from what: the settings that do not depend on the kind of model.
 
+use std::ops::RangeInclusive;
+
 use engine::{Config, ConfigError, OutlierCheck};
 
 use super::weights::ClassWeights;
@@ -57,5 +59,22 @@ impl Problem {
 
     pub fn live_metric(&self) -> &'static str {
         if self.classifies { "accuracy" } else { "mean_absolute_error" }
+    }
+}
+
+/// Reads a count, or `None` for `auto`.
+pub(crate) fn count_or_auto(
+    config: &Config,
+    key: &str,
+    allowed: RangeInclusive<usize>,
+) -> Result<Option<usize>, ConfigError> {
+    let text: String = config.get(key)?;
+    match text.parse() {
+        _ if text == "auto" => Ok(None),
+        Ok(count) if allowed.contains(&count) => Ok(Some(count)),
+        _ => Err(config.invalid(
+            key,
+            format_args!("must be from {} to {}, or auto", allowed.start(), allowed.end()),
+        )),
     }
 }

@@ -1,7 +1,7 @@
 //! The routes of a predictor.
 
 use engine::Method::{Get, Post};
-use engine::{ApiError, Param, Reply, Request, Route, Served, Shape, java_number};
+use engine::{ApiError, Param, Reply, Request, Route, Served, Shape, csv_rows};
 use serde_json::Value;
 
 use super::learner::Learner;
@@ -170,7 +170,7 @@ fn explain<A: Learner>(
     let found = Vec::from_iter(rows.iter().map(|values| reasons.of(values, class)));
     let cells = |it: &Reason| Vec::from_iter([it.prediction()].into_iter().chain(it.cells()));
     let header = distinct_names(["prediction"].into_iter().chain(reasons.header()));
-    let text = csv(&header, &Vec::from_iter(found.iter().map(cells)));
+    let text = csv(&header, found.iter().map(cells));
     Ok((found.iter().map(|it| reasons.to_json(it)).collect(), text))
 }
 
@@ -213,25 +213,13 @@ fn importance<A: Learner>(served: &Served<A>, request: &Request) -> Result<Reply
 
 /// A list of objects, or CSV with a header.
 fn tabulate(header: &[String], rows: Vec<Vec<Value>>) -> Reply {
-    let text = csv(header, &rows);
+    let text = csv(header, rows.iter().cloned());
     Reply::custom(
         rows.into_iter().map(|row| Value::from_iter(header.iter().zip(row))).collect(),
         text,
     )
 }
 
-fn csv(header: &[String], rows: &[Vec<Value>]) -> String {
-    let field = |value: &Value| match value {
-        Value::String(text) if text.contains([',', '"', '\n', '\r']) => {
-            format!("\"{}\"", text.replace('"', "\"\""))
-        }
-        Value::String(text) => text.clone(),
-        number => number.as_f64().map(java_number).unwrap_or_default(),
-    };
-    let header = Vec::from_iter(header.iter().map(|name| Value::from(name.as_str())));
-    [&header]
-        .into_iter()
-        .chain(rows)
-        .map(|row| Vec::from_iter(row.iter().map(field)).join(",") + "\n")
-        .collect()
+fn csv(header: &[String], rows: impl IntoIterator<Item = Vec<Value>>) -> String {
+    csv_rows([header.iter().map(|name| name.as_str().into()).collect()].into_iter().chain(rows))
 }

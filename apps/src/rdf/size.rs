@@ -2,6 +2,8 @@
 
 use engine::{Config, ConfigError};
 
+use crate::predictor::count_or_auto;
+
 /// With `auto`, tables of up to this many rows get the most trees.
 const SMALL_ROWS: f64 = 50_000.0;
 const MOST_TREES: f64 = 100.0;
@@ -18,25 +20,11 @@ pub(super) struct Size {
 
 impl Size {
     pub fn read(config: &Config) -> Result<Self, ConfigError> {
-        let count = |key, text: String, allowed: std::ops::RangeInclusive<usize>, rule| match text
-            .parse()
-        {
-            _ if text == "auto" => Ok(None),
-            Ok(count) if allowed.contains(&count) => Ok(Some(count)),
-            _ => Err(config.invalid(key, rule)),
-        };
-        let (trees, leaves) = ("rdf.num-trees", "rdf.max-leaves");
+        const MAX_LEAVES: &str = "rdf.max-leaves";
         Ok(Self {
-            trees: count(
-                trees,
-                config.get(trees)?,
-                1..=10_000,
-                "must be from 1 to 10000, or auto",
-            )?,
-            max_leaves: match config.optional(leaves)? {
-                Some(text) => {
-                    count(leaves, text, 2..=usize::MAX, "must be 2 or more, auto or null")?
-                }
+            trees: count_or_auto(config, "rdf.num-trees", 1..=10_000)?,
+            max_leaves: match config.optional::<String>(MAX_LEAVES)? {
+                Some(_) => count_or_auto(config, MAX_LEAVES, 2..=1_000_000_000)?,
                 None => Some(usize::MAX),
             },
         })

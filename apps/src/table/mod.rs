@@ -39,7 +39,6 @@
 //! ```
 
 mod answers;
-#[allow(dead_code, unused_imports)]
 pub(crate) mod drift;
 mod header;
 mod infer;
@@ -49,7 +48,6 @@ mod revise;
 mod row;
 mod schema;
 
-#[allow(unused_imports)]
 pub(crate) use self::answers::{answer_each, collect_each, distinct_names, write_each};
 pub use self::infer::infer;
 pub(crate) use self::pmml_columns::Fields;

@@ -8,7 +8,8 @@ use super::args::{Options, PredictArgs};
 use super::context::Context;
 use crate::control::{Command, Commands};
 use crate::error::{Error, Result};
-use crate::{AppError, InputError, PredictOptions, java_number, speed, updates};
+use crate::text::{cell, inert};
+use crate::{AppError, InputError, PredictOptions, speed, updates};
 
 pub(super) fn run(context: &Context, options: &Options, args: &PredictArgs) -> Result<()> {
     let (deployment, plugin) = (context.existing_deployment()?, context.plugin()?);
@@ -77,7 +78,7 @@ impl Sink {
                 if std::mem::take(is_header_due) {
                     out.write_record(row.iter().map(|(name, _)| inert(name))).map_err(as_io)?;
                 }
-                out.write_record(row.iter().map(|(_, value)| field(value))).map_err(as_io)
+                out.write_record(row.iter().map(|(_, value)| cell(value))).map_err(as_io)
             }
         }
     }
@@ -88,21 +89,4 @@ impl Sink {
             Self::Csv(out, _) => out.flush(),
         }
     }
-}
-
-fn field(value: &Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        Value::String(text) => inert(text),
-        real if real.is_f64() => java_number(real.as_f64().unwrap_or_default()),
-        other => other.to_string(),
-    }
-}
-
-/// An apostrophe keeps a spreadsheet from running text as a formula.
-fn inert(text: &str) -> String {
-    let is_formula =
-        text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
-    let is_number = text.parse::<f64>().is_ok_and(f64::is_finite);
-    if is_formula && !is_number { format!("'{text}") } else { text.to_owned() }
 }

@@ -106,8 +106,7 @@ impl Derivatives {
                 for row in 0..count {
                     let (gradient, hessian) = (gradients[row], hessians[row]);
                     let bits = mix(row_bits[row] ^ salt);
-                    let [draw, dither] =
-                        [unit(bits >> 16), unit(bits & 0xffff)];
+                    let [draw, dither] = [unit(bits >> 16), unit(bits & 0xffff)];
                     let chance = (gradient.abs() * per_gradient + hessian * per_hessian).min(1.0);
                     let factor = if draw < chance { 1.0 / chance } else { 0.0 };
                     quantised[row] = Sums::new(

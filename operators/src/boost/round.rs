@@ -3,13 +3,13 @@
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::ops::Range;
 
+use super::Booster;
 use super::gradients::{Derivatives, Totals};
 use super::histogram::HistogramBuilder;
 use super::search::{Candidate, Search};
 use super::stopping::{Next, Stopping};
 use super::targets::Targets;
 use super::tree::{Context, GrowingTree, PartialHistogram, RowBuffers};
-use super::Booster;
 use crate::forest::Tree;
 use crate::random::Random;
 
@@ -82,7 +82,8 @@ impl Fit {
         let outputs = self.outputs();
         let derivatives = &mut self.derivatives[..outputs.len()];
         let places = outputs.zip(&mut *derivatives);
-        let places = places.map(|(output, it)| (output, &mut it.gradients[..], &mut it.hessians[..]));
+        let places =
+            places.map(|(output, it)| (output, &mut it.gradients[..], &mut it.hessians[..]));
         self.targets.derivatives(&self.margins, places);
         derivatives.iter_mut().map(|derivatives| derivatives.weigh(&self.weights)).collect()
     }
@@ -91,7 +92,8 @@ impl Fit {
     pub fn start_trees(&mut self, totals: Vec<Totals>) {
         let params = &self.context.params;
         for (nth, (totals, derivatives)) in totals.into_iter().zip(&self.derivatives).enumerate() {
-            let random = Random::new(params.seed).named("trees").at((self.trees.len() + nth) as u64);
+            let random =
+                Random::new(params.seed).named("trees").at((self.trees.len() + nth) as u64);
             let mut rows = self.buffers.pop().expect("each tree has its buffers");
             let scale = derivatives.quantise(
                 (totals, self.all_rows),
@@ -142,7 +144,11 @@ impl Fit {
             self.trees.push((tree, gains));
             self.buffers.push(buffers);
         }
-        if self.outputs().start == 0 { self.targets.loss(&self.margins, &self.held_out) } else { 0.0 }
+        if self.outputs().start == 0 {
+            self.targets.loss(&self.margins, &self.held_out)
+        } else {
+            0.0
+        }
     }
 
     /// Given the held-out `loss` of all workers, goes on or breaks with the model, whose leaves

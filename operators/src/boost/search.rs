@@ -10,17 +10,12 @@ use super::sums::Sums;
 use crate::forest::bins::{MISSING, Rule};
 use crate::simd::Level;
 
-pub(super) fn knob(name: &str, default: f32) -> f32 {
-    std::env::var(name).map_or(default, |it| it.parse().unwrap())
-}
-use std::sync::LazyLock;
 /// A category is placed by its own rows only if it has this many, or as many as a leaf needs.
-static MIN_CATEGORY_ROWS: LazyLock<f32> = LazyLock::new(|| knob("CMIN", 10.0));
+const MIN_CATEGORY_ROWS: f32 = 10.0;
 /// Categories are ordered as if each had this many more rows, which are like the node's.
-static CATEGORY_SMOOTHING: LazyLock<f32> = LazyLock::new(|| knob("CSMOOTH", 10.0));
-static HANDICAP: LazyLock<f32> = LazyLock::new(|| knob("CHAND", 1.0));
+const CATEGORY_SMOOTHING: f32 = 10.0;
 /// The most categories that a split lists, which bounds the size of a model.
-static MAX_LISTED: LazyLock<f32> = LazyLock::new(|| knob("CMAX", 256.0));
+const MAX_LISTED: usize = 256;
 /// The best subset of this many unrelated categories gains about what the best threshold on
 /// unrelated numbers does.
 const FAIR_CATEGORIES: usize = 8;
@@ -79,7 +74,8 @@ impl NodeTotals {
 
     /// What a score gains over no split, unless that may be a rounding error.
     fn gain(&self, score: f32) -> Option<f64> {
-        let whole = (self.total.gradient() as f32).powi(2) / (self.total.hessian() as f32 + self.l2);
+        let whole =
+            (self.total.gradient() as f32).powi(2) / (self.total.hessian() as f32 + self.l2);
         (score > whole * (1.0 + 1e-5)).then(|| f64::from(score - whole) * self.gain_unit)
     }
 }
@@ -94,7 +90,12 @@ pub(super) struct Search {
 
 impl Search {
     /// Tries every threshold, with missing values on either side.
-    pub fn threshold(&mut self, node: &NodeTotals, feature: u32, cells: &[Sums]) -> Option<Candidate> {
+    pub fn threshold(
+        &mut self,
+        node: &NodeTotals,
+        feature: u32,
+        cells: &[Sums],
+    ) -> Option<Candidate> {
         let (missing, present) = (cells[usize::from(MISSING)], &cells[1..]);
         self.accumulate(present.iter().copied());
         let high = self.best_prefix(node, Sums::ZERO);
@@ -124,18 +125,19 @@ impl Search {
         for (code, cell) in cells.iter().enumerate() {
             if cell.hessian() >= node.min_category_hessian {
                 let (gradient, hessian) = (cell.gradient() as f32, cell.hessian() as f32);
-                let key = (gradient - mean * hessian) / (hessian + *CATEGORY_SMOOTHING * node.per_row);
+                let key =
+                    (gradient - mean * hessian) / (hessian + CATEGORY_SMOOTHING * node.per_row);
                 keyed.push((key, code as u16));
             }
         }
         keyed.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
         // Each category that is free to choose its side gains 2/π of a chance split.
         let surplus = keyed.len().saturating_sub(FAIR_CATEGORIES) as f32;
-        let handicap = *HANDICAP * FRAC_2_PI * surplus * node.chance_score;
+        let handicap = FRAC_2_PI * surplus * node.chance_score;
         let mut best: Option<Candidate> = None;
         for _ in 0..2 {
             keyed.reverse();
-            let first = &keyed[..keyed.len().min(*MAX_LISTED as usize)];
+            let first = &keyed[..keyed.len().min(MAX_LISTED)];
             self.accumulate(first.iter().map(|&(_, code)| cells[usize::from(code)]));
             let (score, last) = self.best_prefix(node, Sums::ZERO);
             let Some(gain) = node.gain(score - handicap) else { continue };

@@ -38,8 +38,14 @@ pub(super) struct Stopping {
 
 enum Pass {
     /// The held-out loss after each round, and the last round that lowered it by enough.
-    Trial { losses: Vec<f64>, progressed: usize },
-    Last { done: usize, rounds: usize },
+    Trial {
+        losses: Vec<f64>,
+        progressed: usize,
+    },
+    Last {
+        done: usize,
+        rounds: usize,
+    },
 }
 
 impl Stopping {

@@ -155,11 +155,19 @@ impl GrowingTree {
                 self.nodes[sibling].histogram = rest;
             }
             (self.nodes[new.node].histogram, self.nodes[new.node].total) = (cells, total);
-            found.extend(new.nodes().zip(rows).map(|(at, rows)| self.best(context, search, at, rows)));
+            found.extend(
+                new.nodes().zip(rows).map(|(at, rows)| self.best(context, search, at, rows)),
+            );
         }
     }
 
-    fn best(&self, context: &Context, search: &mut Search, at: usize, rows: usize) -> Option<Candidate> {
+    fn best(
+        &self,
+        context: &Context,
+        search: &mut Search,
+        at: usize,
+        rows: usize,
+    ) -> Option<Candidate> {
         let (Context { params, bins, matrix, owners, worker }, node) = (context, &self.nodes[at]);
         let totals = NodeTotals::new(node.total, rows, self.scale, params);
         let (mut random, first_cell) = (self.random.at(at as u64), context.cells_of(*worker).start);
@@ -172,7 +180,8 @@ impl GrowingTree {
             if is_drawn && owners[*worker].contains(&feature) {
                 let cells = &matrix.cells[feature];
                 let cells = &node.histogram[cells.start - first_cell..cells.end - first_cell];
-                let find = if bins[feature].is_ordered() { Search::threshold } else { Search::subset };
+                let find =
+                    if bins[feature].is_ordered() { Search::threshold } else { Search::subset };
                 best = better(best, find(search, &totals, feature as u32, cells));
             }
         }

@@ -23,7 +23,7 @@ mod params;
 mod prune;
 mod search;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod train;
 mod weighted;
 

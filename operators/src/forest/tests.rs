@@ -7,14 +7,14 @@ use crate::random::Random;
 use crate::team::{self, TeamConfig};
 
 /// Rows whose last value is the target.
-type Table = Vec<Vec<f64>>;
+pub type Table = Vec<Vec<f64>>;
 
 /// Every `peers`-th row of a table.
-struct Stripe {
-    table: Arc<Table>,
-    worker: usize,
-    peers: usize,
-    weight: fn(u64) -> f64,
+pub struct Stripe {
+    pub table: Arc<Table>,
+    pub worker: usize,
+    pub peers: usize,
+    pub weight: fn(u64) -> f64,
 }
 
 impl TrainingSet for Stripe {
@@ -39,7 +39,7 @@ impl TrainingSet for Stripe {
     }
 }
 
-fn target(row: &[f64]) -> f64 {
+pub fn target(row: &[f64]) -> f64 {
     row[row.len() - 1]
 }
 
@@ -75,10 +75,10 @@ fn class_of(forest: &Forest, row: &[f64], classes: usize) -> f64 {
     most_probable(&probabilities) as f64
 }
 
-const MIXED: [Kind; 4] = [Kind::Numeric, Kind::Numeric, Kind::Categorical(6), Kind::Numeric];
+pub const MIXED: [Kind; 4] = [Kind::Numeric, Kind::Numeric, Kind::Categorical(6), Kind::Numeric];
 
 /// Three noisy classes that depend on all but the last of [`MIXED`], with some values missing.
-fn mixed(rows: usize, seed: u64) -> Table {
+pub fn mixed(rows: usize, seed: u64) -> Table {
     let mut random = Random::new(seed);
     let row = |_| {
         let (x, y, category) = (random.below(20), random.below(30), random.below(6));
@@ -110,31 +110,36 @@ fn impurity_apart(objective: Objective, table: &Table, passes: impl Fn(&[f64]) -
     [true, false].map(side).iter().map(|targets: &Vec<f64>| impurity(objective, targets)).sum()
 }
 
+/// Asserts that no threshold or subset of [`MIXED`] leaves less impurity than `found` does.
+#[track_caller]
+pub fn assert_best_split(objective: Objective, table: &Table, found: &Split) {
+    let thresholds = [0, 1, 3]
+        .into_iter()
+        .flat_map(|feature| (0..40).map(move |threshold| (feature, Test::Above(threshold.into()))));
+    let subsets =
+        (0..64).map(|set| (2, Test::In((0..6).filter(|bit| set >> bit & 1 == 1).collect())));
+    let splits = thresholds.chain(subsets).flat_map(|(feature, test)| {
+        [false, true].map(|missing_passes| Split {
+            feature,
+            test: test.clone(),
+            missing_passes,
+            children: [Node::Leaf(0); 2],
+        })
+    });
+    let left_by = |split: &Split| impurity_apart(objective, table, |row| split.passes(row));
+    let (best, found) =
+        (splits.map(|split| left_by(&split)).fold(f64::MAX, f64::min), left_by(found));
+    assert!((found - best).abs() < 1e-9, "{objective:?}: {found} vs {best}");
+}
+
 #[test]
 fn a_stump_takes_the_best_of_all_thresholds_and_subsets() {
     for seed in 0..6 {
         let mut table = mixed(60, seed);
         table.iter_mut().for_each(|row| row[4] = f64::from(row[4] > (seed % 2) as f64));
-        let thresholds = [0, 1, 3].into_iter().flat_map(|feature| {
-            (0..40).map(move |threshold| (feature, Test::Above(threshold.into())))
-        });
-        let subsets =
-            (0..64).map(|set| (2, Test::In((0..6).filter(|bit| set >> bit & 1 == 1).collect())));
-        let splits = thresholds.chain(subsets).flat_map(|(feature, test)| {
-            [false, true].map(|missing_passes| Split {
-                feature,
-                test: test.clone(),
-                missing_passes,
-                children: [Node::Leaf(0); 2],
-            })
-        });
         for objective in [Objective::Gini(2), Objective::Entropy(2), Objective::Variance] {
-            let left_by =
-                |split: &Split| impurity_apart(objective, &table, |row| split.passes(row));
-            let best = splits.clone().map(|split| left_by(&split)).fold(f64::MAX, f64::min);
             let forest = train(&table, &MIXED, &one_tree(objective, 1), 2);
-            let found = left_by(&forest.trees[0].splits[0]);
-            assert!((found - best).abs() < 1e-9, "seed {seed}, {objective:?}: {found} vs {best}");
+            assert_best_split(objective, &table, &forest.trees[0].splits[0]);
         }
     }
 }

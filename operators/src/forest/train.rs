@@ -8,12 +8,13 @@ use timely::dataflow::operators::vec::Map;
 use timely::dataflow::operators::{Concat, ToStream};
 use timely::progress::Timestamp;
 
-use super::bins::{Binner, Binning, PartialBinning};
+use super::bins::{Binner, Binning};
 use super::criterion::{Classes, Criterion, Variance};
 use super::grow::GrowParams;
 use super::level::{Steps, Task, TreeLevel};
 use super::weighted::Weighted;
 use super::{Example, Forest, Kind, MAX_CLASSES, Objective, Params, TrainingSet, leaf_counts};
+use crate::binning::{bin, bin_blocking};
 use crate::collectives::{AllToAll, Collectives, KeepState, repeat_from};
 use crate::input::{self, InvalidRow};
 use crate::random::Random;
@@ -72,30 +73,6 @@ impl<'s, T: Timestamp> FitForest<'s, T> for StreamVec<'s, T, Example> {
     }
 }
 
-/// Pairs each worker's rows with the bins of all rows.
-fn bin<'s, T: Timestamp>(
-    shares: StreamVec<'s, T, Vec<Example>>,
-    binner: &Binner,
-) -> StreamVec<'s, T, (Vec<Example>, Binning)> {
-    let [sampling, binning, finishing] = std::array::from_fn(|_| binner.clone());
-    shares
-        .map(|rows| {
-            let count = rows.len();
-            (rows, count)
-        })
-        .keep_state(|counts| counts.all_reduce(|sum, more| *sum += more))
-        .kernel("SampleRows", move |_, (rows, total)| {
-            let (targets, outgoing) = sampling.sample(&rows, total);
-            ((rows, total, targets), outgoing)
-        })
-        .keep_state(AllToAll::all_to_all)
-        .kernel("ChooseBins", move |_, ((rows, total, targets), incoming)| {
-            ((rows, total), binning.bin(targets, incoming))
-        })
-        .keep_state(|parts| parts.all_reduce(PartialBinning::merge))
-        .map(move |((rows, total), merged)| (rows, finishing.finish(merged, total)))
-}
-
 /// Bins this worker's `rows` and launches the dataflow that grows a forest from the rows of all
 /// workers. Every worker calls this, with the same `features` and `params`, and gets the forest.
 ///
@@ -141,12 +118,8 @@ fn bin_and_launch(
     let own = weights.fold((f64::INFINITY, 0.0), span);
     let (lightest, heaviest) = team.all_reduce(own, |all, more| *all = span(*all, more));
     (setup.max_leaves, setup.is_weighted) = (max_leaves, lightest < 1.0 || heaviest > 1.0);
-    // The steps of `bin`, as blocking calls: a dataflow could not hold the borrowed rows.
-    let total = team.all_reduce(rows.count(), |sum, more| *sum += more);
-    let (targets, outgoing) = setup.binner.sample(rows, total);
-    let part = setup.binner.bin(targets, team.exchange(outgoing));
-    let binning = setup.binner.finish(team.all_reduce(part, PartialBinning::merge), total);
-    let centre = binning.median_target;
+    let binning = bin_blocking(team, rows, &setup.binner);
+    let (centre, total) = (binning.median_target, binning.rows);
     match params.objective {
         objective if setup.is_weighted => {
             let criterion = Weighted::new(objective, centre, total, heaviest);
