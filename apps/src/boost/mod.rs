@@ -17,17 +17,14 @@ use operators::boost::Booster;
 use operators::team::{Pending, Team};
 use operators::timely::dataflow::StreamVec;
 
-use crate::predictor::{
-    self, Fitter, Learner, Live, LiveRow, Predictor, Problem, TrainingRows, count_or_auto,
-};
+use self::fit::Fitting;
+use crate::predictor::{self, Fitter, Learner, Live, LiveRow, Predictor, Problem, TrainingRows};
 use crate::table::{self, Row, Task};
 
 #[derive(Clone)]
 pub(crate) struct Boost {
     problem: Problem,
-    /// `None` stands for `auto`.
-    rounds: Option<usize>,
-    hyperparameters: Vec<Hyperparameter>,
+    fitting: Fitting,
 }
 
 impl App for Boost {
@@ -50,8 +47,7 @@ impl App for Boost {
 
     fn configure(config: &Config) -> Result<Self, ConfigError> {
         Ok(Self {
-            rounds: count_or_auto(config, "boost.rounds", 1..=100_000)?,
-            hyperparameters: fit::hyperparameters(config)?,
+            fitting: Fitting::read(config)?,
             problem: Problem::read(config, Self::INFO.name)?,
         })
     }
@@ -83,7 +79,7 @@ impl App for Boost {
     }
 
     fn hyperparameters(&self) -> Vec<Hyperparameter> {
-        self.hyperparameters.clone()
+        self.fitting.hyperparameters.clone()
     }
 
     fn live_metric(&self) -> &'static str {
@@ -110,7 +106,7 @@ impl Learner for Boost {
         params: &Params,
         progress: &Progress,
     ) -> Result<Pending<Arc<Booster>>, AppError> {
-        fit::launch(team, rows, self.rounds, params, progress.clone())
+        self.fitting.launch(team, rows, params, progress.clone())
     }
 
     fn pmml(&self, model: &Predictor<Booster>, _params: &Params) -> String {

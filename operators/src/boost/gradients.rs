@@ -56,10 +56,10 @@ impl Derivatives {
     pub fn weigh(&mut self, weights: &[f32]) -> Totals {
         const LANES: usize = 32;
         let mut lanes = [[0.0; LANES]; 3];
-        let chunks = self.gradients.chunks_mut(LANES).zip(self.hessians.chunks_mut(LANES));
-        Level::current().dispatch(
+        Level::current().vectorise(
             #[inline(always)]
             || {
+                let chunks = self.gradients.chunks_mut(LANES).zip(self.hessians.chunks_mut(LANES));
                 for ((gradients, hessians), weights) in chunks.zip(weights.chunks(LANES)) {
                     let count = gradients.len().min(hessians.len()).min(weights.len()).min(LANES);
                     for lane in 0..count {
@@ -90,17 +90,19 @@ impl Derivatives {
         let (sizes, hessians) = (totals.sizes + slack, totals.hessians + slack);
         // A sampled row is scaled up to at most this many mean gradients.
         let ceiling = if fraction < 1.0 { (1.0 + HESSIAN_SHARE) / fraction } else { 0.0 };
+        // Sampling can only add to the noise.
+        let squares = totals.squares.max(sizes * sizes / (fraction * all_rows.max(1) as f64));
         let scale = Scale {
             gradient: UNITS / (sizes * (1.0 + ceiling)),
             hessian: UNITS / (hessians * (1.0 + ceiling / HESSIAN_SHARE)),
-            chance_gain: totals.squares / hessians,
+            chance_gain: squares / hessians,
         };
         let per_gradient = (all_rows as f64 / (ceiling * sizes)).min(1e30) as f32;
         let per_hessian = (all_rows as f64 * HESSIAN_SHARE / (ceiling * hessians)).min(1e30) as f32;
         let (salt, count) = (random.bits() as u32, quantised.len());
         let (gradients, hessians) = (&self.gradients[..count], &self.hessians[..count]);
         let (row_bits, units) = (&row_bits[..count], [scale.gradient as f32, scale.hessian as f32]);
-        Level::current().dispatch(
+        Level::current().vectorise(
             #[inline(always)]
             || {
                 for row in 0..count {

@@ -19,7 +19,7 @@ pub(super) enum Column {
 
 impl Column {
     #[inline(always)]
-    fn get(&self, row: usize) -> usize {
+    pub fn get(&self, row: usize) -> usize {
         match self {
             Column::Narrow(codes) => codes[row].into(),
             Column::Wide(codes) => codes[row].into(),

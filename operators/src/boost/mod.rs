@@ -17,6 +17,7 @@ mod matrix;
 mod model;
 mod params;
 mod round;
+mod routing;
 mod search;
 mod stopping;
 mod sums;

@@ -48,13 +48,14 @@ pub struct Params {
     pub leaves: usize,
     /// The most splits on the way from the root to a leaf.
     pub max_depth: usize,
-    /// The fewest rows of a leaf, as estimated from its share of its parent's hessians.
+    /// The fewest sampled rows of a leaf, as estimated from its share of its parent's hessians.
     pub min_leaf_rows: usize,
     /// The L2 penalty on leaf values, with the rows' weights scaled to a mean of 1.
     pub l2: f64,
     /// Below 1, the chance that a tree sees a row with an average gradient. Larger gradients have
-    /// a higher chance, and sums are corrected for it.
-    pub row_fraction: f64,
+    /// a higher chance, and sums are corrected for it. `None` is 0.8 up to 40,000 rows, and then
+    /// falls with the root of their number: it is 0.16 at a million.
+    pub row_fraction: Option<f64>,
     /// The share of the features that a node tries.
     pub feature_fraction: f64,
     /// The most bins into which a numeric feature is cut. Up to 255 are fastest.
@@ -75,22 +76,26 @@ impl Params {
             max_depth: 30,
             min_leaf_rows: 10,
             l2: 1.0,
-            row_fraction: 0.8,
-            feature_fraction: 0.5,
+            row_fraction: None,
+            feature_fraction: 0.8,
             max_bins: 255,
             seed: 0,
         }
     }
 
+    pub(super) fn row_fraction_of(&self, rows: usize) -> f64 {
+        self.row_fraction.unwrap_or(0.8 * (40_000.0 / rows as f64).sqrt().min(1.0))
+    }
+
     pub(super) fn check(&self) {
-        let shares = [self.learning_rate, self.row_fraction, self.feature_fraction];
+        let shares = [self.learning_rate, self.row_fraction.unwrap_or(1.0), self.feature_fraction];
         assert!(
             shares.iter().all(|&share| share > 0.0 && share <= 1.0)
                 && self.l2 >= 0.0
-                && self.leaves > 1
+                && (2..=1 << 16).contains(&self.leaves)
                 && self.rounds != Rounds::Exactly(0)
                 && (1..=MAX_CLASSES).contains(&self.loss.outputs()),
-            "{self:?} needs a round, two leaves, shares in (0, 1] and 1 to {MAX_CLASSES} classes"
+            "{self:?} needs a round, 2 to 65,536 leaves, shares in (0, 1] and 1 to {MAX_CLASSES} classes"
         );
     }
 }

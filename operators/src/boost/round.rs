@@ -97,11 +97,11 @@ impl Fit {
             let mut rows = self.buffers.pop().expect("each tree has its buffers");
             let scale = derivatives.quantise(
                 (totals, self.all_rows),
-                params.row_fraction,
+                params.row_fraction_of(self.all_rows),
                 (&self.targets.row_bits, random.named("rows")),
                 &mut rows.gradients,
             );
-            self.growing.push(GrowingTree::new(rows, scale, random, &mut self.spare));
+            self.growing.push(GrowingTree::new(rows, scale, random));
         }
     }
 

@@ -172,7 +172,7 @@ impl Search {
         self.scores.resize(self.scores.len().max(prefixes.len()), 0);
         let scores = &mut self.scores[..prefixes.len()];
         // Scores are not negative, so their bits are in the same order, and those vectorise.
-        let best = Level::current().dispatch(
+        let best = Level::current().vectorise(
             #[inline(always)]
             || {
                 let mut best = 0;

@@ -15,6 +15,10 @@ const BLIND_STEPS: f64 = 5.0;
 /// A pass ends once the learning rates since its last progress add up to this.
 const PATIENCE_STEPS: f64 = 2.5;
 
+/// A gain is progress if it is this share of the loss, over the root of the held-out rows. Chance
+/// moves their loss by several times that.
+const PROGRESS: f64 = 0.2;
+
 /// What follows a round.
 #[derive(Debug, PartialEq)]
 pub(super) enum Next {
@@ -31,6 +35,8 @@ pub(super) struct Stopping {
     trials: usize,
     refits: bool,
     patience: usize,
+    /// The least share of the loss that counts as progress.
+    tolerance: f64,
     /// The best number of rounds in each trial so far.
     found: Vec<usize>,
     pass: Pass,
@@ -60,7 +66,8 @@ impl Stopping {
         let parts = (params.rounds == Rounds::StopEarly).then_some(parts);
         let trials = parts.map_or(1, |n| (ENOUGH_HELD_OUT * n).div_ceil(rows.max(1)).min(n));
         let (refits, patience) = (params.refits || trials > 1, steps(PATIENCE_STEPS).max(10));
-        Stopping { parts, trials, refits, patience, found: Vec::new(), pass }
+        let tolerance = PROGRESS / (rows as f64 / parts.unwrap_or(10) as f64).sqrt();
+        Stopping { parts, trials, refits, patience, tolerance, found: Vec::new(), pass }
     }
 
     /// Whether this pass holds out a row, given uniform bits.
@@ -79,7 +86,7 @@ impl Stopping {
             Pass::Trial { losses, progressed } => {
                 losses.push(loss);
                 // The second term ends a loss that creeps towards 0.
-                if loss < losses[*progressed] - 2e-4 * loss - 2e-5 * losses[0] {
+                if loss < losses[*progressed] - self.tolerance * loss - 1e-4 * losses[0] {
                     *progressed = losses.len() - 1;
                 }
                 let patience = self.patience.max(*progressed / 10);

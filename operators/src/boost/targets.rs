@@ -106,7 +106,7 @@ impl Targets {
             let count = gradients.len();
             let (margins, values) = (&margins[output][..count], &self.values[..count]);
             let hessians = &mut hessians[..count];
-            Level::current().dispatch(
+            Level::current().vectorise(
                 #[inline(always)]
                 || match (self.loss, &shares) {
                     (Loss::Squared, _) => {
@@ -209,7 +209,7 @@ impl Unscaled {
 /// Each row's greatest margin, and the sum of the exponentials of its margins less that.
 fn softmax_terms(margins: &[Vec<f32>]) -> (Vec<f32>, Vec<f32>) {
     let (mut tops, mut totals) = (margins[0].clone(), vec![0.0; margins[0].len()]);
-    Level::current().dispatch(
+    Level::current().vectorise(
         #[inline(always)]
         || {
             for margins in margins {

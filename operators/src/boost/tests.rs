@@ -43,7 +43,7 @@ fn train(table: &Table, features: &[Kind], params: &Params, workers: usize) -> A
 
 /// With no draws.
 fn plain(loss: Loss, rounds: usize, leaves: usize) -> Params {
-    let (rounds, row_fraction, feature_fraction) = (Rounds::Exactly(rounds), 1.0, 1.0);
+    let (rounds, row_fraction, feature_fraction) = (Rounds::Exactly(rounds), Some(1.0), 1.0);
     Params {
         rounds,
         leaves,

@@ -94,7 +94,7 @@ impl<'s, T: Timestamp> FitBoost<'s, T> for StreamVec<'s, T, Vec<Example>> {
 /// `rows` is not used after this returns. `progress` is told the share of the work that is done.
 ///
 /// # Panics
-/// If `params` asks for no round, for fewer than two leaves, for a share outside (0, 1], or for no
+/// If `params` asks for no round, for leaves outside 2 to 65,536, for a share outside (0, 1], or for no
 /// class or more than [`MAX_CLASSES`](super::MAX_CLASSES).
 pub fn fit(
     team: &mut Team,

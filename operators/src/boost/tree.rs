@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::gradients::Scale;
 use super::histogram::HistogramBuilder;
 use super::matrix::Matrix;
+use super::routing::{Step, add_leaves};
 use super::search::{Candidate, NodeTotals, Search};
 use super::sums::Sums;
 use super::{Loss, Params};
@@ -45,13 +46,13 @@ pub(super) struct PartialHistogram {
     /// Of the first node, for the receiver's features.
     cells: Vec<Sums>,
     total: Sums,
-    /// Of the first node and of its sibling.
+    /// The sampled rows of the first node and of its sibling.
     rows: [usize; 2],
 }
 
 struct Node {
-    /// Where this worker's rows stand in the tree's order: the sampled ones, and the others.
-    rows: [Range<usize>; 2],
+    /// Where this worker's sampled rows stand in the tree's order.
+    rows: Range<usize>,
     total: Sums,
     depth: usize,
     /// This worker's part of the histogram of all rows, while the node may yet be split.
@@ -59,6 +60,8 @@ struct Node {
     best: Option<Candidate>,
     /// Once it is split: the child that fails `best`. The one that passes comes next.
     children: Option<usize>,
+    /// And whether each code passes.
+    passes: Vec<bool>,
 }
 
 /// The nodes that wait for a search: one to be summed, and any parent and sibling.
@@ -95,15 +98,13 @@ pub(super) struct GrowingTree {
 }
 
 impl GrowingTree {
-    pub fn new(mut rows: RowBuffers, scale: Scale, random: Random, spare: &mut [u32]) -> Self {
-        let (count, mut sampled) = (rows.order.len(), 0);
+    pub fn new(mut rows: RowBuffers, scale: Scale, random: Random) -> Self {
+        let mut sampled = 0;
         for (row, &gradient) in rows.gradients.iter().enumerate() {
             rows.order[sampled] = row as u32;
-            spare[row - sampled] = row as u32;
             sampled += usize::from(gradient != Sums::ZERO);
         }
-        rows.order[sampled..].copy_from_slice(&spare[..count - sampled]);
-        let root = Node::new([0..sampled, sampled..count], Sums::ZERO, 0);
+        let root = Node::new(0..sampled, Sums::ZERO, 0);
         let unsearched = vec![Unsearched { node: 0, parent_and_sibling: None }];
         GrowingTree { rows, scale, random, nodes: vec![root], unsearched }
     }
@@ -120,10 +121,12 @@ impl GrowingTree {
         outgoing: &mut [Vec<PartialHistogram>],
     ) {
         for &new in &self.unsearched {
-            let sampled = &self.rows.order[self.nodes[new.node].rows[0].clone()];
+            let sampled = &self.rows.order[self.nodes[new.node].rows.clone()];
             let (histogram, total) = builder.build(&context.matrix, sampled, &self.rows.gradients);
             let mut rows = [0; 2];
-            rows.iter_mut().zip(new.nodes()).for_each(|(rows, at)| *rows = self.nodes[at].count());
+            rows.iter_mut()
+                .zip(new.nodes())
+                .for_each(|(rows, at)| *rows = self.nodes[at].rows.len());
             for (worker, outgoing) in outgoing.iter_mut().enumerate() {
                 let cells = histogram[context.cells_of(worker)].to_vec();
                 outgoing.push(PartialHistogram { cells, total, rows });
@@ -230,15 +233,13 @@ impl GrowingTree {
             Rule::In(codes) => codes.iter().for_each(|&code| passes[usize::from(code)] = true),
         }
         passes[usize::from(MISSING)] = best.missing_passes;
-        let [sampled, others] = node.rows.clone().map(|range| {
-            let rows = &mut self.rows.order[range.clone()];
-            let failed = context.matrix.partition(best.feature as usize, &passes, rows, spare);
-            (range.start..range.start + failed, range.start + failed..range.end)
-        });
+        let Range { start, end } = node.rows;
+        let rows = &mut self.rows.order[start..end];
+        let middle = start + context.matrix.partition(best.feature as usize, &passes, rows, spare);
         let (failing, passing, depth) = (node.total - best.passing, best.passing, node.depth + 1);
-        node.children = Some(children);
-        self.nodes.push(Node::new([sampled.0, others.0], failing, depth));
-        self.nodes.push(Node::new([sampled.1, others.1], passing, depth));
+        (node.children, node.passes) = (Some(children), passes);
+        self.nodes.push(Node::new(start..middle, failing, depth));
+        self.nodes.push(Node::new(middle..end, passing, depth));
         let lighter = usize::from(passing.hessian() < failing.hessian());
         Unsearched {
             node: children + lighter,
@@ -254,42 +255,55 @@ impl GrowingTree {
         unit: f64,
         margins: &mut [f32],
     ) -> (Tree, Vec<(u32, f64)>, RowBuffers) {
-        let Params { loss, l2, learning_rate, .. } = context.params;
-        let longest = if loss == Loss::Squared { f64::MAX } else { MAX_LOG_STEP };
-        let mut tree = Tree { splits: Vec::new(), leaves: Vec::new(), weight: 1.0 };
-        let (mut places, mut gains) = (vec![forest::Node::Leaf(0); self.nodes.len()], Vec::new());
-        for (at, node) in self.nodes.iter().enumerate().rev() {
-            places[at] = if let (Some(children), Some(best)) = (node.children, &node.best) {
-                let &Candidate { feature, missing_passes, gain, .. } = best;
-                let test = context.bins[feature as usize].test(&best.rule, missing_passes);
-                let children = [places[children], places[children + 1]];
-                tree.splits.push(Split { feature, test, missing_passes, children });
-                gains.push((feature, gain));
-                forest::Node::Split(tree.splits.len() as u32 - 1)
-            } else {
-                let gradient = f64::from(node.total.gradient()) / self.scale.gradient;
-                let hessian = f64::from(node.total.hessian().max(1)) / self.scale.hessian;
-                let step = (-gradient / (hessian + l2)).clamp(-longest, longest);
-                let value = (learning_rate * step) as f32;
-                for range in node.rows.clone() {
-                    self.rows.order[range].iter().for_each(|&row| margins[row as usize] += value);
-                }
-                let (mean, count) = (f64::from(value) * unit, node.count() as f64);
-                tree.leaves.push(Leaf::Mean { mean, count });
-                forest::Node::Leaf(tree.leaves.len() as u32 - 1)
-            };
+        let splits = self.nodes.iter().enumerate();
+        let splits = Vec::from_iter(
+            splits.filter_map(|(at, it)| Some((at, it.children?, it.best.as_ref()?))),
+        );
+        // Each split hands its leaf's number on to the child that fails, and gives the other a new one.
+        let (mut numbers, mut steps) = (vec![0; self.nodes.len()], Vec::new());
+        let mut values = vec![self.value(0, &context.params); splits.len() + 1];
+        for (&(at, children, best), to) in splits.iter().zip(1..=u16::MAX) {
+            let (column, from) = (&context.matrix.columns[best.feature as usize], numbers[at]);
+            steps.push(Step { column, passes: &self.nodes[at].passes, from, to });
+            for (child, number) in [(children, from), (children + 1, to)] {
+                numbers[child] = number;
+                values[usize::from(number)] = self.value(child, &context.params);
+            }
+        }
+        let counted = add_leaves(&steps, &values, margins).into_iter().zip(values);
+        let leaves = counted.map(|(count, value)| Leaf::Mean {
+            mean: f64::from(value) * unit,
+            count: count as f64,
+        });
+
+        let mut tree = Tree { splits: Vec::new(), leaves: leaves.collect(), weight: 1.0 };
+        let mut places = Vec::from_iter(numbers.iter().map(|&it| forest::Node::Leaf(it.into())));
+        let mut gains = Vec::new();
+        for (at, children, &Candidate { feature, ref rule, missing_passes, gain, .. }) in
+            splits.into_iter().rev()
+        {
+            let test = context.bins[feature as usize].test(rule, missing_passes);
+            let children = [places[children], places[children + 1]];
+            places[at] = forest::Node::Split(tree.splits.len() as u32);
+            tree.splits.push(Split { feature, test, missing_passes, children });
+            gains.push((feature, gain));
         }
         (tree, gains, self.rows)
+    }
+
+    /// What a node adds to the margins of its rows, if it is a leaf.
+    fn value(&self, at: usize, &Params { loss, l2, learning_rate, .. }: &Params) -> f32 {
+        let longest = if loss == Loss::Squared { f64::MAX } else { MAX_LOG_STEP };
+        let gradient = f64::from(self.nodes[at].total.gradient()) / self.scale.gradient;
+        let hessian = f64::from(self.nodes[at].total.hessian().max(1)) / self.scale.hessian;
+        (learning_rate * (-gradient / (hessian + l2)).clamp(-longest, longest)) as f32
     }
 }
 
 impl Node {
-    fn new(rows: [Range<usize>; 2], total: Sums, depth: usize) -> Self {
-        Node { rows, total, depth, histogram: Vec::new(), best: None, children: None }
-    }
-
-    fn count(&self) -> usize {
-        self.rows[0].len() + self.rows[1].len()
+    fn new(rows: Range<usize>, total: Sums, depth: usize) -> Self {
+        let (histogram, best, children, passes) = Default::default();
+        Node { rows, total, depth, histogram, best, children, passes }
     }
 }
 

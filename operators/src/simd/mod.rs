@@ -64,6 +64,23 @@ impl Level {
         Simd::vectorize(pulp::Scalar128b, kernel)
     }
 
+    /// As [`Level::dispatch`], for plain loops in an `#[inline(always)]` closure. `dispatch` would
+    /// call the closure through a shim, which is compiled without the level's instructions.
+    pub(crate) fn vectorise<R>(self, loops: impl FnMut() -> R) -> R {
+        struct Loops<F>(F);
+
+        impl<R, F: FnMut() -> R> WithSimd for Loops<F> {
+            type Output = R;
+
+            #[inline(always)]
+            fn with_simd<S: Simd>(mut self, _simd: S) -> R {
+                (self.0)()
+            }
+        }
+
+        self.dispatch(Loops(loops))
+    }
+
     /// As [`Level::dispatch`], for a kernel that multiplies small integers.
     pub fn dispatch_integers(self, kernel: impl WithIntegers) {
         #[cfg(target_arch = "x86_64")]

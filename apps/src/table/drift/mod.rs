@@ -11,5 +11,5 @@ mod profile;
 mod window;
 
 pub(crate) use self::live::Live;
-pub(crate) use self::monitor::{KEY, Monitor, Observation};
+pub(crate) use self::monitor::{KEY, Monitor};
 pub(crate) use self::profile::Profile;
