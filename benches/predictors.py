@@ -27,7 +27,9 @@ def scikit_learn(peers: Path, table: Table, folder: Path) -> Figures:
     sys.path.insert(0, str(peers))
     sys.dont_write_bytecode = True
     forest, ensemble = importlib.import_module("forest"), importlib.import_module("sklearn.ensemble")
-    columns = argparse.Namespace(target=table.target, categorical=table.categorical, ignore=[], test=folder / "test.csv")
+    columns = argparse.Namespace(
+        target=table.target, categorical=table.categorical, ignore=[], test=folder / "test.csv"
+    )
     started = time.monotonic()
     train = forest.read_table(folder / "train.csv", columns)
     kind = ensemble.RandomForestClassifier if table.classifies else ensemble.RandomForestRegressor

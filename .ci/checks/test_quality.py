@@ -5,7 +5,7 @@ import json
 from statistics import mean
 
 import pytest
-from conftest import DATA, UNSCORED
+from conftest import DATA, ROOT, SHARED, UNSCORED
 
 # Each seed runs on another shape. A model does not depend on the shape, which the Rust tests show.
 SEEDS_AND_SHAPES = [(1, "-w 1"), (2, "-w 4"), (3, "-n 2")]
@@ -73,6 +73,31 @@ def test_forests_match_scikit_learn(site, name, schema, metric, figure):
         scores.append(quality(site.peer(f"forest.py score t/test.csv predicted {schema}"))[metric])
     print(scores)
     assert mean(scores) >= figure - 0.005
+
+
+@pytest.mark.parametrize(
+    ("name", "schema", "metric", "figure"),
+    [
+        ("adult.data.gz", "--target 14 --categorical 1,3,5-9,13,14", "log_loss", 0.2708),
+        ("california-housing.csv.gz --header", "--target 8 --categorical 9", "rmse", 47_409),
+        ("diamonds.csv.gz --header", "--target 6 --categorical 1-3", "rmse", 540),
+    ],
+)
+def test_boosted_trees_match_lightgbm_with_no_settings(site, name, schema, metric, figure):
+    site.peer(f"forest.py split {DATA}/tables/{name} t")
+    site.run(f"boost t/train.csv {schema} --dir d")
+    options = "--probabilities" if metric == "log_loss" else ""
+    (site.folder / "predicted").write_text(site.run(f"predict t/test.csv --dir d {options}"))
+    score = quality(site.peer(f"boost.py score t/test.csv predicted {schema}"))[metric]
+    print(score)
+    assert score <= 1.02 * figure
+
+
+def test_live_correction_follows_a_change_and_costs_little_without_one(site):
+    lines = site.shell(["python", "-B", ROOT / "benches/correction.py", SHARED, "adult", "adult-richer"])
+    steady, changed = (json.loads(line)["change_percent"] for line in lines.splitlines())
+    assert steady < 1
+    assert changed < -10
 
 
 def test_digits_cluster_as_in_scikit_learn(site):

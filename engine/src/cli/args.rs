@@ -11,7 +11,7 @@ const EXAMPLES: &str = "\
 Examples:
   gemsbok wordcount                               run the bundled sample through all three layers
   gemsbok als ratings.csv --serve                 recommend at http://127.0.0.1:8080/
-  gemsbok rdf penguins.csv --target species       train a forest and print its scores
+  gemsbok boost penguins.csv --target species     train boosted trees and print their scores
   gemsbok --dir gemsbok-data/als models list      show the kept generations
   gemsbok --conf oryx.conf serving                run one layer of a larger deployment
 

@@ -3,7 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::Loss;
-use crate::forest::{Leaf, Tree};
+use crate::forest::{Leaf, Node, Tree};
+
+/// A row descends so many trees at once, so that their waits for memory overlap.
+const ABREAST: usize = 4;
 
 /// Trees whose leaves add up. A row is as for a [forest](crate::forest::Forest).
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,10 +31,14 @@ impl Booster {
     /// The sum of the trees for each output: a number, log-odds, or a score to rank by.
     pub fn margins(&self, row: &[f64]) -> Vec<f64> {
         let mut margins = self.base.clone();
-        for round in self.trees.chunks(self.base.len()) {
-            for (margin, tree) in margins.iter_mut().zip(round) {
-                if let Leaf::Mean { mean, .. } = tree.leaves[tree.leaf_of(row)] {
-                    *margin += mean;
+        let mut outputs = (0..margins.len()).cycle();
+        for trees in self.trees.chunks(ABREAST) {
+            for ((tree, leaf), output) in trees.iter().zip(leaves_of(trees, row)).zip(&mut outputs)
+            {
+                if let Node::Leaf(leaf) = leaf
+                    && let Leaf::Mean { mean, .. } = tree.leaves[leaf as usize]
+                {
+                    margins[output] += mean;
                 }
             }
         }
@@ -42,4 +49,20 @@ impl Booster {
     pub fn predict(&self, row: &[f64]) -> Vec<f64> {
         self.loss.link(self.margins(row))
     }
+}
+
+/// The leaves that `row` reaches in up to [`ABREAST`] trees.
+#[inline]
+fn leaves_of(trees: &[Tree], row: &[f64]) -> [Node; ABREAST] {
+    let mut nodes = std::array::from_fn(|at| trees.get(at).map_or(Node::Leaf(0), Tree::root));
+    let mut has_moved = true;
+    while std::mem::take(&mut has_moved) {
+        for (node, tree) in nodes.iter_mut().zip(trees) {
+            if let Node::Split(split) = *node {
+                let split = &tree.splits[split as usize];
+                (*node, has_moved) = (split.children[usize::from(split.passes(row))], true);
+            }
+        }
+    }
+    nodes
 }

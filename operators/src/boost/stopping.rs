@@ -1,6 +1,6 @@
 //! Decides which rows are held out, and when a pass over the rounds ends.
 
-use super::{Params, Rounds};
+use super::{Loss, Params, Rounds};
 
 /// Early stopping never goes further.
 const MAX_ROUNDS: usize = 3000;
@@ -37,6 +37,8 @@ pub(super) struct Stopping {
     patience: usize,
     /// The least share of the loss that counts as progress.
     tolerance: f64,
+    /// And of the first loss. That of classes that can be told apart would creep towards 0 for ever.
+    floor: f64,
     /// The best number of rounds in each trial so far.
     found: Vec<usize>,
     pass: Pass,
@@ -67,7 +69,8 @@ impl Stopping {
         let trials = parts.map_or(1, |n| (ENOUGH_HELD_OUT * n).div_ceil(rows.max(1)).min(n));
         let (refits, patience) = (params.refits || trials > 1, steps(PATIENCE_STEPS).max(10));
         let tolerance = PROGRESS / (rows as f64 / parts.unwrap_or(10) as f64).sqrt();
-        Stopping { parts, trials, refits, patience, tolerance, found: Vec::new(), pass }
+        let floor = if params.loss == Loss::Squared { 0.0 } else { 2e-5 };
+        Stopping { parts, trials, refits, patience, tolerance, floor, found: Vec::new(), pass }
     }
 
     /// Whether this pass holds out a row, given uniform bits.
@@ -85,8 +88,7 @@ impl Stopping {
             }
             Pass::Trial { losses, progressed } => {
                 losses.push(loss);
-                // The second term ends a loss that creeps towards 0.
-                if loss < losses[*progressed] - self.tolerance * loss - 1e-4 * losses[0] {
+                if loss < losses[*progressed] - self.tolerance * loss - self.floor * losses[0] {
                     *progressed = losses.len() - 1;
                 }
                 let patience = self.patience.max(*progressed / 10);
