@@ -305,7 +305,7 @@ fn probabilities_and_reasons_agree_in_every_form_and_follow_live_rows() {
 #[test]
 fn classes_and_columns_stay_text_in_a_spreadsheet() {
     let site = Site::with("t.csv", format!("@x,y\n{}", "1,=a()\n2,-1\n".repeat(20)));
-    let server = site.serve(&format!("{} t.csv --target y {UNSCORED}", APPS[0].0));
+    let server = site.serve(&format!("{} t.csv --target y --categorical y {UNSCORED}", APPS[0].0));
     let table = server.post("/predict?probabilities=true", "1,").expect(200);
     assert_eq!(table, "prediction,-1,'=a()\n'=a(),0.0,1.0\n");
     assert!(server.text("/explain/1,").contains(",base,'@x\n'=a(),'=a(),"));

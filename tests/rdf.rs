@@ -143,11 +143,7 @@ fn the_defaults_grow_deep_trees_except_under_oryxs_class_names() {
     assert_eq!(site.json(&format!("rdf a.csv --target species {UNSCORED}"))["trees"], 100);
     let small = "-D oryx.rdf.num-trees=3 -D oryx.rdf.max-leaves=7";
     assert_eq!(site.json(&format!("rdf a.csv --target mass_kg {UNSCORED} {small}"))["leaves"], 21);
-    site.refuses(
-        "rdf a.csv --target species -D oryx.rdf.max-leaves=1",
-        2,
-        "2 or more, auto or null",
-    );
+    site.refuses("rdf a.csv --target species -D oryx.rdf.max-leaves=1", 2, "must be from 2 to");
 }
 
 #[test]
@@ -158,8 +154,8 @@ fn a_large_forest_learns_live_bounds_its_reasons_and_becomes_pmml_on_export() {
         site.serve(&format!("rdf t.csv --target 2 -D oryx.rdf.num-trees=33 {UNSCORED} {STILL}"));
     let stored = |name: &str| files(&site.path("d")).iter().any(|file| file.ends_with(name));
     assert!(stored("trees.bin") && !stored("model.pmml"));
-    server.add("/train/7,7,1000", "");
-    assert!(server.text("/predict/7,7,").parse::<f64>().unwrap() > 100.0);
+    server.add("/train/7,7,100", "");
+    assert!(server.text("/predict/7,7,").parse::<f64>().unwrap() > 10.0);
     assert!(
         server.post("/explain", "7,7,\n".repeat(500)).expect(400).contains("predict --explain")
     );

@@ -5,7 +5,6 @@
 //! program. A [`team`] adds checked connections between processes, [`broadcast`] variables and blocking calls.
 
 pub mod als;
-mod binning;
 pub mod boost;
 pub mod broadcast;
 mod cluster;

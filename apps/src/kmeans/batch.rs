@@ -13,9 +13,10 @@ use operators::team::{Pending, Team};
 use super::clusters::{Cluster, Clusters};
 use super::load::{Columns, Share, load};
 use super::percentiles::Percentiles;
+use super::search::{AUTO_K, Search, Strategy};
 use super::training::Training;
 use super::warnings::warnings;
-use super::{AUTO_K, KMeans, Search, Strategy, pmml_out};
+use super::{KMeans, pmml_out};
 
 const MIN_TEST_POINTS: u64 = 10;
 /// Among fewer test rows than this, chance would pick k.

@@ -138,8 +138,9 @@ fn lists_from_a_stream_are_ranked_and_a_bad_one_is_named() {
         let captured = timely::example(|scope| {
             let fits = lists.to_stream(scope).container::<Vec<_>>();
             let fits = fits.fit_boost(&[Kind::Numeric], &plain(Loss::Listwise, 40, 8));
+            // No list wants 1 or 2, so nothing orders the values below those.
             let ranks = |it: Arc<Booster>| {
-                (0..12).map(|x| it.margins(&[x.into()])[0]).is_sorted_by(|a, b| a < b)
+                (2..=12).map(|x| it.margins(&[x.into()])[0]).is_sorted_by(|a, b| a < b)
             };
             fits.map(move |fit| fit.map(ranks).map_err(|error| error.to_string())).capture()
         });

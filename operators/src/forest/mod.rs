@@ -10,6 +10,7 @@
 //! Every draw depends on the seed and on a row's id or a node's path. So a classifier is the same
 //! for any number of workers, and a regression differs only by the order in which floats add up.
 
+pub(crate) mod binning;
 pub(crate) mod bins;
 mod criterion;
 mod example;

@@ -8,13 +8,13 @@ use timely::dataflow::operators::vec::Map;
 use timely::dataflow::operators::{Concat, ToStream};
 use timely::progress::Timestamp;
 
+use super::binning::{bin, bin_blocking};
 use super::bins::{Binner, Binning};
 use super::criterion::{Classes, Criterion, Variance};
 use super::grow::GrowParams;
 use super::level::{Steps, Task, TreeLevel};
 use super::weighted::Weighted;
 use super::{Example, Forest, Kind, MAX_CLASSES, Objective, Params, TrainingSet, leaf_counts};
-use crate::binning::{bin, bin_blocking};
 use crate::collectives::{AllToAll, Collectives, KeepState, repeat_from};
 use crate::input::{self, InvalidRow};
 use crate::random::Random;

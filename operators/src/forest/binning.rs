@@ -4,9 +4,9 @@ use timely::dataflow::StreamVec;
 use timely::dataflow::operators::vec::Map;
 use timely::progress::Timestamp;
 
+use super::TrainingSet;
+use super::bins::{Binner, Binning, PartialBinning};
 use crate::collectives::{AllToAll, Collectives, KeepState};
-use crate::forest::TrainingSet;
-use crate::forest::bins::{Binner, Binning, PartialBinning};
 use crate::team::Team;
 
 /// Pairs each worker's rows with the bins of all rows.
