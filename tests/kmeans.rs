@@ -168,7 +168,7 @@ fn a_build_names_a_deciding_column_the_gaps_and_the_merged_categories() {
     for warning in [
         "the scale of \"income\" decides the clusters",
         "oryx.kmeans.standardize=true",
-        "filled 3 missing value(s) with the column's mean: 3 in \"age\"",
+        "filled 3 missing value(s) with the column's mean or shares: 3 in \"age\"",
         "the rest count as one: \"town\" has 5",
     ] {
         assert!(log.contains(warning), "{warning}\n{log}");

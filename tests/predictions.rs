@@ -277,6 +277,8 @@ fn probabilities_and_reasons_agree_in_every_form_and_follow_live_rows() {
         let table = server.post("/predict?probabilities=true", rows).expect(200);
         assert!(table.starts_with("prediction,\"a, b\",prediction_2\n"), "{table}");
         assert_eq!(site.run("predict q.csv --dir d --probabilities"), table);
+        let log = site.attempt("predict q.csv --dir d").log;
+        assert!(log.contains("not seen count as missing: 1 in \"colour\"\n"), "{log}");
         assert_eq!(
             site.run("predict q.csv --dir d --explain"),
             server.post("/explain", rows).expect(200)

@@ -91,12 +91,14 @@ impl Document<'_> {
         });
     }
 
-    /// The `MiningSchema` of the columns that `trees` test.
+    /// The `MiningSchema` of the columns that `trees` test, and of the first, since it may not be empty.
     fn inputs<'t>(&self, writer: &mut Writer, trees: impl IntoIterator<Item = &'t Tree>) {
         let schema = &self.problem.schema;
         let splits = trees.into_iter().flat_map(|tree| &tree.splits);
         writer.element("MiningSchema", &[], |writer| {
-            for feature in BTreeSet::from_iter(splits.map(|split| split.feature as usize)) {
+            for feature in
+                BTreeSet::from_iter(splits.map(|split| split.feature as usize).chain([0]))
+            {
                 writer.empty("MiningField", &[("name", &schema.names[schema.active[feature]])]);
             }
         });

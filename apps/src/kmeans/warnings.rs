@@ -23,8 +23,9 @@ pub(super) fn warnings(app: &KMeans, columns: &Columns, space: &Space) -> Vec<St
     let empty = gaps().filter(|it| it.1 == columns.rows).map(|(name, _)| format!("{name:?}"));
     let cut = names.iter().zip(&columns.distinct).filter(|(_, count)| **count > most);
     let all = [
-        list(partial)
-            .map(|it| format!("filled {filled} missing value(s) with the column's mean: {it}")),
+        list(partial).map(|it| {
+            format!("filled {filled} missing value(s) with the column's mean or shares: {it}")
+        }),
         list(empty)
             .map(|it| format!("no row has a value in {it}, which therefore counts for nothing")),
         list(cut.map(|(name, count)| format!("{name:?} has {count}"))).map(|it| {

@@ -51,7 +51,7 @@ impl<A: Learner> Model<A> for Predictor<A::Ensemble> {
         &self,
         app: &A,
         _notes: &(),
-        input: Option<&mut Lines>,
+        mut input: Option<&mut Lines>,
         options: &PredictOptions,
         write: WriteRow,
     ) -> Result<(), AppError> {
@@ -62,7 +62,14 @@ impl<A: Learner> Model<A> for Predictor<A::Ensemble> {
         }
         let reasons = options.explain.then(|| Reasons::new(self, schema));
         names.extend(reasons.iter().flat_map(Reasons::header));
-        table::write_each(schema, input, options, write, |row, out| {
+        // For each predictor, the rows with a category that the model has not seen.
+        let mut unseen = vec![0_u64; schema.predictors().len()];
+        table::write_each(schema, input.as_deref_mut(), options, write, |row, out| {
+            for (place, label) in &row.labels {
+                if let Some(count) = unseen.get_mut(*place) {
+                    *count += u64::from(self.code(*place, label).is_nan());
+                }
+            }
             let values = self.encode(row);
             let mut cells = match options.probabilities {
                 true => self.with_probabilities(&values),
@@ -72,6 +79,15 @@ impl<A: Learner> Model<A> for Predictor<A::Ensemble> {
                 cells.extend(reasons.of(&values, None).cells());
             }
             out.extend(names.iter().copied().zip(cells));
-        })
+        })?;
+        let unseen = schema.columns().zip(unseen).filter(|(_, rows)| *rows > 0);
+        let unseen = Vec::from_iter(unseen.map(|((name, _), rows)| format!("{rows} in {name:?}")));
+        if let Some(lines) = input.filter(|_| !unseen.is_empty()) {
+            lines.warn(format_args!(
+                "categories that the model has not seen count as missing: {}",
+                unseen.join(", ")
+            ));
+        }
+        Ok(())
     }
 }
