@@ -94,7 +94,7 @@ fn loss(classes: usize) -> Result<Loss, AppError> {
     match classes {
         0 => Ok(Loss::Squared),
         2 => Ok(Loss::Logistic),
-        ..=MAX_CLASSES => Ok(Loss::Softmax(classes)),
+        _ if classes <= MAX_CLASSES => Ok(Loss::Softmax(classes)),
         _ => Err(AppError::new(format_args!(
             "the target has {classes} classes, and boost takes up to {MAX_CLASSES}; if it is no number or id, use rdf"
         ))),

@@ -64,30 +64,6 @@ pub(super) struct Targets {
 }
 
 impl Targets {
-    pub fn new(rows: &dyn BoostSet, loss: Loss, median: f64, random: Random) -> Unscaled {
-        let (all, draws) = (0..rows.count(), random.named("lists"));
-        let mut lists: Vec<Range<usize>> = Vec::new();
-        for row in all.clone().filter(|_| loss == Loss::Listwise) {
-            match lists.last_mut() {
-                Some(list) if rows.list(list.start) == rows.list(row) => list.end += 1,
-                _ => lists.push(row..row + 1),
-            }
-        }
-        let targets = Targets {
-            loss,
-            values: Vec::new(),
-            weights: Vec::new(),
-            lists,
-            row_bits: all.clone().map(|row| random.at(rows.id(row)).bits() as u32).collect(),
-            list_bits: all.clone().map(|row| draws.at(rows.list(row)).bits() as u8).collect(),
-            marked: all.clone().map(|row| rows.is_marked(row)).collect(),
-            base: Vec::new(),
-            unit: 1.0,
-        };
-        let raw = all.map(|row| (rows.target(row), rows.weight(row))).collect();
-        Unscaled { targets, raw, median }
-    }
-
     /// The margins of all rows before any tree, output after output.
     pub fn first_margins(&self) -> Vec<Vec<f32>> {
         let first = |&base: &f64| if self.loss == Loss::Squared { 0.0 } else { base as f32 };
@@ -183,6 +159,30 @@ pub(super) struct Unscaled {
 }
 
 impl Unscaled {
+    pub fn new(rows: &dyn BoostSet, loss: Loss, median: f64, random: Random) -> Self {
+        let (all, draws) = (0..rows.count(), random.named("lists"));
+        let mut lists: Vec<Range<usize>> = Vec::new();
+        for row in all.clone().filter(|_| loss == Loss::Listwise) {
+            match lists.last_mut() {
+                Some(list) if rows.list(list.start) == rows.list(row) => list.end += 1,
+                _ => lists.push(row..row + 1),
+            }
+        }
+        let targets = Targets {
+            loss,
+            values: Vec::new(),
+            weights: Vec::new(),
+            lists,
+            row_bits: all.clone().map(|row| random.at(rows.id(row)).bits() as u32).collect(),
+            list_bits: all.clone().map(|row| draws.at(rows.list(row)).bits() as u8).collect(),
+            marked: all.clone().map(|row| rows.is_marked(row)).collect(),
+            base: Vec::new(),
+            unit: 1.0,
+        };
+        let raw = all.map(|row| (rows.target(row), rows.weight(row))).collect();
+        Unscaled { targets, raw, median }
+    }
+
     pub fn scale(self, moments: &Moments, all_rows: usize) -> Targets {
         let Unscaled { mut targets, raw, median } = self;
         let weight = moments.weight.value().max(f64::MIN_POSITIVE);

@@ -11,7 +11,7 @@ use timely::progress::Timestamp;
 use super::lists::{self, Lists};
 use super::matrix::Matrix;
 use super::round::Fit;
-use super::targets::{Moments, Targets, Unscaled};
+use super::targets::{Moments, Unscaled};
 use super::tree::Context;
 use super::{BoostSet, Booster, Params, Rounds};
 use crate::collectives::{AllToAll, Collectives, KeepState, fold, repeat_from};
@@ -137,7 +137,7 @@ fn encode(
 ) -> (Encoded, Moments) {
     let (matrix, owners) = (Matrix::new(rows, &bins), owners(&bins, peers));
     let random = Random::new(params.seed).named("rows");
-    let targets = Targets::new(rows, params.loss, median_target, random);
+    let targets = Unscaled::new(rows, params.loss, median_target, random);
     let context = Context { params: params.clone(), bins, matrix, owners, worker };
     ((context, targets, all_rows), Moments::of(rows, params.loss, median_target))
 }
