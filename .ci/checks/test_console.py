@@ -71,6 +71,7 @@ def test_rdf_predicts_from_its_form_on_a_read_only_server_with_a_token(site, pag
     page.keyboard.press("Enter")
     expect(page.locator("#prediction tbody tr").first).to_contain_text("gemsbok")
     expect(page.locator("#importances tbody tr")).to_have_count(5)
+    expect(page.locator("#generations")).to_contain_text("baseline: accuracy 0.")
     expect(page.get_by_role("button", name="Build now")).to_be_disabled()
 
 

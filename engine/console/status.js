@@ -70,8 +70,17 @@ function driftWarning(drift) {
 }
 
 function figures(values) {
-  const plain = Object.entries(values ?? {}).filter(([name, value]) => typeof value !== "object" && !["score", "note", "chosen_by"].includes(name));
+  const plain = Object.entries(values ?? {}).filter(([name, value]) => typeof value !== "object" && !["score", "note", "chosen_by", "has_learnt_test_rows"].includes(name));
   return plain.map(([name, value]) => `${name} ${figure(value)}`).join(", ");
+}
+
+/** A generation's scores, above those that others got on the same rows. */
+function scores(evaluation) {
+  const { baseline, served } = evaluation ?? {};
+  const before = served?.has_learnt_test_rows ? "the one before, which had learnt these rows" : "the one before";
+  const others = [["baseline", baseline], [before, served]].filter(([, values]) => values);
+  const line = ([name, values]) => el("div", { class: "quiet" }, `${name}: ${figures(values)}`);
+  return el("div", {}, figures(evaluation) || "unscored", others.map(line));
 }
 
 async function showLists(status) {
@@ -83,7 +92,7 @@ async function showLists(status) {
   const act = (label, path) => el("button", { disabled: session.readOnly, click: () => write(path).catch(showOutage) }, label);
   const action = ({ id, state }) =>
     ({ kept: () => act("Roll back", `/admin/models/rollback?id=${id}`), held: () => act("Release", "/admin/models/release") })[state]?.() ?? "";
-  const row = (it) => [it.id, it.state, new Date(it.created).toLocaleString(), it.records, figures(it.params), figures(it.evaluation) || "unscored", action(it)];
+  const row = (it) => [it.id, it.state, new Date(it.created).toLocaleString(), it.records, figures(it.params), scores(it.evaluation), action(it)];
   const header = ["id", "state", "built", "records", "settings", "scores", "action"];
   byId("generations").replaceChildren(table(header, generations.reverse().map(row), "None has been built yet."));
   const causes = rejected.reverse().map(({ message, cause }) => [el("code", {}, message), cause]);

@@ -168,7 +168,7 @@ pub(super) fn rare_class(examples: &Examples) -> Option<String> {
     let totals = &examples.totals.by_class;
     let (name, rarest) = examples.classes().iter().zip(totals).min_by(|a, b| a.1.total_cmp(b.1))?;
     let percent = 100.0 * rarest / totals.iter().sum::<f64>();
-    let digits = if percent < 0.1 { 3 } else { 1 };
+    let digits = (-percent.log10()).ceil().clamp(1.0, 6.0) as usize;
     (rarest * RARITY < totals[most_probable(totals)]).then(|| {
         format!(
             "class {name:?} is rare ({percent:.digits$}% of the training rows), so accuracy \
