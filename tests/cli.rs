@@ -189,3 +189,12 @@ fn a_key_under_plugin_that_nothing_reads_draws_one_warning_and_stops_nothing() {
         assert_eq!((output.code, warnings.count()), (Some(0), 1), "{}", output.log);
     }
 }
+
+#[test]
+fn a_column_option_is_not_ignored_in_silence_by_an_app_without_columns() {
+    let site = Site::new();
+    let log = site.attempt("wordcount --time 0").log;
+    assert!(log.contains("input-schema.time-feature (command line) has no effect"), "{log}");
+    let output = site.attempt("kmeans --sample --ignore 0");
+    assert!(output.code == Some(0) && !output.log.contains("no effect"), "{}", output.log);
+}

@@ -341,5 +341,7 @@ fn a_number_has_reasons_and_importances_but_no_probabilities() {
         server.get("/explain/1,red,1,,?class=a").expect(400);
         let refusal = site.attempt("predict t.csv --dir d --probabilities");
         assert!(refusal.code != Some(0) && refusal.log.contains("no classes"), "{}", refusal.log);
+        let refusal = site.attempt("predict t.csv --dir d --percentile");
+        assert!(refusal.code != Some(0) && refusal.log.contains("--percentile"), "{}", refusal.log);
     }
 }

@@ -55,6 +55,7 @@ impl<A: Learner> Model<A> for Predictor<A::Ensemble> {
         options: &PredictOptions,
         write: WriteRow,
     ) -> Result<(), AppError> {
+        options.refuse_all_but(A::INFO.name, &["probabilities", "explain", "keep"])?;
         let (schema, mut names) = (&app.problem().schema, vec!["prediction"]);
         if options.probabilities {
             app.problem().require_classes("leave out --probabilities").map_err(AppError::new)?;

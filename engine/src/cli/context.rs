@@ -192,11 +192,14 @@ impl<'a> Context<'a> {
         Ok(plugin)
     }
 
-    /// Warns, once, of the keys under `oryx.plugin` that the app leaves unread.
+    /// Warns, once, of the columns, and the keys under `oryx.plugin`, that the app leaves unread.
     fn configure(&self, app: &Registered) -> Result<Arc<dyn Plugin>, ConfigError> {
         let plugin = (app.configure)(&self.config);
         self.warned.call_once(|| {
-            let warnings = config::unread_plugin_keys(&self.config, plugin.is_err());
+            let mut warnings = config::unread_plugin_keys(&self.config, plugin.is_err());
+            if plugin.is_ok() {
+                warnings.extend(config::unread_columns(&self.config));
+            }
             warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         });
         plugin

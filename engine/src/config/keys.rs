@@ -1,5 +1,6 @@
 //! Which keys exist, and which only Oryx needs.
 
+use super::asked::COLUMNS;
 use super::{Config, Origin, Overlay};
 use crate::ConfigError;
 
@@ -119,6 +120,17 @@ pub(crate) fn unread_plugin_keys(config: &Config, cut_short: bool) -> Vec<String
         })
     };
     unread.filter_map(warning).collect()
+}
+
+/// A warning for each option such as `--time`, if the configured app has read no table's columns.
+pub(crate) fn unread_columns(config: &Config) -> Vec<String> {
+    let given = config
+        .origins()
+        .filter(|(key, origin)| key.starts_with(COLUMNS) && matches!(origin, Origin::CommandLine));
+    let warning = |(key, origin)| {
+        format!("oryx.{key} ({origin}) has no effect, since the app reads no table")
+    };
+    given.filter(|_| !config.asked.has_columns()).map(warning).collect()
 }
 
 /// Edit distance, except that the right name in the wrong section counts as near.

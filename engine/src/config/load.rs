@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use hocon::{HoconValue, ParseOptions, ResolveOptions, ScalarType};
 
+use super::asked::COLUMNS;
 use super::keys::{CLASS_KEYS, check_known};
 use super::{Config, Origin, Overlay, Setting};
 use crate::{AppInfo, ConfigError};
@@ -71,7 +72,8 @@ pub(crate) fn load(sources: &Sources, apps: &[&AppInfo]) -> Result<Config, Confi
         );
     }
     check_known(&config, &defaults.settings, &defaults.empty_sections)?;
-    defaults.settings.keys().for_each(|key| config.asked.key(key));
+    let declared = defaults.settings.keys().filter(|key| !key.starts_with(COLUMNS));
+    declared.for_each(|key| config.asked.key(key));
     let declared = defaults.empty_sections.iter().filter(|section| *section != "plugin");
     declared.for_each(|section| config.asked.section(section));
     check_no_cut_url(&config, &resolve(&layers)?)?;

@@ -14,7 +14,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use self::asked::Asked;
-pub(crate) use self::keys::unread_plugin_keys;
+pub(crate) use self::keys::{unread_columns, unread_plugin_keys};
 pub(crate) use self::load::{Sources, keep_earlier_defaults, load};
 use crate::ConfigError;
 
