@@ -13,7 +13,7 @@ import urllib.request
 from pathlib import Path
 
 from harness import UNSCORED, request, result, served
-from jobs import ALS, FOREST, KMEANS, Figures, Jobs, main
+from jobs import ALS, BOOST, FOREST, KMEANS, Figures, Jobs, main
 
 STILL = "-D oryx.batch.build-on-growth=false"
 
@@ -91,7 +91,8 @@ class SpeedJobs(Jobs):
     def workers(self) -> Figures:
         """Live rows a second, on 1 worker and on 2."""
         kmeans = self.rows_a_second("kmeans", "/add", self.blobs(), KMEANS)
-        return kmeans | self.rows_a_second("rdf", "/train", self.table(), FOREST)
+        forest = self.rows_a_second("rdf", "/train", self.table(), FOREST)
+        return kmeans | forest | self.rows_a_second("boost", "/train", self.table(), BOOST)
 
 
 if __name__ == "__main__":
