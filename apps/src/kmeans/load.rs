@@ -8,9 +8,8 @@ use operators::team::Team;
 
 use super::KMeans;
 use super::encoding::Encoding;
-use crate::ids::Interner;
-use crate::table::Kind;
 use crate::table::drift::Profile;
+use crate::table::{CodedRows, Kind};
 
 /// Points are dense, so each indicator costs as much as a column.
 const MAX_COORDINATES: usize = 20_000;
@@ -50,34 +49,21 @@ pub(super) fn load(
     events: Events<KMeans>,
 ) -> Result<(Share, Vec<bool>, Columns), AppError> {
     let width = app.schema.active.len();
-    let mut interners = Vec::from_iter((0..width).map(|_| Interner::default()));
-    let (mut values, mut ids, mut is_test) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut coded, mut ids, mut is_test) = (CodedRows::new(&app.schema), Vec::new(), Vec::new());
     let mut missing = vec![0u64; width];
     events.for_each(team, |event| {
-        let start = values.len();
-        values.extend_from_slice(&event.record.numbers);
-        for (place, label) in &event.record.labels {
-            values[start + place] = interners[*place].intern(label).into();
-        }
-        let counts = missing.iter_mut().zip(&values[start..]);
+        let counts = missing.iter_mut().zip(coded.push(&event.record));
         counts.for_each(|(count, value): (_, &f64)| *count += u64::from(value.is_nan()));
         ids.push(event.sequence);
         is_test.push(build.holds_out(&event));
     })?;
-    let (mut categories, mut commonest) = (vec![Vec::new(); width], vec![None; width]);
-    for (place, (interner, (_, kind))) in
-        interners.into_iter().zip(app.schema.columns()).enumerate()
-    {
-        if kind == Kind::Categorical {
-            let codes = values.iter_mut().skip(place).step_by(width);
-            let (names, counts) = number(team, interner, codes);
-            let mut order = Vec::from_iter(0..names.len());
-            order.sort_by_key(|&code| Reverse(counts[code]));
-            let kept = order.iter().take(app.max_categories).map(|&code| names[code].clone());
-            (commonest[place], categories[place]) = (Some(kept.collect()), names);
-        }
-    }
-    let encoding = Encoding::from(commonest);
+    let (values, categories) = coded.finish(team, &app.schema);
+    let kept = app.schema.columns().enumerate().map(|(place, (_, kind))| {
+        let codes = values.iter().skip(place).step_by(width);
+        (kind == Kind::Categorical)
+            .then(|| commonest(team, &categories[place], codes, app.max_categories))
+    });
+    let encoding = Encoding::from(Vec::from_iter(kept));
     if encoding.width() > MAX_COORDINATES {
         return Err(AppError::new(format_args!(
             "the columns and their categories make {} coordinates, more than the limit of \
@@ -98,21 +84,19 @@ pub(super) fn load(
     Ok((Share { points, ids }, is_test, columns))
 }
 
-/// Turns a column's provisional `codes` into those that all workers agree on, and returns the
-/// categories in sorted order with their counts. A collective.
-fn number<'a>(
+/// Up to `most` of a column's `categories`, from the commonest on all workers down. A collective.
+fn commonest<'a>(
     team: &mut Team,
-    interner: Interner,
-    codes: impl Iterator<Item = &'a mut f64>,
-) -> (Vec<String>, Vec<u64>) {
-    let numbering = interner.number(team);
-    let mut counts = vec![0; numbering.count];
-    for code in codes.filter(|code| !code.is_nan()) {
-        *code = numbering.numbers[*code as usize].into();
-        counts[*code as usize] += 1;
-    }
-    let names = team.is_leader().then(|| Vec::from_iter(numbering.names.iter().map(String::from)));
-    (team.broadcast(names).to_vec(), team.all_sum(counts))
+    categories: &[String],
+    codes: impl Iterator<Item = &'a f64>,
+    most: usize,
+) -> Vec<String> {
+    let mut counts = vec![0_u64; categories.len()];
+    codes.filter(|code| !code.is_nan()).for_each(|&code| counts[code as usize] += 1);
+    let counts = team.all_sum(counts);
+    let mut order = Vec::from_iter(0..categories.len());
+    order.sort_by_key(|&code| Reverse(counts[code]));
+    order.iter().take(most).map(|&code| categories[code].clone()).collect()
 }
 
 /// The points of rows whose categories are codes.

@@ -9,8 +9,7 @@ use operators::team::Team;
 
 use super::problem::Problem;
 use super::weights::{ClassWeights, whole_weight};
-use crate::ids::Interner;
-use crate::table::{Kind, Row, Schema};
+use crate::table::{CodedRows, Kind, Row};
 
 #[derive(Default)]
 pub(super) struct Examples {
@@ -53,7 +52,7 @@ impl Examples {
         events: Events<A>,
     ) -> Result<Self, AppError> {
         let (schema, width) = (&problem.schema, problem.schema.active.len());
-        let mut interners: Vec<Interner> = (0..width).map(|_| Interner::default()).collect();
+        let mut coded = CodedRows::new(schema);
         let (mut all, mut are_fresh) = (Self { seed: build.seed, ..Self::default() }, Vec::new());
         events.for_each(team, |event| {
             let row = &event.record;
@@ -65,11 +64,7 @@ impl Examples {
                 all.without_weight += 1;
                 return;
             }
-            let start = all.values.len();
-            all.values.extend_from_slice(&row.numbers);
-            for (place, label) in &row.labels {
-                all.values[start + place] = interners[*place].intern(label).into();
-            }
+            coded.push(row);
             all.weights.extend(schema.has_weight().then_some(row.weight));
             if schema.has_time() {
                 all.times.push(row.time.unwrap_or(f64::MIN));
@@ -80,7 +75,7 @@ impl Examples {
             part.push(all.ids.len() as u32);
             all.ids.push(event.sequence);
         })?;
-        all.number_categories(team, schema, interners);
+        (all.values, all.categories) = coded.finish(team, schema);
         let classes = all.classes().len();
         if classes > MAX_CLASSES {
             return Err(AppError::new(format_args!(
@@ -95,28 +90,6 @@ impl Examples {
         }
         all.totals = all.total(team, problem);
         Ok(all)
-    }
-
-    /// Replaces each worker's own codes by those that all share. A collective.
-    fn number_categories(&mut self, team: &mut Team, schema: &Schema, interners: Vec<Interner>) {
-        let (mut categories, mut numbers) = (vec![Vec::new(); interners.len()], Vec::new());
-        for (place, (interner, (_, kind))) in
-            interners.into_iter().zip(schema.columns()).enumerate()
-        {
-            if kind == Kind::Categorical {
-                let numbering = interner.number(team);
-                categories[place] = numbering.names.iter().map(String::from).collect();
-                numbers.push((place, numbering.numbers));
-            }
-        }
-        for row in self.values.chunks_exact_mut(categories.len()) {
-            for (place, numbers) in &numbers {
-                if !row[*place].is_nan() {
-                    row[*place] = numbers[row[*place] as usize].into();
-                }
-            }
-        }
-        self.categories = team.broadcast(team.is_leader().then_some(categories));
     }
 
     /// Holds out the latest of the rows from which the usual split has drawn. A collective.

@@ -39,6 +39,7 @@
 //! ```
 
 mod answers;
+mod coded;
 pub(crate) mod drift;
 mod header;
 mod infer;
@@ -49,6 +50,7 @@ mod row;
 mod schema;
 
 pub(crate) use self::answers::{answer_each, collect_each, distinct_names, write_each};
+pub(crate) use self::coded::CodedRows;
 pub use self::infer::infer;
 pub(crate) use self::pmml_columns::Fields;
 pub(crate) use self::read::write_routes;
