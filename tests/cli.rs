@@ -9,7 +9,7 @@ use crate::support::*;
 #[test]
 fn each_sample_goes_through_all_layers_and_leaves_nothing_behind() {
     let site = Site::new();
-    for app in ["wordcount", "als", "kmeans", "rdf", "boost"] {
+    for app in ["recommend", "wordcount", "als", "kmeans", "rdf", "boost"] {
         let output = site.attempt(&format!("{app} --dir mine --profile"));
         assert!(output.code == Some(0) && output.log.contains("bundled"), "{}", output.log);
         assert!(
@@ -47,7 +47,7 @@ fn settings_are_checked_at_the_start_and_shown_with_their_origin() {
     ] {
         assert!(shown.contains(line) && !shown.contains("hunter2"), "{line}\n{shown}");
     }
-    for example in ["als", "boost", "kmeans", "rdf", "wordcount"] {
+    for example in ["als", "boost", "kmeans", "rdf", "recommend", "wordcount"] {
         site.write(
             "e.conf",
             std::fs::read(format!("{}/../conf/{example}.conf", env!("CARGO_MANIFEST_DIR")))

@@ -28,6 +28,14 @@ fn every_app_and_transport_gives_the_model_of_one_process() {
 }
 
 #[test]
+fn recommend_gives_the_lists_of_one_process() {
+    let site = crate::recommend::shop();
+    site.run("recommend e.csv --items p.csv -w 2 --dir one");
+    site.json_of_two("recommend", "e.csv --items p.csv --dir two", "-w 1");
+    assert!(site.run("predict --dir one") == site.run("predict --dir two"));
+}
+
+#[test]
 fn a_lost_peer_is_named_while_serving_goes_on_and_its_return_mends_all() {
     let site = Site::with("r.csv", RATINGS);
     let shared =

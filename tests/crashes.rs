@@ -66,6 +66,8 @@ const ALS: Subject = Subject {
     },
 };
 
+const RECOMMEND: Subject = Subject { app: "recommend", ..ALS };
+
 const KMEANS: Subject = Subject {
     app: "kmeans -D oryx.kmeans.hyperparams.k=6 -D oryx.kmeans.iterations=2",
     route: "/add",
@@ -236,11 +238,12 @@ fn torment(subject: &Subject, processes: usize, kills: u64, sabotage: &str) -> R
         .for_each(|step| drop(site.run(&format!("{step} --dir calm"))));
     // Cluster ids come from earlier generations, so the parts of a model are compared in any order.
     let parts = |dir| {
+        let model = match subject.app {
+            "recommend" => site.run(&format!("predict --dir {dir}")),
+            _ => site.exported(dir),
+        };
         std::collections::BTreeSet::from_iter(
-            site.exported(dir)
-                .split('<')
-                .filter(|it| !it.starts_with("Cluster "))
-                .map(String::from),
+            model.split('<').filter(|it| !it.starts_with("Cluster ")).map(String::from),
         )
     };
     ensure(parts("d") == parts("calm"), "the end state differs from a recomputation")?;
@@ -271,6 +274,7 @@ macro_rules! survives {
 survives! {
     wordcount_survives: WORDCOUNT, 1;
     als_survives: ALS, 1;
+    recommend_survives: RECOMMEND, 1;
     kmeans_survives: KMEANS, 1;
     rdf_survives: RDF, 1;
     boost_survives: BOOST, 1;

@@ -120,7 +120,9 @@ fn the_engines_modules_import_down_the_rows() {
 #[test]
 fn no_files_import_each_other_in_a_circle() {
     let mut faults = Vec::new();
-    for (name, as_one) in [("operators", &[][..]), ("engine", &APP_TRAITS), ("apps", &[])] {
+    for (name, as_one) in
+        [("operators", &[][..]), ("engine", &APP_TRAITS), ("apps", &[]), ("apps/recommender", &[])]
+    {
         for (module, fault) in circles(&Crate::read(name), as_one) {
             faults.push(format!("in {name}::{module}, {fault}"));
         }

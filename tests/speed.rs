@@ -49,6 +49,32 @@ fn centres_are_the_means_of_their_points_to_the_same_bits_on_any_workers() {
 }
 
 #[test]
+fn recommendations_are_the_same_on_any_workers() {
+    let known = Vec::from_iter(PRODUCTS.lines().skip(1).filter_map(|line| line.split(',').next()));
+    let mut random = Random::new(3);
+    let mut row = |number: usize| {
+        let item = match random.below(8) {
+            0 => format!("new{}", random.below(9)),
+            _ => known[random.below(known.len())].into(),
+        };
+        let event = ["view", "view", "view", "buy", "buy", "dislike", ""][random.below(7)];
+        // Some are late, some precede the build's last event, and some share a basket.
+        let time = 1_745_000_000 + number * 500 - random.below(3) * 20_000;
+        format!("c{},{item},{event},{time}", 100 + random.below(150))
+    };
+    let rows = Vec::from_iter((0..3000).map(&mut row));
+    let answers = |server: &Server| {
+        let own = (95..125).flat_map(|it| [format!("/recommend/c{it}"), format!("/again/c{it}")]);
+        let shared = ["/trending", "/together/tent", "/similarity/stove", "/mostPopularItems"];
+        let paths = own.chain(shared.map(String::from));
+        String::from_iter(
+            paths.flat_map(|it| server.ids(&format!("{it}?fallback=true&howMany=20"))),
+        )
+    };
+    live_and_replayed(("recommend", SHOP, ""), "/ingest", &rows, answers);
+}
+
+#[test]
 fn leaves_are_the_same_on_any_workers() {
     let known = Vec::from_iter(ANIMALS.lines().skip(1));
     let mut random = Random::new(2);

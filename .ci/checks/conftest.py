@@ -17,7 +17,7 @@ GEMSBOK = os.environ["GEMSBOK"]
 SHARED = Path(os.environ["SHARED"]).resolve()
 DATA = SHARED / "data"
 ROOT = Path(__file__).resolve().parents[2]
-SAMPLES = {app: ROOT / "apps/src" / app / "sample.csv" for app in ("als", "kmeans", "rdf", "boost")}
+SAMPLES = {app: ROOT / "apps/src" / app / "sample.csv" for app in ("recommend", "als", "kmeans", "rdf", "boost")}
 UNSCORED = "-D oryx.ml.eval.test-fraction=0"
 
 

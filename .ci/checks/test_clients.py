@@ -73,7 +73,7 @@ def test_zip_parts_deflate_and_plain_http2(site):
     assert site.shell(["curl", "-sf", "--http2-prior-knowledge", f"{server.url}/distinct/a"]) == "3\n"
 
 
-@pytest.mark.parametrize("app", ["wordcount", "als", "kmeans", "rdf"])
+@pytest.mark.parametrize("app", ["recommend", "wordcount", "als", "kmeans", "rdf"])
 def test_the_server_keeps_to_its_openapi_document_and_its_metrics_pass_promtool(site, app):
     server = site.start(f"{app} --sample --serve {API}.wait-timeout-sec=2")
     url = until(lambda: re.search(r"serving at (\S+)/", server.log()))[1]

@@ -52,6 +52,23 @@ def test_als_follows_a_preference_builds_and_rolls_back(site, page):
     expect(page.locator("#state")).to_contain_text("generation 1, held")
 
 
+def test_recommend_follows_a_first_click_and_gives_its_reasons(site, page):
+    server = site.serve(f"recommend {SAMPLES['recommend']}")
+    markup = "<img src=x onerror=alert(1)>"
+    server.post("/items?wait=true", f"id,title\nfolk-guitar,{markup}")
+    page.goto(server.url)
+    expect(page.locator("#trending")).to_contain_text("solar-charger")
+    page.locator("[name=user]").fill("newcomer")
+    page.keyboard.press("Enter")
+    expect(page.locator("#again")).to_contain_text("no history")
+    page.locator("[name=item]").fill("folk-guitar")
+    page.keyboard.press("Enter")
+    expect(page.locator("#again")).to_contain_text(markup)
+    expect(page.locator("#advice tr", has_text="guitar-tuner")).to_contain_text(markup)
+    page.get_by_role("button", name="Dislike guitar-tuner").click()
+    expect(page.locator("#advice")).not_to_contain_text("guitar-tuner")
+
+
 def test_kmeans_plots_its_clusters_under_a_context_path_with_credentials(site, page):
     settings = f"{API}.context-path=/ml {API}.user-name=ana {API}.password=pw -D oryx.kmeans.hyperparams.k=4"
     page.goto(site.start(f"kmeans {SAMPLES['kmeans']} --serve {settings}").url)

@@ -5,12 +5,14 @@ mod als;
 mod boost;
 mod catalogue;
 mod delimited;
+mod events;
 pub mod ids;
 mod kmeans;
 mod lists;
 mod pmml;
 mod predictor;
 mod rdf;
+mod recommend;
 pub mod table;
 mod wordcount;
 
@@ -21,9 +23,11 @@ pub fn cli() -> engine::Cli {
     cli_with(Rescorers::default())
 }
 
-/// As [`cli`], with rescorers that the settings of ALS may name.
+/// As [`cli`], with rescorers that the settings of `recommend` and `als` may name.
 pub fn cli_with(rescorers: Rescorers) -> engine::Cli {
+    let own = rescorers.clone();
     engine::Cli::default()
+        .app_with(move |config| recommend::Recommend::new(config, &own))
         .app::<wordcount::Wordcount>()
         .app_with(move |config| als::Als::new(config, &rescorers))
         .app::<kmeans::KMeans>()

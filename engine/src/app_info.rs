@@ -12,6 +12,8 @@ pub struct AppInfo {
     pub sample: &'static str,
     /// `-D` pairs that the sample needs, as in `("oryx.kmeans.hyperparams.k", "4")`.
     pub sample_settings: &'static [(&'static str, &'static str)],
+    /// A file of notes that goes with the sample, as `--items` takes it.
+    pub sample_notes: &'static str,
     /// The route that takes lines of input by POST.
     pub add_route: &'static str,
     /// HOCON that gives every key of the app its default. An empty section takes any key.
@@ -28,6 +30,12 @@ pub struct AppInfo {
     pub serving_keys: &'static [&'static str],
     /// Whether a model can be built from no input at all.
     pub starts_empty: bool,
+    /// Whether a build reads the [notes](crate::Build::notes), so that `--items` calls for one.
+    pub learns_from_notes: bool,
+    /// Whether the app has its own [`evaluate`](crate::App::evaluate).
+    pub evaluates: bool,
+    /// The apps whose folders may be given as input; see [`adopt`](crate::App::adopt).
+    pub adopts: &'static [&'static str],
     /// A JavaScript module whose default export fills the app's panel of the console.
     pub console: &'static str,
 }
@@ -40,6 +48,7 @@ impl AppInfo {
             about,
             sample,
             sample_settings: &[],
+            sample_notes: "",
             add_route: "/add",
             defaults: &[],
             oryx_classes: &[],
@@ -47,6 +56,9 @@ impl AppInfo {
             earlier_defaults: "",
             serving_keys: &[],
             starts_empty: false,
+            learns_from_notes: false,
+            evaluates: false,
+            adopts: &[],
             console: "",
         }
     }

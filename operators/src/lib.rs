@@ -26,3 +26,6 @@ pub use differential_dataflow;
 pub use timely;
 
 pub use self::input::InvalidRow;
+// For the workspace's other kernels, so that one cap holds for all. It is no part of the API.
+#[doc(hidden)]
+pub use self::simd::Level as SimdLevel;

@@ -236,6 +236,8 @@ pub fn assert_close(actual: &[f64], expected: &[f64], tolerance: f64) {
 }
 
 pub const RATINGS: &str = include_str!("../../apps/src/als/sample.csv");
+pub const SHOP: &str = include_str!("../../apps/src/recommend/sample.csv");
+pub const PRODUCTS: &str = include_str!("../../apps/src/recommend/sample-items.csv");
 pub const POINTS: &str = include_str!("../../apps/src/kmeans/sample.csv");
 pub const ANIMALS: &str = include_str!("../../apps/src/rdf/sample.csv");
 pub const TEXT: &str = include_str!("../../apps/src/wordcount/sample.txt");

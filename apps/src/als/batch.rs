@@ -10,10 +10,12 @@ use operators::team::{Pending, Team};
 
 use super::Als;
 use super::checkpoint::{Checkpoint, Draft, SideDraft};
-use super::evaluate::Evaluation;
+use super::evaluate::{Evaluation, Figures};
 use super::pairs::Pairs;
 use super::settings::Recipe;
+use super::warnings;
 use crate::ids::Names;
+use crate::lists::loses_to_popularity;
 
 /// A matrix by user, and by item.
 type Both = [Arc<als::SparseRows>; 2];
@@ -29,6 +31,9 @@ pub(crate) struct Factoriser {
     users: Names,
     items: Names,
     evaluation: Evaluation,
+    /// Of the best candidate so far: its merit, and its NDCG beside popularity's.
+    best: Option<(f64, [f64; 2])>,
+    min_item_users: usize,
     item_count: usize,
     all: Arc<als::SparseRows>,
     times: Vec<i64>,
@@ -58,7 +63,7 @@ impl Trainer<Als> for Factoriser {
         }
         let evaluation = training
             .as_ref()
-            .map(|training| Evaluation::set(team, &all, training, build.seed))
+            .map(|training| Evaluation::set(team, &all, training, items.count, build.seed))
             .unwrap_or_default();
         Ok(Self {
             recipes: Box::new(app.settings.recipes(weighing)),
@@ -72,6 +77,8 @@ impl Trainer<Als> for Factoriser {
             users: users.names,
             items: items.names,
             evaluation,
+            best: None,
+            min_item_users: app.settings.min_item_users,
             times,
             deleted,
             popularity,
@@ -110,7 +117,13 @@ impl Trainer<Als> for Factoriser {
 
     fn score(&mut self, _team: &mut Team, (recipe, model): &Self::Fitted) -> Option<Scores> {
         let items = Vec::from_iter(model.items.vectors().map(Some));
-        self.evaluation.score(recipe, |user| Some(model.users.vector(user)), &items)
+        let user = |user| Some(model.users.vector(user));
+        let Figures { scores, merit, ndcgs } =
+            self.evaluation.score(recipe, self.for_oryx, user, &items)?;
+        if self.best.is_none_or(|(best, _)| merit > best) {
+            self.best = Some((merit, ndcgs));
+        }
+        Some(scores)
     }
 
     fn score_served(
@@ -129,11 +142,8 @@ impl Trainer<Als> for Factoriser {
         }
         let items =
             Vec::from_iter(self.items.iter().map(|name| items.vector(items.ids.find(name)?)));
-        Ok(self.evaluation.score(
-            recipe,
-            |user| users.vector(users.ids.find(self.users.get(user))?),
-            &items,
-        ))
+        let user = |user| users.vector(users.ids.find(self.users.get(user))?);
+        Ok(self.evaluation.score(recipe, self.for_oryx, user, &items).map(|it| it.scores))
     }
 
     fn publish(
@@ -146,6 +156,15 @@ impl Trainer<Als> for Factoriser {
         let (Some(shares), Some(out)) = (team.gather(share), out) else {
             return Ok(());
         };
+        let by_item = shares.iter().flat_map(|(both, ..)| both[1].iter());
+        let support = Vec::from_iter(by_item.map(|row| row.columns.len()));
+        let is_exposed = !recipe.objective.is_implicit() && self.min_item_users == 1;
+        let remedy = "`gemsbok recommend` may suit this data better";
+        let warnings = [
+            self.best.and_then(|(_, ndcgs)| loses_to_popularity(ndcgs, remedy)),
+            is_exposed.then(|| warnings::of_obscure_items(&model, &support)).flatten(),
+        ];
+        warnings.into_iter().flatten().for_each(|warning| out.warn(warning));
         let side = |ids, factors: Factors, which: usize| {
             let pairs = Vec::from_iter(shares.iter().map(|(both, ..)| both[which].clone()));
             let is_felt = |row: als::Row| row.strengths.iter().any(|strength| !strength.is_nan());

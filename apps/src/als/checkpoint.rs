@@ -7,8 +7,8 @@ use engine::{AppError, Array, Artifacts, Generation};
 use operators::als::{Feedback, Row, SparseRows, gram};
 use operators::topn::{Items, build_index};
 
-use super::deletes::pair_key;
 use super::settings::Recipe;
+use crate::events::pair_key;
 use crate::ids::{Ids, Names, stable_hash};
 use crate::pmml::Writer;
 

@@ -5,8 +5,8 @@ use foldhash::HashMap;
 use operators::team::Team;
 use serde::{Deserialize, Serialize};
 
-use super::grouping::Event;
 use super::record::Preference;
+use crate::events::Event;
 
 /// When and where an event arrived.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -135,9 +135,4 @@ fn keep_overtaken(runs: &mut Vec<Run>, mut deletes: &[(u32, Arrival)]) {
             .values()
             .any(|&delete| own.latest_ms > delete.latest_ms && own.precedes(delete, true))
     });
-}
-
-/// A pair as one number, in the order of users and then items.
-pub(super) fn pair_key(user: u32, item: u32) -> u64 {
-    u64::from(user) << 32 | u64::from(item)
 }

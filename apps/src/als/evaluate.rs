@@ -1,4 +1,4 @@
-//! Scores a model on held-out pairs: AUC, RMSE, and recall and NDCG at 10.
+//! Scores a model on held-out pairs: AUC, RMSE, and recall and NDCG at 10 beside popularity's.
 
 use engine::Scores;
 use operators::als::{SparseRows, dot};
@@ -6,6 +6,7 @@ use operators::random::Random;
 use operators::team::Team;
 use operators::topn::{Items, Metric, Query, build_index};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::settings::Recipe;
 
@@ -20,6 +21,8 @@ const LIST: usize = 10;
 #[derive(Default)]
 pub(super) struct Evaluation {
     cases: Vec<Case>,
+    /// The items by falling number of users who like them in the training pairs.
+    popular: Vec<u32>,
     seed: u64,
 }
 
@@ -44,9 +47,49 @@ impl Mean {
     }
 }
 
+/// How well some lists found the held-out items.
+#[derive(Default)]
+struct Lists {
+    recall: Mean,
+    ndcg: Mean,
+}
+
+impl Lists {
+    fn add(&mut self, list: impl Iterator<Item = u32>, liked: &[(u32, f64)]) {
+        let hits = list.enumerate().filter(|(_, item)| liked.iter().any(|it| it.0 == *item));
+        let gain = |rank: usize| 1.0 / (rank as f64 + 2.0).log2();
+        let gains = Vec::from_iter(hits.map(|(rank, _)| gain(rank)));
+        self.recall.add(gains.len() as f64 / liked.len() as f64);
+        let best: f64 = (0..liked.len().min(LIST)).map(gain).sum();
+        self.ndcg.add(gains.iter().fold(0.0, |sum, gain| sum + gain) / best);
+    }
+}
+
+/// A model's scores.
+pub(super) struct Figures {
+    pub scores: Scores,
+    /// What picks the winner among candidates.
+    pub merit: f64,
+    /// The model's NDCG, and popularity's.
+    pub ndcgs: [f64; 2],
+}
+
 impl Evaluation {
     /// A pair is held out if training has none of its events. A collective.
-    pub fn set(team: &mut Team, all: &SparseRows, training: &SparseRows, seed: u64) -> Self {
+    pub fn set(
+        team: &mut Team,
+        all: &SparseRows,
+        training: &SparseRows,
+        items: usize,
+        seed: u64,
+    ) -> Self {
+        let mut users = vec![0_u32; items];
+        training
+            .flattened()
+            .pairs()
+            .for_each(|(item, it)| users[item as usize] += u32::from(it > 0.0));
+        let (users, mut popular) = (team.all_sum(users), Vec::from_iter(0..items as u32));
+        popular.sort_by_key(|&item| std::cmp::Reverse(users[item as usize]));
         let examinable = all.numbers().filter(|&user| {
             (1..all.row(user).columns.len()).contains(&training.row(user).columns.len())
         });
@@ -69,6 +112,7 @@ impl Evaluation {
                 .flatten()
                 .flatten()
                 .collect(),
+            popular,
             seed,
         }
     }
@@ -77,9 +121,10 @@ impl Evaluation {
     pub fn score<'a>(
         &self,
         recipe: &Recipe,
+        for_oryx: bool,
         user: impl Fn(u32) -> Option<&'a [f32]>,
         items: &[Option<&[f32]>],
-    ) -> Option<Scores> {
+    ) -> Option<Figures> {
         self.cases.first()?;
         let is_learnt = |vector: &&[f32]| {
             vector.iter().any(|&value| value != 0.0) && vector.iter().all(|value| value.is_finite())
@@ -89,7 +134,8 @@ impl Evaluation {
         let vectors = Vec::from_iter(items.iter().map(|vector| vector.unwrap_or(&zeros))).concat();
         let index = build_index(&vectors, recipe.features);
         let search = Items::new(recipe.features, vectors, index).ok()?;
-        let [mut auc, mut squares, mut recall, mut ndcg] = std::array::from_fn(|_| Mean::default());
+        let (mut auc, mut squares) = (Mean::default(), Mean::default());
+        let (mut own, mut popular) = (Lists::default(), Lists::default());
         for case in &self.cases {
             let Some(vector) = user(case.user).filter(is_learnt) else { continue };
             let estimate = |item: u32| items[item as usize].map(|other| dot(vector, other));
@@ -126,23 +172,26 @@ impl Evaluation {
                 count: LIST,
                 allowed,
             });
-            let hits = (0..list.len())
-                .filter(|&rank| liked.iter().any(|&(item, _)| item == list[rank].row));
-            let gain = |rank: usize| 1.0 / (rank as f64 + 2.0).log2();
-            recall.add(hits.clone().count() as f64 / liked.len() as f64);
-            ndcg.add(
-                hits.map(gain).sum::<f64>() / (0..liked.len().min(LIST)).map(gain).sum::<f64>(),
-            );
+            own.add(list.iter().map(|hit| hit.row), &liked);
+            let unmet =
+                self.popular.iter().filter(|item| case.trained.binary_search(item).is_err());
+            popular.add(unmet.copied().take(LIST), &liked);
         }
-        let rmse = squares.get().sqrt();
-        let scores = match recipe.objective.is_implicit() {
-            true => Scores::new(auc.get()),
-            false => Scores::new(-rmse).with("rmse", rmse),
+        let (rmse, ndcgs) = (squares.get().sqrt(), [own.ndcg.get(), popular.ndcg.get()]);
+        // The score stays what a threshold and the gate have always been compared with.
+        let (scores, merit) = match recipe.objective.is_implicit() {
+            true if for_oryx => (Scores::new(auc.get()), auc.get()),
+            true => (Scores::new(auc.get()).choose_by(ndcgs[0]), ndcgs[0]),
+            false => (Scores::new(-rmse).with("rmse", rmse), -rmse),
         };
         let scores = scores
             .with("auc", auc.get())
-            .with("recall_at_10", recall.get())
-            .with("ndcg_at_10", ndcg.get());
-        (squares.1 >= MIN_PAIRS).then_some(scores)
+            .with("recall_at_10", own.recall.get())
+            .with("ndcg_at_10", ndcgs[0])
+            .with(
+                "popularity",
+                json!({ "recall_at_10": popular.recall.get(), "ndcg_at_10": ndcgs[1] }),
+            );
+        (squares.1 >= MIN_PAIRS).then_some(Figures { scores, merit, ndcgs })
     }
 }

@@ -5,7 +5,6 @@ mod checkpoint;
 mod deletes;
 mod evaluate;
 mod files;
-mod grouping;
 mod messages;
 mod oryx;
 mod pairs;
@@ -13,22 +12,22 @@ mod record;
 mod serving;
 mod settings;
 mod speed;
-mod time;
+mod warnings;
 
 use std::borrow::Cow;
 use std::path::Path;
 
 use engine::{
     App, AppError, AppInfo, Artifacts, BadRecord, Config, ConfigError, ForeignParts, Generation,
-    Hyperparameter, InputError, Lines, NoteSpool, OutlierCheck, Spool,
+    Hyperparameter, Inferred, InputError, Lines, NoteSpool, OutlierCheck, Revision, Spool,
 };
 
 use self::checkpoint::Checkpoint;
 use self::messages::VectorUpdate;
 use self::record::Preference;
 use self::settings::Settings;
-use crate::catalogue;
 use crate::lists::Rescorers;
+use crate::{catalogue, events};
 
 pub(crate) struct Als {
     settings: Settings,
@@ -55,8 +54,12 @@ impl App for Als {
         info.console = include_str!("panel.js");
         info.defaults = &[include_str!("../../../conf/defaults-als.conf")];
         info.sample_settings = &[("oryx.als.hyperparams.features", "8")];
-        info.serving_keys =
-            &["als.no-known-items", "als.sample-rate", "als.rescorer-provider-class"];
+        info.serving_keys = &[
+            "als.no-known-items",
+            "als.sample-rate",
+            "als.min-item-users",
+            "als.rescorer-provider-class",
+        ];
         info.oryx_defaults = "oryx.als.hyperparams { features = 10, lambda = 0.001, alpha = 1.0, epsilon = 0.00001 }";
         info.oryx_classes = &[
             "com.cloudera.oryx.app.batch.mllib.als.ALSUpdate",
@@ -95,6 +98,12 @@ impl App for Als {
         record.strength.map_or(f64::NAN, f64::from)
     }
 
+    fn revise(config: &Config, revision: Revision) -> Result<Inferred, AppError> {
+        let warning = warnings::of_changed_weights(config, revision.built_with);
+        warning.iter().for_each(|warning| tracing::warn!("{warning}"));
+        Ok(Inferred::default())
+    }
+
     fn hyperparameters(&self) -> Vec<Hyperparameter> {
         self.settings.hyperparameters.clone()
     }
@@ -104,7 +113,7 @@ impl App for Als {
     }
 
     fn subject<'a>(&self, message: &'a str) -> Option<Cow<'a, str>> {
-        record::user_of(message)
+        events::user_of(message)
     }
 
     fn redact(

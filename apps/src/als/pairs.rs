@@ -5,9 +5,9 @@ use operators::als::SparseRows;
 use operators::team::Team;
 
 use super::Als;
-use super::deletes::{Arrivals, pair_key};
-use super::grouping::{Collector, Event};
+use super::deletes::Arrivals;
 use super::settings::Weighing;
+use crate::events::{Collector, Event, pair_key};
 use crate::ids::Numbering;
 
 /// One worker's users.
@@ -50,16 +50,9 @@ impl Pairs {
             own.push(&record.user, &record.item, unnumbered);
         })?;
 
-        let (last_sequence, newest_ms) = team.all_reduce((last_sequence, newest_ms), |all, own| {
-            *all = (all.0.max(own.0), all.1.max(own.1))
-        });
-        if last_sequence > u32::MAX.into() {
-            return Err(AppError::new(
-                "history has more than 2^32 events; set oryx.batch.storage.max-age-data-hours",
-            ));
-        }
+        let newest_ms = team.all_reduce(newest_ms, |all, own| *all = own.max(*all));
         let (arrivals, mut deleted) = (arrivals.share(team), Vec::new());
-        let (users, items, grouped) = own.group(team);
+        let (users, items, grouped) = own.group(team, last_sequence)?;
         let (share, most_pairs) = (grouped.users.clone(), grouped.event_count());
 
         // Popularity is summed relative to the newest event, which keeps it within a float's range.

@@ -5,10 +5,7 @@ use std::borrow::Cow;
 use engine::{BadRecord, java_number};
 
 use super::settings::Settings;
-use super::time::MAX_TIME_MS;
-use crate::delimited::{push_field, split_message};
-
-const MAX_ID_BYTES: usize = 1024;
+use crate::events::{fields_of, start_message};
 
 pub(crate) struct Preference<'a> {
     pub user: Cow<'a, str>,
@@ -21,51 +18,11 @@ pub(crate) struct Preference<'a> {
 impl<'a> Preference<'a> {
     #[inline(always)]
     pub(super) fn parse(message: &'a str, settings: &Settings) -> Result<Self, BadRecord> {
-        let mut fields: [Cow<str>; 4] = Default::default();
-        let count = split_message(message, |at, field| {
-            if let Some(place) = fields.get_mut(at) {
-                *place = field;
-            }
-            Ok(())
-        })?;
-        let [user, item, strength, time] = fields;
-        if count < 4 {
-            return Err(BadRecord::new(format_args!(
-                "it has {count} of the 4 fields user,item,strength,time"
-            )));
-        }
-        check_ids(&user, &item)?;
-        let time_ms = time.parse().ok().filter(|time| (-MAX_TIME_MS..MAX_TIME_MS).contains(time));
-        let time_ms = time_ms.ok_or_else(|| {
-            BadRecord::new(format_args!("the time {time:?} is not milliseconds since 1970"))
-        })?;
+        let ([user, item, strength, _], _, time_ms) = fields_of(message)?;
         let strength =
             if strength.is_empty() { None } else { Some(settings.valid_strength(&strength)?) };
         Ok(Self { user, item, strength, time_ms })
     }
-}
-
-#[inline]
-fn check_ids(user: &str, item: &str) -> Result<(), BadRecord> {
-    match [("user", user), ("item", item)]
-        .into_iter()
-        .find(|(_, id)| !(1..=MAX_ID_BYTES).contains(&id.len()))
-    {
-        None => Ok(()),
-        Some((side, "")) => Err(BadRecord::new(format_args!("the {side} id is empty"))),
-        Some((side, _)) => Err(BadRecord::new(format_args!(
-            "the {side} id is longer than the limit of {MAX_ID_BYTES} bytes"
-        ))),
-    }
-}
-
-pub(super) fn user_of(message: &str) -> Option<Cow<'_, str>> {
-    let mut user = None;
-    _ = split_message(message, |_, field| {
-        user = Some(field);
-        Err(BadRecord::new(""))
-    });
-    user
 }
 
 /// The strength of a message to be written.
@@ -74,6 +31,18 @@ pub(super) enum Strength {
     Default,
     Given(f32),
     Delete,
+}
+
+impl Strength {
+    /// From a row's field, if it has one.
+    #[inline]
+    pub fn read(settings: &Settings, field: Option<&str>) -> Result<Self, BadRecord> {
+        match field {
+            None => settings.valid_strength("1").map(|_| Self::Default),
+            Some("") => Ok(Self::Delete),
+            Some(given) => settings.valid_strength(given).map(Self::Given),
+        }
+    }
 }
 
 /// Appends an event to `message`, in the form that Oryx's serving layer gives it.
@@ -85,12 +54,7 @@ pub(super) fn write(
     strength: Strength,
     time_ms: i64,
 ) -> Result<(), BadRecord> {
-    check_ids(user, item)?;
-
-    for id in [user, item] {
-        push_field(message, id);
-        message.push(',');
-    }
+    start_message(message, user, item)?;
     let mut digits = itoa::Buffer::new();
     match strength {
         Strength::Delete => {}

@@ -7,8 +7,8 @@ use operators::als::{Feedback, Objective};
 use serde::{Deserialize, Serialize};
 
 use super::messages::Encoding;
-use super::time::DateOrder;
 use crate::delimited::{DecimalMark, parse_number};
+use crate::events::time::DateOrder;
 
 pub(super) const MAX_FEATURES: usize = 1024;
 const DAY_MS: f64 = 86_400_000.0;
@@ -18,6 +18,7 @@ pub(crate) struct Settings {
     pub hyperparameters: Vec<Hyperparameter>,
     pub has_known_items: bool,
     pub sample_rate: f64,
+    pub min_item_users: usize,
     pub decimal_mark: DecimalMark,
     pub date_order: DateOrder,
     pub weighing: Weighing,
@@ -102,6 +103,8 @@ impl Settings {
                 .collect(),
             has_known_items: !config.flag("als.no-known-items")?,
             sample_rate: share("als.sample-rate")?,
+            min_item_users: config
+                .checked("als.min-item-users", "must be 1 or more", |it| *it > 0)?,
             decimal_mark: DecimalMark::read(config)?,
             date_order: DateOrder::read(config)?,
             weighing: Weighing {

@@ -8,11 +8,11 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 
 /// Each tag's text is held once, however many items have it.
-pub(super) type Tag = Arc<str>;
+pub(crate) type Tag = Arc<str>;
 
 /// One item's metadata.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Meta {
+pub(crate) struct Meta {
     pub title: Option<Box<str>>,
     pub tags: Arc<[Tag]>,
     pub hidden: bool,
@@ -26,11 +26,11 @@ pub(crate) struct Catalogue {
 }
 
 impl Catalogue {
-    pub(super) fn get(&self, id: &str) -> Option<&Meta> {
+    pub(crate) fn get(&self, id: &str) -> Option<&Meta> {
         self.items.get(id)
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = (&str, &Meta)> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &Meta)> {
         self.items.iter().map(|(id, meta)| (&**id, meta))
     }
 

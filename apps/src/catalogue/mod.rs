@@ -6,6 +6,6 @@ mod routes;
 mod tag_index;
 
 pub(crate) use self::file::read;
-pub(crate) use self::items::Catalogue;
+pub(crate) use self::items::{Catalogue, Meta};
 pub(crate) use self::routes::routes;
 pub(crate) use self::tag_index::{TagFilter, TagIndex};

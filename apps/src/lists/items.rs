@@ -1,7 +1,7 @@
 //! Makes a page of a model's items: candidates, then filters, then scores.
 
 use engine::Reply;
-use operators::topn::{Hit, Items, Mask, Metric, Query, Rescore};
+use operators::topn::{Hit, Items, Mask, Metric, Query, Rescore, SlotSet};
 
 use super::{Chain, ListParams, Ranking};
 use crate::catalogue::{Catalogue, TagIndex};
@@ -16,6 +16,8 @@ pub(crate) struct ItemLists<'a> {
     pub ids: &'a Ids,
     pub search: &'a Items,
     pub tags: &'a TagIndex,
+    /// Items with too few users for their vectors to be trusted.
+    pub obscure: &'a SlotSet,
 }
 
 impl<'a> ItemLists<'a> {
@@ -41,7 +43,8 @@ impl<'a> ItemLists<'a> {
         seen: impl IntoIterator<Item = u32>,
         chain: &Chain,
     ) -> Vec<Hit> {
-        let allowed = self.allowed(self.search.all(), params, seen);
+        let mut allowed = self.allowed(self.search.all(), params, seen);
+        allowed.remove_all(self.obscure);
         let query = Query { vector, metric, count: params.offset + params.count, allowed };
         let score = |item, score| chain.score(self.ids.name(item), score);
         let hits = match chain.is_empty() {

@@ -1,6 +1,6 @@
 //! The query parameters of a list: how a route declares them, and how they are read.
 
-use engine::{ApiError, App, Param, Reply, Request, Route};
+use engine::{ApiError, App, BadRecord, Param, Reply, Request, Route};
 
 use crate::catalogue::{Catalogue, TagFilter};
 
@@ -9,10 +9,10 @@ const MAX_LIST: usize = 100_000;
 /// The page, the filters and the form that a request asks for.
 #[derive(Default)]
 pub(crate) struct ListParams<'a> {
-    pub(super) offset: usize,
-    pub(super) count: usize,
-    pub(super) tags: TagFilter<'a>,
-    pub(super) excluded: Vec<&'a str>,
+    pub offset: usize,
+    pub count: usize,
+    pub tags: TagFilter<'a>,
+    pub excluded: Vec<&'a str>,
     has_details: bool,
 }
 
@@ -57,6 +57,25 @@ impl<'a> ListParams<'a> {
     pub fn detailed(&self, reply: Reply, catalogue: &Catalogue) -> Reply {
         if self.has_details { reply.with_details(|id| catalogue.details(id)) } else { reply }
     }
+}
+
+/// The `item` or `item=strength` segments from `first` on. An id may hold `=` itself.
+pub(crate) fn context(
+    request: &Request,
+    first: usize,
+    is_item: impl Fn(&str) -> bool,
+    strength: impl Fn(&str) -> Result<f32, BadRecord>,
+) -> Result<Vec<(String, f32)>, ApiError> {
+    let event = |(at, whole): (usize, &String)| match request.split_segment(at, '=') {
+        _ if !whole.contains('=') || is_item(whole) => Ok((whole.clone(), 1.0)),
+        Some((item, given)) => Ok((item, strength(&given)?)),
+        // A client may have percent-encoded the `=` too.
+        None => Ok(match whole.rsplit_once('=') {
+            Some((item, given)) if let Ok(strength) = strength(given) => (item.into(), strength),
+            _ => (whole.clone(), 1.0),
+        }),
+    };
+    request.segments().iter().enumerate().skip(first).map(event).collect()
 }
 
 pub(crate) fn rescorer_params(request: &Request) -> Vec<&str> {

@@ -28,12 +28,12 @@ pub type Provided<'a> = Result<Option<Box<dyn Rescorer + 'a>>, ApiError>;
 
 /// Makes a [`Rescorer`] for each request. `params` are the request's `rescorerParams`, in order.
 pub trait RescorerProvider: Send + Sync + 'static {
-    /// For `/recommend`, `/recommendToMany` and `/recommendWithContext`.
+    /// For `/recommend`, `/recommendToMany`, `/recommendWithContext`, `/again` and `/rank`.
     fn recommend(&self, _users: &[&str], _params: &[&str]) -> Provided<'_> {
         Ok(None)
     }
 
-    /// For `/recommendToAnonymous`.
+    /// For `/recommendToAnonymous` and `/together`.
     fn anonymous(&self, _items: &[&str], _params: &[&str]) -> Provided<'_> {
         Ok(None)
     }
@@ -43,7 +43,7 @@ pub trait RescorerProvider: Send + Sync + 'static {
         Ok(None)
     }
 
-    /// For `/mostPopularItems`, which only excludes.
+    /// For `/trending`, and for `/mostPopularItems`, which only excludes.
     fn popular_items(&self, _params: &[&str]) -> Provided<'_> {
         Ok(None)
     }
@@ -54,8 +54,8 @@ pub trait RescorerProvider: Send + Sync + 'static {
     }
 }
 
-/// The providers that a program is built with. `oryx.als.rescorer-provider-class` chooses among
-/// them by name.
+/// The providers that a program is built with. `rescorer-provider-class`, under `oryx.recommend` or
+/// `oryx.als`, chooses among them by name.
 #[derive(Clone, Default)]
 pub struct Rescorers(Vec<(String, Arc<dyn RescorerProvider>)>);
 

@@ -129,6 +129,20 @@ impl<A: App> Plugin for Adapter<A> {
         Ok(Box::new(With(self.app.clone(), trainer)))
     }
 
+    fn evaluate(
+        &self,
+        team: &mut Team,
+        build: &Build,
+        feed: &mut dyn Feed,
+        screen: &mut Screen,
+    ) -> Result<Summary, AppError> {
+        self.app.evaluate(team, build, Events { app: &self.app, feed, screen })
+    }
+
+    fn adopt(&self, message: &str, arrived_ms: Option<i64>) -> Option<String> {
+        self.app.adopt(message, arrived_ms)
+    }
+
     fn speed(
         &self,
         team: &mut Team,

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use operators::team::{Pending, Team};
 
-use crate::{App, AppError, Artifacts, Event, Events, Generation, Params, Scores};
+use crate::{App, AppError, Artifacts, Event, Events, Generation, Note, Notes, Params, Scores};
 
 /// One worker's part of a build.
 ///
@@ -76,9 +76,23 @@ pub struct Build {
     pub previous: Option<Generation>,
     /// The fresh events were too few for the gate, so test rows are drawn from all.
     pub(crate) holds_out_old: bool,
+    pub(crate) read_notes: Option<NoteReader>,
 }
 
+/// Passes on every change that the notes consist of.
+pub(crate) type NoteReader =
+    Arc<dyn Fn(&mut dyn FnMut(&str, Option<&Note>)) -> Result<(), AppError> + Send + Sync>;
+
 impl Build {
+    /// Reads the notes as they stand now. Only worker 0 gets any.
+    pub fn notes<N: Notes>(&self) -> Result<N, AppError> {
+        let mut notes = N::default();
+        if let Some(read) = &self.read_notes {
+            read(&mut |key, fields| notes.patch(key, fields))?;
+        }
+        Ok(notes)
+    }
+
     /// The usual split: whether a seeded draw makes this event a test row.
     pub fn holds_out<R>(&self, event: &Event<R>) -> bool {
         let draw =

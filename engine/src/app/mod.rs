@@ -18,7 +18,10 @@ mod speed;
 use std::borrow::Cow;
 use std::path::Path;
 
+use operators::team::Team;
+
 pub(crate) use adapter::Registered;
+pub(crate) use batch::NoteReader;
 pub use batch::{Build, Progress, Rows, Trainer};
 pub(crate) use dataflow::BuildDataflow;
 pub use dataflow::{EventStream, SpeedDataflow, SpeedInput, Streaming};
@@ -129,6 +132,23 @@ pub trait App: Sized + Send + Sync + 'static {
     /// Turns the file given as `--items` into [`Notes`](crate::Notes).
     fn read_notes(&self, _lines: &mut Lines, _spool: &mut NoteSpool) -> Result<(), InputError> {
         Err(InputError::new(AppError::unsupported(Self::INFO.name, "--items")))
+    }
+
+    /// Turns a message from the folder of an app in [`AppInfo::adopts`] into one of this app's.
+    /// `None` leaves out a bad one.
+    fn adopt(&self, message: &str, _arrived_ms: Option<i64>) -> Option<String> {
+        self.parse(message).is_ok().then(|| message.to_owned())
+    }
+
+    /// `gemsbok evaluate`, if [`AppInfo::evaluates`]: compares models on all of history. Every
+    /// worker calls it, as with [`Trainer::load`], and worker 0's text or fields are printed.
+    fn evaluate(
+        &self,
+        _team: &mut Team,
+        _build: &Build,
+        _events: Events<Self>,
+    ) -> Result<Summary, AppError> {
+        Err(AppError::unsupported(Self::INFO.name, "evaluate"))
     }
 
     /// Makes a generation from a model that another program wrote.

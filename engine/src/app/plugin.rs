@@ -49,6 +49,14 @@ pub(crate) trait Plugin: Send + Sync {
         feed: &mut dyn Feed,
         screen: &mut Screen,
     ) -> Result<Box<dyn AnyTrainer>, AppError>;
+    fn evaluate(
+        &self,
+        team: &mut Team,
+        build: &Build,
+        feed: &mut dyn Feed,
+        screen: &mut Screen,
+    ) -> Result<Summary, AppError>;
+    fn adopt(&self, message: &str, arrived_ms: Option<i64>) -> Option<String>;
     fn speed(
         &self,
         team: &mut Team,

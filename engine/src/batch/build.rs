@@ -6,7 +6,7 @@ use operators::team::Team;
 use serde::{Deserialize, Serialize};
 
 use super::feed::{HistoryFeed, Rounds};
-use crate::app::{Finding, Limits, Plugin, Screen, Tally};
+use crate::app::{Finding, Limits, NoteReader, Plugin, Screen, Tally};
 use crate::cluster::agree;
 use crate::tuning::{ModelSelection, Selected};
 use crate::{AppError, Artifacts, Build, Generation, Progress, Rows};
@@ -22,6 +22,7 @@ pub(super) struct BuildStart {
 pub(super) struct LeaderParts<'a> {
     /// Starts reading history. Until it is dropped, none of that expires.
     pub read: Box<dyn Fn() -> Rounds + 'a>,
+    pub read_notes: NoteReader,
     pub previous: Option<Generation>,
     /// The previous generation's outlier limits. If they still hold, history is read only once.
     pub limits: Limits,
@@ -46,9 +47,10 @@ pub(super) fn build(
     BuildStart { seed, clock_ms }: BuildStart,
     leader: Option<LeaderParts>,
 ) -> Result<Built, AppError> {
-    let (read, previous, limits, mut out, stage) = match leader {
+    let (read, read_notes, previous, limits, mut out, stage) = match leader {
         Some(leader) => (
             Some(leader.read),
+            Some(leader.read_notes),
             leader.previous,
             Some(leader.limits),
             Some(leader.out),
@@ -58,7 +60,8 @@ pub(super) fn build(
     };
     let mut stage = |name: String| stage.map(|stage| stage(name)).unwrap_or_default();
     let test_fraction = selection.test_fraction;
-    let mut build = Build { seed, clock_ms, test_fraction, previous, holds_out_old: false };
+    let mut build =
+        Build { seed, clock_ms, test_fraction, previous, holds_out_old: false, read_notes };
     let mut lap = {
         let mut last = Instant::now();
         move || std::mem::replace(&mut last, Instant::now()).elapsed()

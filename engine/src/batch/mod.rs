@@ -5,6 +5,7 @@ mod background;
 mod build;
 mod changes;
 mod copier;
+mod evaluate;
 mod feed;
 mod leader;
 mod schedule;
@@ -12,6 +13,8 @@ mod upkeep;
 
 use std::path::Path;
 
+pub(crate) use self::evaluate::evaluate;
+pub(crate) use self::feed::{HistoryEnd, read_history};
 use self::leader::Leader;
 pub(crate) use self::schedule::Settings;
 use crate::Config;

@@ -10,7 +10,8 @@ use crate::topic::Role;
 const EXAMPLES: &str = "\
 Examples:
   gemsbok wordcount                               run the bundled sample through all three layers
-  gemsbok als ratings.csv --serve                 recommend at http://127.0.0.1:8080/
+  gemsbok recommend events.csv --serve            recommend at http://127.0.0.1:8080/
+  gemsbok evaluate events.csv                     see how well that predicts the latest events
   gemsbok boost penguins.csv --target species     train boosted trees and print their scores
   gemsbok --dir gemsbok-data/als models list      show the kept generations
   gemsbok --conf oryx.conf serving                run one layer of a larger deployment
@@ -105,7 +106,7 @@ pub(super) enum LogFormat {
 
 #[derive(Args, Default)]
 pub(super) struct AppArgs {
-    /// Input to add; - is standard input
+    /// Input to add; - is standard input. `recommend` also takes the folder of `als`
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
     /// Stay up and answer over HTTP, keeping state under --dir
@@ -146,6 +147,8 @@ pub(super) enum Command {
     Models(ModelsCommand),
     /// Write predictions, clusters or every user's top items, with no server
     Predict(PredictArgs),
+    /// Compare recommenders on the latest events of some files, or of --dir
+    Evaluate(EvaluateArgs),
     /// Load a server at a fixed rate, and report its latencies
     Bench(BenchArgs),
     /// Add the SequenceFiles of an Oryx data-dir to history
@@ -249,6 +252,19 @@ pub(super) struct PredictArgs {
     /// --json also selects jsonl
     #[arg(long, default_value = "csv", value_parser = ["csv", "jsonl"])]
     pub format: String,
+}
+
+#[derive(Args)]
+pub(super) struct EvaluateArgs {
+    /// Events; - is standard input [default: the history under --dir]
+    #[arg(value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// A catalogue of items: CSV or JSON lines
+    #[arg(long, value_name = "FILE")]
+    pub items: Option<PathBuf>,
+    /// Go on past bad rows, and list them in FILE [default: skipped-rows.tsv]
+    #[arg(long, value_name = "FILE", num_args = 0..=1, require_equals = true, default_missing_value = "skipped-rows.tsv")]
+    pub skip_bad_rows: Option<PathBuf>,
 }
 
 #[derive(Args)]

@@ -35,6 +35,9 @@ pub(super) struct Memory {
     given: Overlay,
     /// Hashes of the catalogues that were read, which a restart must not lay over later changes.
     pub catalogues: Vec<String>,
+    /// Hashes of the paths of the folders that were brought over.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub adopted: Vec<String>,
     /// Stands for `oryx.ml.defaults` until there is a generation.
     #[serde(default)]
     has_current_defaults: bool,

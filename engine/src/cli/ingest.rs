@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::args::AppArgs;
+use super::adopt;
+use super::args::{AppArgs, Options};
 use super::context::{self, Context};
 use crate::app::Plugin;
 use crate::deployment::Deployment;
@@ -75,15 +76,36 @@ pub(super) fn progress_bar(length: u64, message: String) -> ProgressBar {
     bar.with_style(style).with_message(message).with_finish(indicatif::ProgressFinish::AndClear)
 }
 
+/// What a command was given to read.
+pub(super) struct Inputs<'a> {
+    pub files: Vec<Source>,
+    pub folders: Vec<Context<'a>>,
+    pub items: Option<Source>,
+}
+
+impl<'a> Inputs<'a> {
+    pub fn open(context: &Context<'a>, options: &Options, args: &AppArgs) -> Result<Self> {
+        let items = args.items.as_deref().map(|path| Source::open(path, &context.dir));
+        let mut inputs = Self { files: Vec::new(), folders: Vec::new(), items: items.transpose()? };
+        for path in &args.files {
+            match adopt::open(context, options, path)? {
+                Some(folder) => inputs.folders.push(folder),
+                None => inputs.files.push(Source::open(path, &context.dir)?),
+            }
+        }
+        Ok(inputs)
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Ingested {
-    pub has_new_records: bool,
+    pub calls_for_build: bool,
     pub skipped_rows: u64,
 }
 
 pub(super) fn ingest(
     context: &mut Context,
-    sources: &[Source],
+    Inputs { files: sources, folders, items }: &Inputs,
     args: &AppArgs,
 ) -> Result<Ingested> {
     let (deployment, encoding) = (context.deployment()?, context.encoding()?);
@@ -130,24 +152,29 @@ pub(super) fn ingest(
         .iter()
         .map(|it| check(it, &|lines, spool| plugin.read(lines, spool)))
         .collect::<Result<_>>()?;
-    let items =
-        args.items.as_deref().map(|path| Source::open(path, &deployment.dir)).transpose()?;
-    let items =
-        items.map(|it| check(&it, &|lines, spool| plugin.read_notes(lines, spool))).transpose()?;
+    let items = items
+        .as_ref()
+        .map(|it| check(it, &|lines, spool| plugin.read_notes(lines, spool)))
+        .transpose()?;
 
     context.remember()?;
     // History must begin before whatever this command and its server store.
     let start = Start::read(&context.config)?;
-    if !files.is_empty() || matches!(start, Start::End) {
+    if !files.is_empty() || !folders.is_empty() || matches!(start, Start::End) {
         start.begin(&deployment)?;
     }
-    ingested.has_new_records = store_files(&deployment, &*plugin, files)?;
+    for folder in folders {
+        ingested.calls_for_build |= adopt::copy(folder, context, &*plugin)?;
+    }
+    ingested.calls_for_build |= store_files(&deployment, &*plugin, files)?;
     if let Some((name, spool, tag)) = items {
         if context.memory.catalogues.contains(&tag.id) {
             tracing::info!("{name} was already ingested, so it is skipped");
         } else {
             upload::append(&deployment, Role::Control, &*plugin, [(spool, None)])?;
             context.memory.catalogues = vec![tag.id];
+            ingested.calls_for_build |=
+                plugin.info().learns_from_notes && deployment.models.releases()?.active.is_some();
             context.remember()?;
         }
     }

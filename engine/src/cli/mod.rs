@@ -1,10 +1,12 @@
 //! The command line. It is the one place that knows all three layers.
 
+mod adopt;
 mod args;
 mod backup;
 mod bench;
 mod client;
 mod context;
+mod evaluate;
 mod ingest;
 mod launch;
 mod layer;
@@ -128,6 +130,7 @@ impl Cli {
             Command::Import { data_dir } => topics::import(&context()?, &data_dir),
             Command::Models(command) => models::run(recalled()?, command, options.json),
             Command::Predict(args) => predict::run(&recalled()?, options, &args),
+            Command::Evaluate(args) => evaluate::run(&self.apps, options, args),
             Command::Bench(args) => bench::run(&self.apps, options, &args),
             Command::Backup { to } => backup::run(&context()?, &to),
             Command::Config => {

@@ -6,22 +6,15 @@ use serde_json::Value;
 
 use super::args::{Options, PredictArgs};
 use super::context::Context;
-use crate::control::{Command, Commands};
 use crate::error::{Error, Result};
 use crate::text::{cell, inert};
-use crate::{AppError, InputError, PredictOptions, speed, updates};
+use crate::{AppError, InputError, PredictOptions, control, speed, updates};
 
 pub(super) fn run(context: &Context, options: &Options, args: &PredictArgs) -> Result<()> {
     let (deployment, plugin) = (context.existing_deployment()?, context.plugin()?);
     let opened = super::models::served(&deployment)?;
     let (mut model, mut notes) = (plugin.model(&opened.generation)?, plugin.notes());
-    Commands::new(&deployment, true).catch_up(&mut |commands| {
-        for (_, command) in commands {
-            if let Command::Note(key, fields) = command {
-                notes.patch(&key, fields.as_ref());
-            }
-        }
-    })?;
+    control::read_notes(&deployment, &mut |key, fields| notes.patch(key, fields))?;
     let frame = speed::replay(&deployment, &plugin, &opened, options.membership()?.workers)?;
     updates::messages(&frame)
         .try_for_each(|(key, payload)| model.apply(key, payload))

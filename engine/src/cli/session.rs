@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::args::{AppArgs, Options};
 use super::client::{Client, block_on};
 use super::context::Context;
-use super::ingest::{Ingested, Source, ingest, progress_bar};
+use super::ingest::{Ingested, Inputs, Source, ingest, progress_bar};
 use super::launch::Launch;
 use super::supervisor::Supervisor;
 use crate::app::Registered;
@@ -71,7 +71,7 @@ impl Session {
         let mut context = Context::open(apps, options, Some(app), false)?;
         let info = &context.app()?.info;
         if is_sample {
-            confine_to_sample(&mut context, info.sample_settings);
+            confine_to_folder(&mut context, info.sample_settings);
         }
         if !args.serve {
             context.config.overlay(&private_server(), &Origin::CommandLine);
@@ -84,11 +84,7 @@ impl Session {
         if !is_follower {
             crate::serving::Settings::read(&context.config)?;
             lock = Some(context.lock(false)?);
-            let mut sources: Vec<_> = args
-                .files
-                .iter()
-                .map(|path| Source::open(path, &context.dir))
-                .collect::<Result<_>>()?;
+            let mut inputs = Inputs::open(&context, options, args)?;
             if is_sample {
                 tracing::info!(
                     "using the bundled {app} sample, in a temporary folder; give a FILE to use your own data"
@@ -97,16 +93,20 @@ impl Session {
                 live_lines = lines.split_off(
                     lines.len() - if args.serve { 0 } else { LIVE_LINES.min(lines.len() / 3) },
                 );
-                sources.push(Source::copy(
+                inputs.files.push(Source::copy(
                     "the sample".into(),
                     lines.join("\n").as_bytes(),
                     &context.dir,
                 )?);
+                if inputs.items.is_none() && !info.sample_notes.is_empty() {
+                    let (name, notes) = ("the sample's items".into(), info.sample_notes);
+                    inputs.items = Some(Source::copy(name, notes.as_bytes(), &context.dir)?);
+                }
             }
-            ingested = ingest(&mut context, &sources, args)?;
+            ingested = ingest(&mut context, &inputs, args)?;
             _ = std::fs::remove_file(context.dir.join(URL_FILE));
         }
-        let build_since_ms = (ingested.has_new_records || !args.serve).then(now_ms);
+        let build_since_ms = (ingested.calls_for_build || !args.serve).then(now_ms);
         let deployment = context.deployment()?;
         let launch = Launch {
             config: context.config,
@@ -213,7 +213,7 @@ impl Session {
     }
 }
 
-fn stop_on_signal(temporary: Option<PathBuf>, is_server: bool) -> Result<()> {
+pub(super) fn stop_on_signal(temporary: Option<PathBuf>, is_server: bool) -> Result<()> {
     process::stop_on_signal(Duration::from_secs(3), move || {
         temporary.iter().for_each(|folder| _ = std::fs::remove_dir_all(folder));
         if is_server { 0 } else { EXIT_INTERRUPTED }
@@ -226,8 +226,8 @@ fn overlay(settings: &[(&str, Option<&str>)]) -> Overlay {
     settings.iter().map(|&(key, value)| (key.to_owned(), setting(value))).collect()
 }
 
-/// Keeps a sample out of whatever topics and storage the settings name.
-fn confine_to_sample(context: &mut Context, needed: &[(&str, &str)]) {
+/// Keeps a sample or an evaluation out of whatever topics and storage the settings name.
+pub(super) fn confine_to_folder(context: &mut Context, needed: &[(&str, &str)]) {
     let needed = needed.iter().map(|&(key, value)| (key.trim_start_matches("oryx."), Some(value)));
     let mut settings: Vec<_> = needed.filter(|(key, _)| !context.config.is_given(key)).collect();
     settings.extend([

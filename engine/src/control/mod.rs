@@ -26,6 +26,20 @@ pub(crate) enum Command {
     Note(String, Option<Note>),
 }
 
+/// Passes on every change that the notes now consist of.
+pub(crate) fn read_notes(
+    deployment: &Arc<Deployment>,
+    patch: &mut dyn FnMut(&str, Option<&Note>),
+) -> Result<()> {
+    Commands::new(deployment, true).catch_up(&mut |commands| {
+        for (_, command) in commands {
+            if let Command::Note(key, fields) = command {
+                patch(&key, fields.as_ref());
+            }
+        }
+    })
+}
+
 /// Follows the control topic from its checkpoint.
 pub(crate) struct Commands {
     deployment: Arc<Deployment>,

@@ -14,6 +14,9 @@ pub struct Scores {
 }
 
 impl Scores {
+    /// The figure that [`on_learnt_rows`](Self::on_learnt_rows) sets.
+    pub(crate) const HAS_LEARNT: &str = "has_learnt_test_rows";
+
     /// `score` picks the winner: higher is better, so an error is negated.
     pub fn new(score: f64) -> Self {
         Self { score, chosen_by: None, metrics: Map::new() }
@@ -37,6 +40,12 @@ impl Scores {
         self
     }
 
+    /// Marks a served generation's scores as unfair, since it has learnt the test rows.
+    #[must_use]
+    pub fn on_learnt_rows(self) -> Self {
+        self.with(Self::HAS_LEARNT, true)
+    }
+
     /// What picks the winner.
     pub(crate) fn merit(&self) -> f64 {
         self.chosen_by.unwrap_or(self.score)
@@ -44,7 +53,8 @@ impl Scores {
 
     /// The score and the other plain figures.
     pub(crate) fn figures(&self) -> Map<String, Value> {
-        let plain = self.metrics.iter().filter(|(_, value)| value.is_number() || value.is_null());
+        let is_plain = |value: &Value| value.is_number() || value.is_null() || value.is_boolean();
+        let plain = self.metrics.iter().filter(|(_, value)| is_plain(value));
         let plain = plain.map(|(name, value)| (name.clone(), value.clone()));
         [("score".into(), self.score.into())].into_iter().chain(plain).collect()
     }

@@ -12,8 +12,6 @@ use crate::{Params, Scores};
 
 /// The key of the served generation's figures in the winner's scores.
 const SERVED: &str = "served";
-/// Is true among those figures if they flatter the served generation.
-const HAS_LEARNT: &str = "has_learnt_test_rows";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Candidate {

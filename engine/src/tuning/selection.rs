@@ -2,7 +2,7 @@
 
 use operators::team::Team;
 
-use super::{Candidate, HAS_LEARNT, SERVED, cell};
+use super::{Candidate, SERVED, cell};
 use crate::app::AnyTrainer;
 use crate::cluster::agree;
 use crate::hyperparameters::{Hyperparameter, Params, Search};
@@ -114,9 +114,9 @@ impl ModelSelection {
         let score = candidates[best].scores.as_ref().map(|scores| scores.score);
         let served = Self::score_served(team, trainer, build, score.is_some());
         if let (Some(scores), Some(Ok(served))) = (&mut candidates[best].scores, &served) {
-            let mut figures = served.figures();
-            figures.extend(build.holds_out_old.then(|| (HAS_LEARNT.into(), true.into())));
-            scores.metrics.insert(SERVED.into(), figures.into());
+            let served = served.clone();
+            let served = if build.holds_out_old { served.on_learnt_rows() } else { served };
+            scores.metrics.insert(SERVED.into(), served.figures().into());
         }
         let objection = self.objection(score, served.map(|it| it.map(|it| it.score)), build);
         // A rebuild on little new input must not swap the last search's winner for a blind pick.

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{Candidate, HAS_LEARNT};
+use super::Candidate;
 use crate::Scores;
 
 /// With more hyperparameters than this, those that do not vary get a line instead of columns.
@@ -42,7 +42,7 @@ pub(crate) fn table(candidates: &[Candidate]) -> String {
     }
     let mut below = String::new();
     for (name, figures) in others {
-        let is_flattered = figures.get(HAS_LEARNT) == Some(&Value::Bool(true));
+        let is_flattered = figures.get(Scores::HAS_LEARNT) == Some(&Value::Bool(true));
         let mark = if is_flattered { "*" } else { "" };
         rows.push(row(format!("{name}{mark}"), Some(figures), &columns));
         if is_flattered {

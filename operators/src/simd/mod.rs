@@ -66,7 +66,7 @@ impl Level {
 
     /// As [`Level::dispatch`], for plain loops in an `#[inline(always)]` closure. `dispatch` would
     /// call the closure through a shim, which is compiled without the level's instructions.
-    pub(crate) fn vectorise<R>(self, loops: impl FnMut() -> R) -> R {
+    pub fn vectorise<R>(self, loops: impl FnMut() -> R) -> R {
         struct Loops<F>(F);
 
         impl<R, F: FnMut() -> R> WithSimd for Loops<F> {

@@ -3,11 +3,11 @@
 mod overview;
 mod queries;
 mod recommender;
-mod routes;
 
 use engine::{AppError, BadRecord, Generation, Lines, Model, Route, Summary, WriteRow};
 use foldhash::HashMap;
 use operators::als::FoldIn;
+use operators::topn::SlotSet;
 
 pub(crate) use self::recommender::Recommender;
 use super::Als;
@@ -45,8 +45,17 @@ impl Model<Als> for Recommender {
                 if has_known_items { pairs.span(row).len() as f64 } else { 0.0 }
             })
         };
+        let (search, least) = (checkpoint.search()?, app.settings.min_item_users);
+        let is_obscure = |&item: &u32| least > 1 && checkpoint.items.pairs.span(item).len() < least;
+        let mut slots =
+            Vec::from_iter(checkpoint.items.ids.all().filter(is_obscure).map(|it| search.slot(it)));
+        slots.sort_unstable();
+        let mut obscure = SlotSet::default();
+        slots.into_iter().filter(|_| recipe.has_strengths).for_each(|slot| obscure.insert(slot));
         Ok(Self {
-            search: checkpoint.search()?.sampling(app.settings.sample_rate),
+            search: search.sampling(app.settings.sample_rate),
+            obscure,
+            min_item_users: least,
             fold_in: FoldIn::new(
                 recipe.objective.is_implicit(),
                 recipe.features,
@@ -106,7 +115,7 @@ impl Model<Als> for Recommender {
     }
 
     fn routes() -> Vec<Route<Als>> {
-        routes::all()
+        queries::routes()
     }
 
     fn summary(&self, _app: &Als, catalogue: &Catalogue) -> Summary {

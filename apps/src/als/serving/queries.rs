@@ -1,19 +1,36 @@
-//! The routes that read the model.
+//! The answers to the routes.
 
-use engine::{ApiError, Reply, Request, Served};
+use engine::{ApiError, Reply, Request, Route, Served};
 use operators::als::dot;
 use operators::topn::{Hit, Metric, Query};
 
 use super::Recommender;
 use crate::als::Als;
-use crate::lists::{ListParams, Paging, rescorer_params};
+use crate::als::record::{self, Strength};
+use crate::lists::{
+    self, Answer, FALLBACK_HEADER, ListParams, Paging, Queries, found, rescorer_params,
+};
 
-type Answer = Result<Reply, ApiError>;
-
-const FALLBACK_HEADER: &str = "x-gemsbok-fallback";
-
-fn found<T>(value: Option<T>, id: &str) -> Result<T, ApiError> {
-    value.ok_or_else(|| ApiError::not_found(id))
+pub(super) fn routes() -> Vec<Route<Als>> {
+    lists::routes(Queries {
+        recommend,
+        with_params: |route| route,
+        similarity,
+        similarity_to_item,
+        estimate,
+        estimate_for_anonymous,
+        because,
+        most_surprising,
+        most_popular_items,
+        most_active_users,
+        popular_representative_items,
+        known_items,
+        all_users,
+        all_items,
+        write_event: |app, message, [user, item], strength, now_ms| {
+            record::write(message, user, item, Strength::read(&app.settings, strength)?, now_ms)
+        },
+    })
 }
 
 /// 0 where either vector is zero.
@@ -32,31 +49,13 @@ fn mean(vectors: &[&[f32]]) -> Option<Vec<f32>> {
     )
 }
 
-/// The `item` or `item=strength` segments from `first` on.
 fn context(
     served: &Served<Als>,
     request: &Request,
     first: usize,
 ) -> Result<Vec<(String, f32)>, ApiError> {
-    let event = |(at, whole): (usize, &String)| match request.split_segment(at, '=') {
-        // A client may have percent-encoded the `=` too, so split there unless the whole is a known id.
-        None => Ok(
-            match whole
-                .rsplit_once('=')
-                .filter(|_| served.model().is_ok_and(|it| it.item(whole).is_none()))
-            {
-                Some((item, strength))
-                    if let Ok(strength) = served.app.settings.strength(strength) =>
-                {
-                    (item.to_owned(), strength)
-                }
-                _ => (whole.clone(), 1.0),
-            },
-        ),
-        Some(_) if served.model()?.item(whole).is_some() => Ok((whole.clone(), 1.0)),
-        Some((item, strength)) => Ok((item, served.app.settings.strength(&strength)?)),
-    };
-    request.segments().iter().enumerate().skip(first).map(event).collect()
+    let (model, settings) = (served.model()?, &served.app.settings);
+    lists::context(request, first, |id| model.item(id).is_some(), |text| settings.strength(text))
 }
 
 impl Recommender {
@@ -70,7 +69,7 @@ impl Recommender {
 }
 
 /// Recommends for the mean of the first `users` segments, moved by the events in the others.
-pub(super) fn recommend(served: &Served<Als>, request: &Request, users: usize) -> Answer {
+fn recommend(served: &Served<Als>, request: &Request, users: usize) -> Answer {
     let (params, model) = (ListParams::read(request, Paging::Capped)?, served.model()?);
     let (falls_back, events) = (request.flag("fallback"), context(served, request, users)?);
     let ids: Vec<&str> = request.segments().iter().take(users).map(String::as_str).collect();
@@ -102,13 +101,11 @@ pub(super) fn recommend(served: &Served<Als>, request: &Request, users: usize) -
             );
             Ok(reply.with_header(FALLBACK_HEADER, "popular"))
         }
-        None => Err(ApiError::bad_request(
-            "none of these items is known, so there is nothing to go by; try fallback=true",
-        )),
+        None => Err(lists::nothing_to_go_by()),
     }
 }
 
-pub(super) fn similarity(served: &Served<Als>, request: &Request) -> Answer {
+fn similarity(served: &Served<Als>, request: &Request) -> Answer {
     let (params, model) = (ListParams::read(request, Paging::Capped)?, served.model()?);
     let (rows, vectors): (Vec<_>, Vec<_>) =
         request.segments().iter().map(|id| found(model.item(id), id)).collect::<Result<_, _>>()?;
@@ -142,17 +139,17 @@ fn compare(
     ))
 }
 
-pub(super) fn similarity_to_item(served: &Served<Als>, request: &Request) -> Answer {
+fn similarity_to_item(served: &Served<Als>, request: &Request) -> Answer {
     let model = served.model()?;
     compare(model, request, model.item(&request.segments()[0]), cosine)
 }
 
-pub(super) fn estimate(served: &Served<Als>, request: &Request) -> Answer {
+fn estimate(served: &Served<Als>, request: &Request) -> Answer {
     let model = served.model()?;
     compare(model, request, model.user(&request.segments()[0]), dot)
 }
 
-pub(super) fn estimate_for_anonymous(served: &Served<Als>, request: &Request) -> Answer {
+fn estimate_for_anonymous(served: &Served<Als>, request: &Request) -> Answer {
     let (model, id) = (served.model()?, &request.segments()[0]);
     let (_, target) = found(model.item(id), id)?;
     Ok(Reply::number(
@@ -188,7 +185,7 @@ fn rank_known(
     Ok(model.lists().scored(params.page(hits), params, served.notes))
 }
 
-pub(super) fn because(served: &Served<Als>, request: &Request) -> Answer {
+fn because(served: &Served<Als>, request: &Request) -> Answer {
     let (params, model, ids) =
         (ListParams::read(request, Paging::Uncapped)?, served.model()?, request.segments());
     let (_, item) = found(model.item(&ids[1]), &ids[1])?;
@@ -197,13 +194,13 @@ pub(super) fn because(served: &Served<Als>, request: &Request) -> Answer {
     })
 }
 
-pub(super) fn most_surprising(served: &Served<Als>, request: &Request) -> Answer {
+fn most_surprising(served: &Served<Als>, request: &Request) -> Answer {
     let (params, id) = (ListParams::read(request, Paging::Uncapped)?, &request.segments()[0]);
     let (user, vector) = found(served.model()?.user(id), id)?;
     rank_known(served, &params, Some(user), true, |known| dot(known, vector))
 }
 
-pub(super) fn most_popular_items(served: &Served<Als>, request: &Request) -> Answer {
+fn most_popular_items(served: &Served<Als>, request: &Request) -> Answer {
     let (params, model, arguments) =
         (ListParams::read(request, Paging::Any)?, served.model()?, rescorer_params(request));
     let chain = served.app.rescorers.ask(|provider| provider.popular_items(&arguments))?;
@@ -220,16 +217,12 @@ pub(super) fn most_popular_items(served: &Served<Als>, request: &Request) -> Ans
     ))
 }
 
-pub(super) fn most_active_users(served: &Served<Als>, request: &Request) -> Answer {
-    let (params, model, arguments) =
-        (ListParams::read(request, Paging::Any)?, served.model()?, rescorer_params(request));
-    let chain = served.app.rescorers.ask(|provider| provider.active_users(&arguments))?;
-    let counted = model.users_by_items.descending().take_while(|&(_, count)| count > 0.0);
-    let named = counted.map(|(user, count)| (model.checkpoint.users.ids.name(user), count as u64));
-    Ok(Reply::counted(params.page(named.filter(|(id, _)| !chain.excludes(id)))))
+fn most_active_users(served: &Served<Als>, request: &Request) -> Answer {
+    let Recommender { users_by_items, checkpoint, .. } = served.model()?;
+    lists::most_active(request, &served.app.rescorers, users_by_items, &checkpoint.users.ids)
 }
 
-pub(super) fn popular_representative_items(served: &Served<Als>, request: &Request) -> Answer {
+fn popular_representative_items(served: &Served<Als>, request: &Request) -> Answer {
     let (params, model) = (ListParams::read(request, Paging::Any)?, served.model()?);
     let (allowed, features) =
         (model.lists().allowed(model.search.all(), &params, []), model.search.features());
@@ -241,7 +234,7 @@ pub(super) fn popular_representative_items(served: &Served<Als>, request: &Reque
     Ok(Reply::strings(lists.iter().map(|hits| hits.first().map(|hit| model.item_id(hit.row)))))
 }
 
-pub(super) fn known_items(served: &Served<Als>, request: &Request) -> Answer {
+fn known_items(served: &Served<Als>, request: &Request) -> Answer {
     let model = served.model()?;
     let known = model
         .checkpoint
@@ -258,7 +251,7 @@ pub(super) fn known_items(served: &Served<Als>, request: &Request) -> Answer {
     Ok(Reply::strings(ids))
 }
 
-pub(super) fn all_users(served: &Served<Als>, _request: &Request) -> Answer {
+fn all_users(served: &Served<Als>, _request: &Request) -> Answer {
     let model = served.model()?;
     let ids = &model.checkpoint.users.ids;
     Ok(Reply::strings(
@@ -266,7 +259,7 @@ pub(super) fn all_users(served: &Served<Als>, _request: &Request) -> Answer {
     ))
 }
 
-pub(super) fn all_items(served: &Served<Als>, _request: &Request) -> Answer {
+fn all_items(served: &Served<Als>, _request: &Request) -> Answer {
     let model = served.model()?;
     let shown = model
         .checkpoint

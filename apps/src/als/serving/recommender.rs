@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use operators::als::FoldIn;
-use operators::topn::Items;
+use operators::topn::{Items, SlotSet};
 
 use crate::als::checkpoint::Checkpoint;
 use crate::catalogue::TagIndex;
@@ -26,11 +26,15 @@ pub(crate) struct Recommender {
     pub(super) users_by_items: Ranking,
     pub(super) popularity: Ranking,
     pub(super) tags: TagIndex,
+    /// The items with fewer users than `min_item_users`.
+    pub(super) obscure: SlotSet,
+    pub(super) min_item_users: usize,
 }
 
 impl Recommender {
     pub(super) fn lists(&self) -> ItemLists<'_> {
-        ItemLists { ids: &self.checkpoint.items.ids, search: &self.search, tags: &self.tags }
+        let Self { checkpoint, search, tags, obscure, .. } = self;
+        ItemLists { ids: &checkpoint.items.ids, search, tags, obscure }
     }
 
     pub(super) fn user(&self, id: &str) -> Option<(u32, &[f32])> {
@@ -67,7 +71,7 @@ impl Recommender {
 
     pub(super) fn set_known(&mut self, id: &str, items: &[String], is_known: bool) {
         let user = self.checkpoint.users.ids.find_or_add(id);
-        for item_id in items.iter().filter(|_| self.has_known_items) {
+        for item_id in if self.has_known_items { items } else { &[] } {
             let item = self.checkpoint.item_row(&mut self.search, item_id);
             let was_known = self.known_changes.entry(user).or_default().insert(item, is_known);
             if was_known
@@ -84,7 +88,16 @@ impl Recommender {
                         stable_hash(id) as u32,
                     );
                 }
+                self.check_support(item);
             }
+        }
+    }
+
+    fn check_support(&mut self, item: u32) {
+        let users = self.items_by_users.get(item).unwrap_or(0.0) as usize;
+        match self.min_item_users > 1 && users < self.min_item_users {
+            true => self.obscure.insert(self.search.slot(item)),
+            false => self.obscure.remove(self.search.slot(item)),
         }
     }
 }

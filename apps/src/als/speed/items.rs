@@ -6,12 +6,12 @@ use engine::{Epoch, Output, Update};
 use foldhash::{HashSet, HashSetExt};
 use operators::als::{self, Solver};
 
-use super::id::Id;
 use super::method::{Method, milestone, sample};
 use super::records::{ItemChange, MovedItems, Vector};
 use super::row_map::RowMap;
 use crate::als::checkpoint::Checkpoint;
 use crate::als::messages::{self, Encoding, Side};
+use crate::events::Id;
 
 /// At most so many of an item's old pairs, and of its changed ones, give the curvature of its step.
 const SAMPLE: usize = 128;

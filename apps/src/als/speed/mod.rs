@@ -15,7 +15,6 @@
 //!    generation's vector of each item, or where it has none, the one from step 2.
 
 mod history;
-mod id;
 mod items;
 mod method;
 mod pair;
@@ -30,7 +29,6 @@ use operators::timely::dataflow::StreamVec;
 use operators::timely::dataflow::operators::vec::Map;
 use operators::timely::dataflow::operators::{Concat, Exchange, OkErr};
 
-use self::id::Id;
 use self::items::{ItemOutput, LiveItems};
 use self::method::Method;
 use self::pairs::{Change, LivePairs};
@@ -39,6 +37,7 @@ use self::users::LiveUsers;
 use super::Als;
 use super::checkpoint::Checkpoint;
 use super::deletes::Arrival;
+use crate::events::Id;
 
 pub(crate) struct LiveFactors {
     model: Checkpoint,

@@ -3,12 +3,12 @@
 use engine::Output;
 
 use super::history::History;
-use super::id::Id;
 use super::method::{Method, milestone};
 use super::pair::Pair;
 use super::records::{Event, ItemChange, UserChange, UserInput, Vector};
 use super::row_map::RowMap;
 use crate::als::checkpoint::Checkpoint;
+use crate::events::Id;
 
 /// Goes to the operator for items, or to the one for users.
 pub(super) enum Change {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::id::Id;
 use crate::als::deletes::Arrival;
+use crate::events::Id;
 
 pub(super) type Vector = Arc<[f32]>;
 

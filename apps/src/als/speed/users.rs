@@ -7,13 +7,13 @@ use foldhash::HashMap;
 use operators::topn::{Items, Metric, Query};
 
 use super::history::History;
-use super::id::Id;
 use super::method::Method;
 use super::records::{UserChange, Vector};
 use super::row_map::RowMap;
 use crate::als::checkpoint::Checkpoint;
 use crate::als::messages::{self, Encoding, Side};
 use crate::als::settings::Settings;
+use crate::events::Id;
 
 pub(super) struct LiveUsers {
     model: Checkpoint,

@@ -7,7 +7,7 @@ use super::{Leader, PLAN};
 use crate::announce::announce;
 use crate::batch::background::Notice;
 use crate::batch::build::{BuildStart, Built, LeaderParts, build};
-use crate::batch::feed::read_ahead;
+use crate::batch::feed::{HistoryEnd, note_reader, read_ahead};
 use crate::batch::schedule::Plan;
 use crate::clock::now_ms;
 use crate::control::Erasures;
@@ -88,12 +88,15 @@ impl Leader<'_> {
         let workers = team.peers();
         let read = Box::new(move || {
             let _until_dropped = &reading;
-            read_ahead(deployment, plan, fresh_from.clone(), erasures.clone(), workers)
+            let (position, erasures) = (plan.position.clone(), erasures.clone());
+            let end = HistoryEnd { position, imports: plan.imports, erasures };
+            read_ahead(deployment, end, fresh_from.clone(), workers)
         });
         let mut draft = models.draft(self.upkeep.claim);
         *self.upkeep.draft.lock() = Some(draft.0.clone());
         let leader = LeaderParts {
             read,
+            read_notes: note_reader(deployment),
             previous,
             limits: limits.unwrap_or_default(),
             out: &mut draft.1,

@@ -8,7 +8,7 @@ use jiff::tz::Offset;
 use crate::delimited::parse_number;
 
 /// Far beyond any real time, and safe from overflow.
-pub(super) const MAX_TIME_MS: i64 = 1 << 53;
+pub(crate) const MAX_TIME_MS: i64 = 1 << 53;
 
 const PLAIN_DATES: [&str; 9] = [
     "%Y-%m-%d",
@@ -55,7 +55,7 @@ impl DateOrder {
 
 /// Milliseconds since 1970.
 #[inline]
-pub(super) fn parse(text: &str, order: DateOrder) -> Result<i64, BadRecord> {
+pub(crate) fn parse(text: &str, order: DateOrder) -> Result<i64, BadRecord> {
     let time = match text.parse() {
         Ok(count) => Some(from_count(count)),
         Err(_) => spelt(text, order)?,

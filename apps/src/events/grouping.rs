@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
+use engine::AppError;
 use operators::als::balance;
 use operators::team::Team;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::ids::{Interner, Key, Numbering};
@@ -14,41 +16,56 @@ const CHUNK: usize = 1 << 11;
 const BUCKET: u64 = 1 << 15;
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub(super) struct Event {
+pub(crate) struct Event<X = ()> {
     pub user: u32,
     pub item: u32,
     /// NaN deletes the pair.
     pub strength: f32,
     pub sequence: u32,
-    /// The time, doubled, plus 1 for a test event.
+    /// The time, doubled, plus 1 for an event that the app marks.
     pub stamp: i64,
+    /// Whatever else the app keeps.
+    pub extra: X,
 }
 
-type Chunks = Vec<Vec<Event>>;
+/// What an event's `extra` must be.
+pub(crate) trait Extra:
+    Copy + Default + Serialize + DeserializeOwned + Send + Sync + 'static
+{
+}
+
+impl<X: Copy + Default + Serialize + DeserializeOwned + Send + Sync + 'static> Extra for X {}
+
+type Chunks<X> = Vec<Vec<Event<X>>>;
 
 /// Gathers one worker's events, with its own numbers for their users and items.
 #[derive(Default)]
-pub(super) struct Collector {
+pub(crate) struct Collector<X = ()> {
     users: Interner,
     items: Interner,
-    chunks: Chunks,
+    chunks: Chunks<X>,
     /// The events of the next chunk, and the ids that they still lack numbers for.
-    open: Vec<Event>,
+    open: Vec<Event<X>>,
     keys: Vec<(Key, Key)>,
 }
 
 /// The events of one worker's range of users.
-pub(super) struct Grouped {
+pub(crate) struct Grouped<X> {
     pub users: Range<u32>,
     /// The events of every user, whoever holds them.
     counts: Vec<u64>,
     /// Consecutive ranges of users, each with its events in any order.
-    buckets: Vec<(Range<u32>, Chunks)>,
+    buckets: Vec<(Range<u32>, Chunks<X>)>,
 }
 
-impl Collector {
+impl<X: Extra> Collector<X> {
+    /// Has an item numbered though it may have no event, and returns its provisional number.
+    pub fn add_item(&mut self, item: &str) -> u32 {
+        self.items.intern(item)
+    }
+
     #[inline]
-    pub fn push(&mut self, user: &str, item: &str, event: Event) {
+    pub fn push(&mut self, user: &str, item: &str, event: Event<X>) {
         self.keys.push((self.users.key(user), self.items.key(item)));
         self.open.push(event);
         if self.open.len() == CHUNK {
@@ -71,7 +88,16 @@ impl Collector {
     }
 
     /// Numbers users and items, and sends each event to its user's worker. A collective.
-    pub fn group(mut self, team: &mut Team) -> (Numbering, Numbering, Grouped) {
+    pub fn group(
+        mut self,
+        team: &mut Team,
+        last_sequence: u64,
+    ) -> Result<(Numbering, Numbering, Grouped<X>), AppError> {
+        if team.all_reduce(last_sequence, |all, own| *all = own.max(*all)) > u32::MAX.into() {
+            return Err(AppError::new(
+                "history has more than 2^32 events; set oryx.batch.storage.max-age-data-hours",
+            ));
+        }
         self.close_chunk();
         let (users, items) = (self.users.number(team), self.items.number(team));
         let mut counts = vec![0; users.count];
@@ -91,7 +117,7 @@ impl Collector {
         for piece in team.exchange(pieces.collect()) {
             buckets.iter_mut().zip(piece).for_each(|((_, chunks), more)| chunks.extend(more));
         }
-        (users, items, Grouped { users: shares[team.index()].clone(), counts, buckets })
+        Ok((users, items, Grouped { users: shares[team.index()].clone(), counts, buckets }))
     }
 }
 
@@ -104,7 +130,7 @@ fn cut(users: Range<u32>, counts: &[u64]) -> Vec<Range<u32>> {
 }
 
 /// Distributes events among `buckets`, which cover all users in order.
-fn fill(chunks: Chunks, buckets: &[Range<u32>]) -> Vec<Chunks> {
+fn fill<X: Extra>(chunks: Chunks<X>, buckets: &[Range<u32>]) -> Vec<Chunks<X>> {
     let bucket_of = Vec::from_iter(
         (0_u32..).zip(buckets).flat_map(|(at, users)| users.clone().map(move |_| at)),
     );
@@ -125,13 +151,13 @@ fn fill(chunks: Chunks, buckets: &[Range<u32>]) -> Vec<Chunks> {
     full
 }
 
-impl Grouped {
+impl<X: Extra> Grouped<X> {
     pub fn event_count(&self) -> usize {
         self.users.clone().map(|user| self.counts[user as usize] as usize).sum()
     }
 
     /// Visits each user's events, in the order of the users.
-    pub fn for_each_user(self, mut visit: impl FnMut(&mut [Event])) {
+    pub fn for_each_user(self, mut visit: impl FnMut(&mut [Event<X>])) {
         let mut sorted = Vec::new();
         for (users, chunks) in self.buckets {
             let mut end = 0;

@@ -8,7 +8,7 @@ use crate::ids::{Ids, stable_hash};
 
 /// Rows past the generation's differ from operator to operator, so a later id goes by its name.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) enum Id {
+pub(crate) enum Id {
     Stored(u32),
     Later(Arc<str>),
 }

@@ -1,0 +1,180 @@
+//! Ranks the candidates of one request.
+
+use foldhash::{HashMap, HashSet};
+
+use crate::best::Scored;
+use crate::candidates::Evidence;
+use crate::columns::Greatest;
+use crate::features::{Feature, Row};
+use crate::history::Attitude;
+use crate::model::Model;
+use crate::profile::Profile;
+use crate::ranker::Question;
+use crate::trends::{Standing, TRENDS};
+
+/// An item just like one that the user dislikes has its odds divided by e to this power.
+const DISLIKE_PENALTY: f32 = 4.0;
+
+/// What to rank.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    /// For whom.
+    pub profile: &'a Profile,
+    /// What for.
+    pub question: Question,
+    /// Whether an item may be listed.
+    pub is_allowed: &'a dyn Fn(u32) -> bool,
+    /// Further candidates, which are ranked if they are allowed.
+    pub extra: &'a [u32],
+}
+
+/// Candidates with their features.
+pub(crate) struct Shortlist<'a> {
+    pub evidence: Evidence<'a>,
+    pub items: Vec<u32>,
+    pub rows: Vec<Row>,
+    greatest: Greatest,
+}
+
+impl<'a> Shortlist<'a> {
+    /// The candidates with no filter.
+    pub fn new(model: &'a Model, profile: &'a Profile, question: Question) -> Self {
+        let evidence = Evidence::new(model, profile, question);
+        let items = evidence.candidates(&suits(model, profile, question));
+        let mut rows = evidence.rows(&items);
+        let greatest = Greatest::among(&rows);
+        rows.iter_mut().for_each(|row| greatest.complete(row));
+        Self { evidence, items, rows, greatest }
+    }
+
+    /// The features of any items, measured against these candidates.
+    pub fn rows_of(&self, items: &[u32]) -> Vec<Row> {
+        let mut rows = self.evidence.rows(items);
+        rows.iter_mut().for_each(|row| self.greatest.complete(row));
+        rows
+    }
+
+    pub fn margins(&self, items: &[u32], rows: &[Row]) -> Vec<f32> {
+        let Evidence { model, profile, question, .. } = self.evidence;
+        let lately =
+            |row: &Row| (row[Feature::Trend0] + row[Feature::Trend1] + row[Feature::Trend2]).ln();
+        let mut margins = match profile.is_empty() {
+            true => rows.iter().map(lately).collect(),
+            false => model.rankers.margins(question, rows),
+        };
+        let standing = model.trends.standings();
+        for (margin, &item) in margins.iter_mut().zip(items) {
+            // These hold whether or not history had dislikes to learn them from.
+            if model.trends.has_dislikes() {
+                *margin += approval(&standing(item)).ln();
+            }
+            let alike = profile.disliked.iter().map(|&other| model.similarity(item, other));
+            *margin -= DISLIKE_PENALTY * alike.fold(0.0, f32::max);
+        }
+        margins
+    }
+}
+
+/// The square of the share of an item's events that are likes.
+fn approval(Standing { stats, .. }: &Standing) -> f32 {
+    let likes = stats.likes.max(0.0) + 1.0;
+    (likes / (likes + stats.dislikes.max(0.0))).powi(2)
+}
+
+/// Whether an item is an answer to the question at all.
+fn suits<'a>(
+    model: &'a Model,
+    profile: &'a Profile,
+    question: Question,
+) -> impl Fn(u32) -> bool + 'a {
+    let (attitude, wanted) = (profile.attitudes(model), question == Question::Again);
+    move |item| match attitude(item) {
+        None => !wanted,
+        Some(attitude) => wanted && attitude != Attitude::Dislikes,
+    }
+}
+
+impl Model {
+    /// Ranks what the sources find, best first. A score is the item's estimated chance, which no
+    /// filter changes.
+    pub fn rank(&self, Request { profile, question, is_allowed, extra }: Request) -> Vec<Scored> {
+        let shortlist = Shortlist::new(self, profile, question);
+        let margins = shortlist.margins(&shortlist.items, &shortlist.rows);
+        let top = margins.iter().copied().reduce(f32::max).unwrap_or(0.0);
+        let total = margins.iter().map(|margin| (margin - top).exp()).sum::<f32>().max(1.0);
+        let scored = |(&item, margin): (&u32, f32)| Scored {
+            item,
+            score: ((margin - top).exp() / total).clamp(1e-30, 1.0),
+        };
+        let mut list = Vec::from_iter(shortlist.items.iter().zip(margins).map(scored));
+        list.retain(|it| is_allowed(it.item));
+
+        let suits = suits(self, profile, question);
+        let keep = |item| suits(item) && is_allowed(item);
+        let mut more = Vec::from_iter(extra.iter().copied().filter(|&item| keep(item)));
+        if 4 * list.len() < 3 * shortlist.items.len() {
+            more.extend(shortlist.evidence.candidates(&keep));
+        }
+        if !more.is_empty() {
+            let mut seen = HashSet::from_iter(shortlist.items.iter().copied());
+            more.retain(|&item| seen.insert(item));
+            list.extend(
+                more.iter().zip(shortlist.margins(&more, &shortlist.rows_of(&more))).map(scored),
+            );
+        }
+        self.sorted(list)
+    }
+
+    /// Ranks new items and the user's own together, each side by its share of all events. The own
+    /// ones get at least `least_share`.
+    pub fn rank_with_known(&self, request: Request, least_share: f32) -> Vec<Scored> {
+        let share = self.rankers.repeat_share.max(least_share).clamp(1e-3, 0.9);
+        let mut list = Vec::new();
+        for (question, share) in [(Question::Next, 1.0 - share), (Question::Again, share)] {
+            let own = self.rank(Request { question, ..request });
+            list.extend(own.iter().map(|it| Scored { score: it.score * share, ..*it }));
+        }
+        self.sorted(list)
+    }
+
+    /// The score that [`Self::rank_with_known`] gives each of `items`; 0 for a disliked one.
+    pub fn estimate(&self, profile: &Profile, items: &[u32], least_share: f32) -> Vec<f32> {
+        let request =
+            Request { profile, question: Question::Next, is_allowed: &|_| true, extra: items };
+        let ranked = self.rank_with_known(request, least_share);
+        let scores = HashMap::from_iter(ranked.iter().map(|it| (it.item, it.score)));
+        items.iter().map(|item| scores.get(item).copied().unwrap_or(0.0)).collect()
+    }
+
+    /// Puts the highest score first.
+    pub fn sorted(&self, mut list: Vec<Scored>) -> Vec<Scored> {
+        list.sort_unstable_by(|a, b| self.selection.tiebreaks.order(a, b));
+        list
+    }
+
+    /// All items that anybody likes, roughly by falling popularity, and some of them twice.
+    pub fn popular(&self) -> impl Iterator<Item = u32> {
+        let (live, stored) = self.trends.leaders(TRENDS);
+        stored.chain(live)
+    }
+
+    /// The items whose events have risen most, and after those the most popular ones of late.
+    pub fn trending(&self, is_allowed: &dyn Fn(u32) -> bool, extra: &[u32]) -> Vec<Scored> {
+        const EACH: usize = 200;
+        let mut items = extra.to_vec();
+        for trend in 0..=TRENDS {
+            let (live, stored) = self.trends.leaders(trend);
+            items.extend(live.take(20 * EACH).filter(|&item| is_allowed(item)).take(EACH));
+            items.extend(stored.take(20 * EACH).filter(|&item| is_allowed(item)).take(EACH));
+        }
+        items.sort_unstable();
+        items.dedup();
+        let (standing, rise) = (self.trends.standings(), self.trends.rises());
+        let scored = items.into_iter().filter(|&item| is_allowed(item)).map(|item| {
+            let standing = standing(item);
+            Scored { item, score: (rise(&standing) + standing.shares[1]) * approval(&standing) }
+        });
+        let list = Vec::from_iter(scored);
+        self.sorted(list)
+    }
+}

@@ -1,0 +1,57 @@
+//! The shape of every source's dataflow: each worker computes its share, and all get the whole.
+//!
+//! ```text
+//! share ─► kernel ═all-gather═► table
+//! ```
+
+use std::cell::Cell;
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+use operators::collectives::{AllGather, Collectives};
+use operators::team::Team;
+use operators::timely::dataflow::operators::ToStream;
+
+use crate::array::{Array, Rows, RowsBuilder, Words};
+
+/// Joins what `kernel` makes on each worker, in worker order. A process holds one copy.
+pub(crate) fn gather<T: Pod>(
+    team: &mut Team,
+    name: &str,
+    kernel: impl FnOnce() -> Vec<T> + 'static,
+) -> Array<T> {
+    Array::new(gather_words(team, name, Box::new(|| bytemuck::cast_vec(kernel()))))
+}
+
+/// Not generic, so that timely's operators are compiled once.
+fn gather_words(team: &mut Team, name: &str, kernel: Box<dyn FnOnce() -> Vec<u32>>) -> Words {
+    let pending = team.launch(name, |scope| {
+        let kernels = [kernel].to_stream(scope).container::<Vec<_>>();
+        kernels.kernel(name, |_, kernel| kernel()).all_gather()
+    });
+    Arc::new(team.wait(pending))
+}
+
+/// As [`gather`], for rows.
+pub(crate) fn gather_rows<T: Pod>(
+    team: &mut Team,
+    name: &str,
+    kernel: impl FnOnce() -> RowsBuilder<T> + 'static,
+) -> Rows<T> {
+    let lengths = Rc::new(Cell::new(Vec::new()));
+    let own = lengths.clone();
+    let values = gather(team, name, move || {
+        let rows = kernel();
+        own.set(rows.lengths);
+        rows.values
+    });
+    Rows::new(&gather(team, name, move || lengths.take()), values)
+}
+
+/// This worker's part of the numbers below `count`.
+pub(crate) fn share(team: &Team, count: usize) -> Range<u32> {
+    let start = |worker: usize| (count * worker / team.peers()) as u32;
+    start(team.index())..start(team.index() + 1)
+}

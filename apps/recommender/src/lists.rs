@@ -1,0 +1,167 @@
+//! Replays the held-out events as a server would meet them, and keeps each request's candidates
+//! with the right answers. No source has read an answer when its list is made.
+
+use operators::boost::BoostSet;
+use operators::forest::TrainingSet;
+use operators::random::Random;
+
+use crate::answers::Shortlist;
+use crate::counts::BASKET_REACH;
+use crate::features::{Feature, Row};
+use crate::history::Event;
+use crate::holdout::{Case, Holdout};
+use crate::model::Model;
+use crate::profile::Profile;
+use crate::ranker::Question;
+
+/// About so many wrong candidates of a list are kept. They are drawn evenly, which leaves the
+/// softmax's optimum where it is.
+const WRONG: usize = 64;
+/// The most lists for a basket or for repeats, which each have several right answers.
+const MOST_LISTS: usize = 4000;
+
+/// One worker's lists for one question.
+#[derive(Default)]
+pub(crate) struct Lists {
+    pub rows: Vec<Row>,
+    /// For each row: its list's case and its place among that list's candidates, and its target.
+    pub labels: Vec<(u32, u16, f32)>,
+    pub cases: Vec<u32>,
+}
+
+impl Lists {
+    fn add(&mut self, case: usize, shortlist: &Shortlist, right: &[Event], mut random: Random) {
+        let weight = |item: u32| {
+            let events = right.iter().filter(|event| event.item == item);
+            events.map(|event| event.weight).fold(0.0, f32::max)
+        };
+        let targets = Vec::from_iter(shortlist.items.iter().map(|&item| weight(item)));
+        let hits = targets.iter().filter(|&&target| target > 0.0).count();
+        if hits == 0 || shortlist.evidence.profile.is_empty() || hits == targets.len() {
+            return;
+        }
+        self.cases.push(case as u32);
+        let share =
+            crate::knob("WRONG", WRONG as f64) * (hits as f64).sqrt() / targets.len() as f64;
+        for (place, (row, target)) in shortlist.rows.iter().zip(targets).enumerate() {
+            if target > 0.0 || random.unit() < share {
+                self.rows.push(*row);
+                // A large basket counts more than a small one, but not in proportion.
+                self.labels.push((case as u32, place as u16, target / (hits as f32).sqrt()));
+            }
+        }
+    }
+
+    /// The rows of the cases that pass `keep`, with only these features.
+    pub fn select<'a>(
+        &'a self,
+        features: &'a [Feature],
+        keep: &dyn Fn(u32) -> bool,
+    ) -> Selected<'a> {
+        let rows = (0..self.rows.len() as u32).filter(|&row| keep(self.labels[row as usize].0));
+        Selected { lists: self, features, rows: rows.collect() }
+    }
+}
+
+/// The lists of this `worker`'s share of the cases, by question.
+pub(crate) fn replay(
+    mut model: Model,
+    holdout: &Holdout,
+    (worker, workers): (usize, usize),
+    seed: u64,
+) -> [Lists; 3] {
+    let [mut next, mut together, mut again]: [Lists; 3] = Default::default();
+    let random = |number: usize| Random::new(seed).named("lists").at(number as u64);
+    let numbered = || holdout.cases.iter().copied().enumerate();
+
+    // Repeats are asked for ahead of a visit, so these lists are all made before the replay.
+    let firsts = numbered().filter(|(_, case)| case.place == holdout.of_user(case.user).1);
+    let returning = firsts.filter(|(_, case)| {
+        let attitude = model.histories.attitudes(case.user);
+        holdout.of_user(case.user).0.iter().any(|event| attitude(event.item).is_some())
+    });
+    for (number, case) in returning.take(MOST_LISTS).skip(worker).step_by(workers) {
+        let profile = Profile::new(&model, Some(case.user), &[]);
+        let shortlist = Shortlist::new(&model, &profile, Question::Again);
+        again.add(number, &shortlist, holdout.of_user(case.user).0, random(number));
+    }
+
+    let mut baskets = 0;
+    for (number, case) in numbered() {
+        let event = holdout.event(case);
+        if number % workers == worker && is_new(&model, case.user, &event) {
+            let profile = Profile::new(&model, Some(case.user), &[]);
+            next.add(
+                number,
+                &Shortlist::new(&model, &profile, Question::Next),
+                &[event],
+                random(number),
+            );
+        }
+        let mut basket = basket_from(holdout, case);
+        baskets += usize::from(basket.len() > 1);
+        if basket.len() > 1 && baskets <= MOST_LISTS && baskets % workers == worker {
+            let mut random = random(number);
+            let given = 1 + random.below(3.min(basket.len() - 1));
+            let mut take = |_| basket.swap_remove(random.below(basket.len()));
+            let given = Vec::from_iter((0..given).map(&mut take).map(|event| (event.item, 1.0)));
+            let profile = Profile::new(&model, None, &given);
+            together.add(
+                number,
+                &Shortlist::new(&model, &profile, Question::Together),
+                &basket,
+                random,
+            );
+        }
+        model.learn(case.user, event, case.is_timed);
+    }
+    [next, together, again]
+}
+
+/// Whether the event is one that [`Question::Next`] is to predict.
+pub(crate) fn is_new(model: &Model, user: u32, event: &Event) -> bool {
+    event.is_liked() && model.histories.attitudes(user)(event.item).is_none()
+}
+
+/// The basket that begins with this case, if one does.
+fn basket_from(holdout: &Holdout, case: Case) -> Vec<Event> {
+    let (before, rest) = holdout.all.stored(case.user).split_at(case.place as usize);
+    let basket = rest[0].basket;
+    if basket == 0 || before.last().is_some_and(|event| event.basket == basket) {
+        return Vec::new();
+    }
+    let events = rest.iter().take_while(|event| event.basket == basket).take(2 * BASKET_REACH);
+    events.filter(|event| event.is_liked()).copied().collect()
+}
+
+/// Some of the rows of [`Lists`], as the booster reads them.
+pub(crate) struct Selected<'a> {
+    lists: &'a Lists,
+    features: &'a [Feature],
+    rows: Vec<u32>,
+}
+
+impl TrainingSet for Selected<'_> {
+    fn count(&self) -> usize {
+        self.rows.len()
+    }
+
+    fn id(&self, row: usize) -> u64 {
+        let (case, place, _) = self.lists.labels[self.rows[row] as usize];
+        u64::from(case) << 16 | u64::from(place)
+    }
+
+    fn value(&self, row: usize, feature: usize) -> f64 {
+        self.lists.rows[self.rows[row] as usize][self.features[feature]].into()
+    }
+
+    fn target(&self, row: usize) -> f64 {
+        self.lists.labels[self.rows[row] as usize].2.into()
+    }
+}
+
+impl BoostSet for Selected<'_> {
+    fn list(&self, row: usize) -> u64 {
+        self.id(row) >> 16
+    }
+}

@@ -1,0 +1,185 @@
+//! Builds the tables of all sources from history.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use operators::team::Team;
+use serde::{Deserialize, Serialize};
+
+use crate::array::{Array, Rows, RowsBuilder, Visit};
+use crate::best::Scored;
+use crate::content::Content;
+use crate::dataflow::{gather, gather_rows, share};
+use crate::factors::Factors;
+use crate::features::Source;
+use crate::history::Histories;
+use crate::kernels::Vector;
+use crate::pairs::{Occurrence, Occurrences, PairTable, Relation, Selection};
+use crate::sequence::{Learner, MEMBERS, Networks};
+use crate::timeline::Timeline;
+use crate::trends::ItemStats;
+
+/// An item keeps so many of its latest events, by which users like the asking one are found.
+const LATEST_USERS: usize = 64;
+
+/// What the catalogue says of an item.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Description {
+    /// Which item.
+    pub item: u32,
+    /// Its tags.
+    pub tags: Vec<String>,
+    /// Empty if it has none.
+    pub title: String,
+}
+
+/// What a model is built from. It is the same on every worker.
+#[derive(Clone)]
+pub struct Data {
+    /// All events.
+    pub histories: Histories,
+    /// The number of items, those with no event included.
+    pub items: usize,
+    /// The catalogue, in the order of the items.
+    pub descriptions: Arc<Vec<Description>>,
+    /// The sources to use. Trends fill lists in any case.
+    pub sources: Vec<Source>,
+    /// Decides every random draw.
+    pub seed: u64,
+}
+
+/// What a generation keeps of the sources. Clones share it.
+#[derive(Clone, Default)]
+pub struct Sources {
+    /// The times of the events that were counted.
+    pub timeline: Timeline,
+    pub(crate) stats: Array<ItemStats>,
+    pub(crate) after: Rows<Scored>,
+    pub(crate) before: Rows<Scored>,
+    pub(crate) basket: Rows<Scored>,
+    pub(crate) shared_users: Rows<Scored>,
+    pub(crate) latest_users: Rows<Occurrence>,
+    pub(crate) factors: Array<Vector>,
+    pub(crate) networks: Networks,
+}
+
+/// This worker's share of the sequence networks, which go on learning from one build of the
+/// sources to the next.
+#[derive(Default)]
+pub(crate) struct Learners(Rc<std::cell::RefCell<Vec<Learner>>>);
+
+/// Is told how many parts of the work are done, and of how many.
+pub(crate) type Progress<'a> = &'a dyn Fn(usize, usize);
+
+impl Sources {
+    /// A collective.
+    pub(crate) fn build(
+        team: &mut Team,
+        data: &Data,
+        learners: &Learners,
+        progress: Progress,
+    ) -> Self {
+        crate::lap("before");
+        let mut sources = Self::default().recount(team, &data.histories, data.items);
+        crate::lap("counts");
+        progress(1, 5);
+        if data.sources.contains(&Source::Factors) {
+            sources.factors = Factors::fit(team, &data.histories, data.items, data.seed);
+        }
+        crate::lap("als");
+        progress(2, 5);
+        if data.sources.contains(&Source::Sequence) {
+            sources.networks = sources.train_networks(team, data, learners);
+        }
+        crate::lap("seq");
+        progress(4, 5);
+        sources
+    }
+
+    /// The same vectors, with the counts of other histories. A collective.
+    pub fn recount(&self, team: &mut Team, histories: &Histories, items: usize) -> Self {
+        let timeline = Timeline::of(histories);
+        let occurrences = Rc::new(Occurrences::of_worker(team, histories, items));
+        let stats = ItemStats::count(team, &occurrences, &timeline);
+        let selection = Selection::new(stats.iter().map(|it| it.likes));
+        let mut count = |relation| PairTable::count(team, relation, &occurrences, &selection);
+        Self {
+            after: count(Relation::After),
+            before: count(Relation::Before),
+            basket: count(Relation::Basket),
+            shared_users: count(Relation::SharedUsers),
+            latest_users: gather_rows(team, "LatestUsers", move || latest_users(&occurrences)),
+            timeline,
+            stats,
+            ..self.clone()
+        }
+    }
+
+    fn train_networks(&self, team: &mut Team, data: &Data, learners: &Learners) -> Networks {
+        let (data, learners, members) = (data.clone(), learners.0.clone(), share(team, MEMBERS));
+        let likes = Vec::from_iter(self.stats.iter().map(|it| it.likes));
+        Networks(gather(team, "Sequence", move || {
+            let mut learners = learners.borrow_mut();
+            let is_new = learners.is_empty();
+            if is_new && !members.is_empty() {
+                let mut content = Content::default();
+                let uses_content = data.sources.contains(&Source::Content);
+                for Description { item, tags, title } in
+                    data.descriptions.iter().filter(|_| uses_content)
+                {
+                    content.set(*item, 0, &Vec::from_iter(tags.iter().map(String::as_str)), title);
+                }
+                let random = operators::random::Random::new(data.seed).named("sequence");
+                let learner =
+                    |member: u32| Learner::new(data.items, &content, random.at(member.into()));
+                learners.extend(members.map(learner));
+            }
+            let share = if is_new { 1.0 } else { crate::knob("AGAIN", 0.35) };
+            learners.iter_mut().for_each(|learner| learner.train(&data.histories, &likes, share));
+            learners.iter().flat_map(Learner::rows).collect()
+        }))
+    }
+
+    /// Whether training has kept every vector finite.
+    pub fn is_finite(&self) -> bool {
+        self.factors.iter().chain(self.networks.0.iter()).flatten().all(|value| value.is_finite())
+    }
+
+    /// The number of items.
+    pub fn items(&self) -> usize {
+        self.stats.len()
+    }
+
+    /// The users who like an item, less those who dislike it.
+    pub fn users_of(&self, item: u32) -> i32 {
+        self.stats[item as usize].users
+    }
+
+    /// Shows each array by name, to store it or to put a stored one in its place.
+    pub fn visit(&mut self, visit: Visit) {
+        visit("item_stats", &mut self.stats.words);
+        self.after.visit("after", visit);
+        self.before.visit("before", visit);
+        self.basket.visit("basket", visit);
+        self.shared_users.visit("shared_users", visit);
+        self.latest_users.visit("latest_users", visit);
+        visit("factors", &mut self.factors.words);
+        visit("networks", &mut self.networks.0.words);
+    }
+}
+
+fn latest_users(occurrences: &Occurrences) -> RowsBuilder<Occurrence> {
+    let (mut rows, mut latest) = (RowsBuilder::default(), Vec::new());
+    for item in occurrences.items.clone() {
+        for of_user in occurrences.of(item).chunk_by(|a, b| a.user == b.user) {
+            let last = of_user[of_user.len() - 1];
+            let (events, place) = occurrences.around(last);
+            // Among equal times, the choice must not favour any ids.
+            let order = (events[place].time_ms, last.user.wrapping_mul(0x9e37_79b9));
+            latest.extend(events[place].is_liked().then_some((std::cmp::Reverse(order), last)));
+        }
+        latest.sort_unstable_by_key(|&(order, _)| order);
+        rows.push(latest.drain(..).take(LATEST_USERS).map(|(_, occurrence)| occurrence));
+    }
+    rows
+}

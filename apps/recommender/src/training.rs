@@ -1,0 +1,135 @@
+//! A build: sources from the past, rankers that find what came after, then sources from everything.
+
+use std::sync::Arc;
+
+use operators::boost::{self, Loss, Params, Rounds};
+use operators::forest::Kind;
+use operators::team::Team;
+
+use crate::features::{FEATURES, Feature};
+use crate::holdout::Holdout;
+use crate::knob;
+use crate::lists::{self, Lists};
+use crate::model::Model;
+use crate::ranker::{Rankers, Tree};
+use crate::sources::{Data, Learners, Progress, Sources};
+
+/// With fewer lists than this, the fixed blend ranks better than trees would.
+const MIN_LISTS: usize = 200;
+/// A test has at least so many events, if there are as many.
+const MIN_TESTS: usize = 200;
+
+/// The sources without the latest events, and the lists that they made for those.
+pub struct Trial {
+    data: Data,
+    pub(crate) holdout: Holdout,
+    /// It knows no held-out event, and has no trees.
+    pub(crate) model: Model,
+    lists: [Lists; 3],
+    learners: Learners,
+}
+
+impl Trial {
+    /// A collective.
+    pub fn new(team: &mut Team, data: Data, progress: Progress) -> Self {
+        let (holdout, learners) =
+            (Holdout::for_ranker(&data.histories, data.seed), Learners::default());
+        let past = holdout.past(team, &data);
+        let sources = Sources::build(team, &past, &learners, progress);
+        let rankers = Rankers {
+            sources: data.sources.clone(),
+            has_baskets: holdout.cases.iter().any(|&case| holdout.event(case).basket != 0),
+            repeat_share: repeat_share(&holdout, &past),
+            ..Rankers::default()
+        };
+        let mut model = Model::new(&sources, past.histories, rankers.into());
+        model.describe_all(&data.descriptions);
+        let lists = lists::replay(model.clone(), &holdout, (team.index(), team.peers()), data.seed);
+        crate::lap("lists");
+        Self { data, holdout, model, lists, learners }
+    }
+
+    /// Chooses a `share` of the held-out events for a test, the latest first. It says of each case
+    /// whether it is chosen. `is_eligible` gets a user and a place among that user's events.
+    pub fn choose_tests(&self, share: f64, is_eligible: &dyn Fn(u32, u32) -> bool) -> Vec<bool> {
+        let cases = &self.holdout.cases;
+        let mut tests = vec![false; cases.len()];
+        let eligible =
+            (0..cases.len()).rev().filter(|&it| is_eligible(cases[it].user, cases[it].place));
+        eligible
+            .take(MIN_TESTS.max((cases.len() as f64 * share) as usize))
+            .for_each(|case| tests[case] = true);
+        tests
+    }
+
+    /// Fits trees with so many `leaves` to the lists of all cases but the `tests`. A collective.
+    pub fn fit(&self, team: &mut Team, leaves: usize, tests: &[bool]) -> Arc<Rankers> {
+        let trains = |case: u32| tests.get(case as usize) != Some(&true);
+        let trees = self.lists.each_ref().map(|lists| {
+            let count = lists.cases.iter().filter(|&&case| trains(case)).count();
+            let count = team.all_reduce(count, |all, own| *all += own);
+            if count < knob("MINLISTS", MIN_LISTS as f64) as usize {
+                return Vec::new();
+            }
+            let features = varying_features(team, lists);
+            let mut params = Params::new(Loss::Listwise);
+            let rounds = (knob("ROUNDS", 3.0) * (count as f64).sqrt()) as usize;
+            (params.rounds, params.leaves) = (Rounds::Exactly(rounds.min(400)), leaves);
+            (params.learning_rate, params.feature_fraction) = (knob("LR", 0.05), knob("FF", 0.3));
+            (params.min_leaf_rows, params.l2) = (knob("LEAFROWS", 50.0) as usize, knob("L2", 30.0));
+            (params.max_bins, params.seed) = (knob("BINS", 127.0) as usize, self.data.seed);
+            params.row_fraction = Some(knob("RF", 0.25));
+            let kinds = vec![Kind::Numeric; features.len()];
+            let fit = boost::fit(team, &lists.select(&features, &trains), &kinds, &params, |_| {});
+            let booster = team.wait(fit);
+            if knob("LAP", 0.0) > 1.0 && team.is_leader() {
+                let mut g = Vec::from_iter(booster.gains.iter().zip(&features));
+                g.sort_by(|a, b| b.0.total_cmp(a.0));
+                eprintln!(
+                    "\n{count} lists: {}",
+                    String::from_iter(g.iter().map(|(g, f)| format!("{f:?} {:.1} ", **g * 100.0)))
+                );
+            }
+            Tree::all_of(&booster, &features)
+        });
+        crate::lap("boost");
+        Arc::new(Rankers { trees, ..self.model.rankers().clone() })
+    }
+
+    /// The sources of all the data. A collective.
+    pub fn finish(self, team: &mut Team, progress: Progress) -> Sources {
+        let Self { data, learners, model, lists, .. } = self;
+        drop((model, lists));
+        Sources::build(team, &data, &learners, progress)
+    }
+}
+
+/// The features that are not the same in every row of every worker. A collective.
+fn varying_features(team: &mut Team, lists: &Lists) -> Vec<Feature> {
+    let mut ranges = vec![(f32::MAX, f32::MIN); FEATURES.len()];
+    let widen = |range: &mut (f32, f32), (low, high): (f32, f32)| {
+        *range = (range.0.min(low), range.1.max(high));
+    };
+    for row in &lists.rows {
+        ranges.iter_mut().zip(row.0).for_each(|(range, value)| widen(range, (value, value)));
+    }
+    let ranges = team.all_reduce(ranges, |all, own| {
+        all.iter_mut().zip(own).for_each(|(range, other)| widen(range, other));
+    });
+    let varying = FEATURES
+        .iter()
+        .zip(ranges)
+        .filter(|(it, (low, high))| low < high || it.0 == Feature::Blend);
+    varying
+        .map(|(&(feature, _), _)| feature)
+        .filter(|f| knob(&format!("NO{f:?}"), 0.0) == 0.0)
+        .collect()
+}
+
+fn repeat_share(holdout: &Holdout, past: &Data) -> f32 {
+    let is_repeat = |&&case: &&_| {
+        let event = holdout.event(case);
+        past.histories.attitudes(case.user)(event.item).is_some()
+    };
+    holdout.cases.iter().filter(is_repeat).count() as f32 / holdout.cases.len().max(1) as f32
+}

@@ -1,0 +1,115 @@
+//! From the events and the catalogue to numbered histories, the same on every worker.
+
+use std::sync::Arc;
+
+use engine::{AppError, Build, Events};
+use foldhash::HashMap;
+use operators::team::Team;
+use recommender::{Data, Description, Histories, RowsBuilder};
+
+use super::Recommend;
+use crate::catalogue::Catalogue;
+use crate::events::{self, Collector, Grouped, pair_key};
+use crate::ids::Names;
+
+/// `extra` is the basket, and the mark says that it is fresh.
+type Event = events::Event<u32>;
+
+pub(super) struct Loaded {
+    pub data: Data,
+    pub users: Arc<Names>,
+    pub items: Arc<Names>,
+    /// How many of each user's events came after the served generation.
+    pub fresh: Vec<u32>,
+    /// Each pair that was ever deleted, in order, with the time of its last delete.
+    pub deleted: Vec<(u64, i64)>,
+}
+
+impl Loaded {
+    /// A collective.
+    pub fn new(
+        app: &Recommend,
+        team: &mut Team,
+        build: &Build,
+        events: Events<Recommend>,
+    ) -> Result<Self, AppError> {
+        let (mut own, mut last_sequence) = (Collector::default(), 0);
+        events.for_each(team, |event| {
+            let record = &event.record;
+            last_sequence = event.sequence;
+            let unnumbered = Event {
+                strength: record.weight.unwrap_or(f32::NAN),
+                sequence: event.sequence as u32,
+                stamp: event.capped(record.time_ms) * 2 + i64::from(event.fresh),
+                extra: record.basket,
+                ..Event::default()
+            };
+            own.push(&record.user, &record.item, unnumbered);
+        })?;
+        let catalogue = build.notes::<Catalogue>();
+        let failure = team.is_leader().then(|| catalogue.as_ref().err().cloned());
+        team.broadcast(failure).as_ref().clone().map_or(Ok(()), Err)?;
+        let mut descriptions = Vec::from_iter(catalogue?.iter().map(|(id, meta)| Description {
+            item: own.add_item(id),
+            tags: meta.tags.iter().map(|tag| tag.to_string()).collect(),
+            title: meta.title.as_deref().unwrap_or_default().into(),
+        }));
+
+        let (users, items, grouped) = own.group(team, last_sequence)?;
+        if items.count > Histories::MAX_ITEMS {
+            return Err(AppError::new("there are more than 2^30 items; check the item column"));
+        }
+        descriptions.iter_mut().for_each(|it| it.item = items.numbers[it.item as usize]);
+        descriptions.sort_unstable_by_key(|it| it.item);
+        let (rows, fresh, deleted) = in_order(grouped);
+        let is_leader = team.is_leader();
+        let data = Data {
+            histories: Histories::gather(team, rows),
+            items: items.count,
+            descriptions: team.broadcast(is_leader.then_some(descriptions)),
+            sources: app.settings.sources.clone(),
+            seed: build.seed,
+        };
+        Ok(Self {
+            data,
+            users: team.broadcast(is_leader.then_some(users.names)),
+            items: team.broadcast(is_leader.then_some(items.names)),
+            fresh: team.all_reduce(fresh, Vec::extend),
+            deleted: team.gather(deleted).into_iter().flatten().flatten().collect(),
+        })
+    }
+
+    /// Whether a user's event, by its place, came after the served generation.
+    pub fn is_fresh(&self, user: u32, place: u32) -> bool {
+        (place + self.fresh[user as usize]) as usize >= self.data.histories.stored(user).len()
+    }
+}
+
+/// Each user's events that no delete covers, the number of the fresh ones, and the deleted pairs.
+fn in_order(grouped: Grouped<u32>) -> (RowsBuilder<recommender::Event>, Vec<u32>, Vec<(u64, i64)>) {
+    let mut rows = RowsBuilder::with_capacity(grouped.event_count());
+    let (mut fresh, mut deleted) = (Vec::new(), Vec::new());
+    grouped.for_each_user(|events| {
+        let order = |event: &Event| (event.stamp >> 1, event.sequence);
+        events.sort_unstable_by_key(order);
+        // By item: the order of its last delete, and the last place of one that states no time.
+        let mut deletes = HashMap::<u32, ((i64, u32), u32)>::default();
+        for delete in events.iter().filter(|event| event.strength.is_nan()) {
+            let (last, untimed) = deletes.entry(delete.item).or_default();
+            *last = order(delete);
+            *untimed = (*untimed).max(if delete.extra == 0 { delete.sequence } else { 0 });
+        }
+        let alive = events.iter().filter(|event| {
+            let delete = deletes.get(&event.item);
+            delete.is_none_or(|&(last, untimed)| order(event) > last && event.sequence >= untimed)
+        });
+        fresh.push(alive.clone().filter(|event| event.stamp & 1 == 1).count() as u32);
+        rows.push(alive.map(|&Event { item, strength: weight, stamp, extra: basket, .. }| {
+            recommender::Event { time_ms: stamp >> 1, item, weight, basket }
+        }));
+        let user = events[0].user;
+        deleted.extend(deletes.iter().map(|(&item, (last, _))| (pair_key(user, item), last.0)));
+    });
+    deleted.sort_unstable();
+    (rows, fresh, deleted)
+}

@@ -1,0 +1,43 @@
+//! The settings under `oryx.recommend`.
+
+use engine::{Config, ConfigError, Hyperparameter};
+use recommender::Source;
+
+use super::weights::Weights;
+use crate::delimited::DecimalMark;
+use crate::events::time::DateOrder;
+
+const LEAVES: &str = "recommend.hyperparams.leaves";
+
+pub(crate) struct Settings {
+    pub weights: Weights,
+    pub sources: Vec<Source>,
+    pub leaves: Hyperparameter,
+    /// The first value given, for an evaluation, which searches nothing.
+    pub first_leaves: usize,
+    pub decimal_mark: DecimalMark,
+    pub date_order: DateOrder,
+}
+
+impl Settings {
+    pub fn read(config: &Config) -> Result<Self, ConfigError> {
+        let source = |name: String| {
+            let known = Source::ALL.into_iter().find(|(known, _)| *known == name);
+            known.map(|(_, source)| source).ok_or_else(|| {
+                let names = Source::ALL.map(|(name, _)| name).join(", ");
+                config.invalid("recommend.sources", format_args!("may name only {names}"))
+            })
+        };
+        let sources = config.list("recommend.sources").into_iter().flatten().map(source);
+        let leaves = Hyperparameter::integer(config, LEAVES, 2..=255)?;
+        let first_leaves = config.list(LEAVES).and_then(|all| all.first()?.parse().ok());
+        Ok(Self {
+            weights: Weights::read(config)?,
+            sources: sources.collect::<Result<_, _>>()?,
+            first_leaves: first_leaves.expect("the values were checked"),
+            leaves,
+            decimal_mark: DecimalMark::read(config)?,
+            date_order: DateOrder::read(config)?,
+        })
+    }
+}

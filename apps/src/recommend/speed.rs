@@ -1,0 +1,174 @@
+//! Keeps histories, transitions, baskets and trends live between builds.
+//!
+//! ```text
+//! events, erasures ─by user─► Histories ─┬─────────────────────────────────┬─► updates
+//!                                        └─differences by key─► count ─► Counts
+//! ```
+//!
+//! A user's counts are a function of that user's history, so a change yields the difference of
+//! the two. A delete or an erasure thus retracts just what its events had added.
+
+use std::collections::BTreeMap;
+
+use engine::{
+    AppError, Epoch, Epochs, Generation, Output, PerEpoch, SpeedDataflow, SpeedInput, Update,
+};
+use foldhash::HashMap;
+use operators::differential_dataflow::AsCollection;
+use operators::differential_dataflow::operators::CountTotal;
+use operators::timely::dataflow::StreamVec;
+use operators::timely::dataflow::operators::vec::Map;
+use operators::timely::dataflow::operators::{Concat, Exchange, OkErr};
+use recommender::{Count, CountKind, Event, MAX_COUNTED, count_changes};
+use serde::{Deserialize, Serialize};
+
+use super::Recommend;
+use super::checkpoint::Checkpoint;
+use super::messages::{self, Change, CountKey};
+use crate::events::Id;
+
+/// A change to a count, with its epoch.
+type Difference = (CountKey, u64, i64);
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Input {
+    user: Id,
+    /// `None` for an erasure, which precedes the events of its epoch.
+    sequence: Option<u64>,
+    time_ms: i64,
+    change: Change<Id>,
+}
+
+/// One worker's users.
+pub(crate) struct LiveHistories {
+    /// Its histories hold only the events that count.
+    model: Checkpoint,
+    /// By user and item, the time of the last delete since the build. It covers late events too.
+    deleted: HashMap<u32, HashMap<u32, i64>>,
+    /// The users whose deletes in the generation no longer hold.
+    erased: foldhash::HashSet<u32>,
+}
+
+impl SpeedDataflow<Recommend> for LiveHistories {
+    fn open(_app: &Recommend, generation: &Generation) -> Result<Self, AppError> {
+        let model = Checkpoint::open(generation)?;
+        Ok(Self { model, deleted: HashMap::default(), erased: Default::default() })
+    }
+
+    fn build<'s>(mut self, input: SpeedInput<'s, Recommend>) -> StreamVec<'s, u64, Update> {
+        let epochs = input.epochs.clone();
+        let (histories, differences): (StreamVec<_, _>, StreamVec<_, _>) = self
+            .inputs(input)
+            .exchange(|input| input.user.key())
+            .per_epoch(&epochs, "Histories", move |epoch, it, output| self.step(epoch, it, output))
+            .ok_err(|output| output);
+        histories.concat(counts(differences, &epochs))
+    }
+}
+
+impl LiveHistories {
+    fn inputs<'s>(&self, input: SpeedInput<'s, Recommend>) -> StreamVec<'s, u64, Input> {
+        let (users, items) = (self.model.users.clone(), self.model.items.clone());
+        let events = input.events.map(move |event| {
+            let record = &event.record;
+            let (item, time_ms) = (Id::of_name(&items, &record.item), event.capped(record.time_ms));
+            let change = match (record.weight, record.basket) {
+                (Some(weight), basket) => Change::Add { item, time_ms, weight, basket },
+                (None, 0) => Change::Delete { item, until_ms: i64::MAX },
+                (None, _) => Change::Delete { item, until_ms: time_ms },
+            };
+            let user = Id::of_name(&users, &record.user);
+            Input { user, sequence: Some(event.sequence), time_ms, change }
+        });
+        let users = self.model.users.clone();
+        events.concat(input.erasures.map(move |name: String| {
+            let user = Id::of_name(&users, &name);
+            Input { user, sequence: None, time_ms: 0, change: Change::Erase }
+        }))
+    }
+
+    fn step(
+        &mut self,
+        epoch: &Epoch,
+        mut inputs: Vec<Input>,
+        output: &mut Output<Result<Update, Difference>>,
+    ) {
+        inputs.sort_by_cached_key(|input| (input.user.key(), input.sequence));
+        for inputs in inputs.chunk_by(|a, b| a.user.key() == b.user.key()) {
+            let user = inputs[0].user.row(&mut self.model.users);
+            let before = self.counted(user);
+            let changes = Vec::from_iter(inputs.iter().filter_map(|input| self.apply(user, input)));
+            output.extend(messages::history(self.model.users.name(user), &changes).map(Ok));
+            count_changes(&before, &self.counted(user), &mut |count, units| {
+                output.push(Err((self.key(count), epoch.number, units.into())));
+            });
+        }
+    }
+
+    fn counted(&self, user: u32) -> Vec<Event> {
+        self.model.histories.latest(user, usize::MAX, MAX_COUNTED)
+    }
+
+    /// Returns the change for the servers, unless a delete covers it.
+    fn apply(&mut self, user: u32, input: &Input) -> Option<Change<String>> {
+        let Self { model, deleted, erased } = self;
+        match input.change {
+            Change::Add { ref item, time_ms, weight, basket } => {
+                let item = item.row(&mut model.items);
+                let live = deleted.get(&user).and_then(|items| items.get(&item)).copied();
+                let stored = model.deleted_ms(user, item).filter(|_| !erased.contains(&user));
+                if Some(time_ms) < live.max(stored) {
+                    return None;
+                }
+                if model.histories.additions(user) < MAX_COUNTED {
+                    model.histories.add(user, Event { time_ms, item, weight, basket });
+                }
+                Some(Change::Add { item: model.items.name(item).into(), time_ms, weight, basket })
+            }
+            Change::Delete { ref item, until_ms } => {
+                let item = item.row(&mut model.items);
+                let last_ms = deleted.entry(user).or_default().entry(item).or_insert(i64::MIN);
+                *last_ms = input.time_ms.max(*last_ms);
+                model.histories.delete(user, item, until_ms);
+                Some(Change::Delete { item: model.items.name(item).into(), until_ms })
+            }
+            Change::Erase => {
+                deleted.remove(&user);
+                erased.insert(user);
+                model.histories.erase(user);
+                Some(Change::Erase)
+            }
+        }
+    }
+
+    fn key(&self, Count { kind, item, other }: Count) -> CountKey {
+        let key = |item| Id::of_row(&self.model.items, item).key();
+        let other = match kind {
+            CountKind::Follows | CountKind::Together => key(other as u32).cast_signed(),
+            CountKind::Liked | CountKind::Disliked => self.model.sources.timeline.bucket(other),
+        };
+        (kind, key(item), other)
+    }
+}
+
+/// Sums the differences, and yields each count that has changed once a frame.
+fn counts<'s>(
+    differences: StreamVec<'s, u64, Difference>,
+    epochs: &Epochs<'s>,
+) -> StreamVec<'s, u64, Update> {
+    let mut changed = BTreeMap::new();
+    differences.as_collection().count_total().per_epoch(
+        epochs,
+        "Counts",
+        move |epoch, mut counts, output| {
+            // A count's old value is retracted, and one that has fallen to 0 gets no new value.
+            counts.sort_by_key(|&(_, difference)| difference);
+            for ((key, count), difference) in counts {
+                changed.insert(key, if difference > 0 { count } else { 0 });
+            }
+            if epoch.ends_frame {
+                output.extend(messages::counts(&Vec::from_iter(std::mem::take(&mut changed))));
+            }
+        },
+    )
+}
