@@ -14,4 +14,4 @@ WORKDIR /var/lib/gemsbok
 VOLUME /var/lib/gemsbok
 EXPOSE 8080
 ENTRYPOINT ["gemsbok", "-D", "oryx.serving.api.host=0.0.0.0"]
-CMD ["als", "--sample", "--serve"]
+CMD ["recommend", "--sample", "--serve"]

@@ -42,11 +42,22 @@ impl Tiebreaks {
         all: impl IntoIterator<Item = Scored>,
         keep: impl Fn(u32) -> bool,
     ) -> Vec<Scored> {
-        let (mut best, mut least) = (Vec::new(), f32::MIN);
+        self.best_above(f32::MIN, count, all, keep)
+    }
+
+    /// As [`Self::best`], of those whose scores exceed `floor`.
+    pub fn best_above(
+        &self,
+        floor: f32,
+        count: usize,
+        all: impl IntoIterator<Item = Scored>,
+        keep: impl Fn(u32) -> bool,
+    ) -> Vec<Scored> {
+        let (mut best, mut least) = (Vec::with_capacity(2 * count + 1), floor.next_up());
         for one in all {
             if one.score >= least && keep(one.item) {
                 best.push(one);
-                if best.len() > count.saturating_mul(2) {
+                if best.len() > 2 * count {
                     least = best.select_nth_unstable_by(count, |a, b| self.order(a, b)).1.score;
                     best.truncate(count);
                 }

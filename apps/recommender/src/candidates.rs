@@ -5,8 +5,7 @@ use foldhash::{HashMap, HashSet};
 use crate::best::Scored;
 use crate::features::Source;
 use crate::kernels::{Vector, WIDTH, add_scaled, normalise};
-use crate::knob;
-use crate::model::Model;
+use crate::model::{BIAS_SCALE, Model};
 use crate::profile::Profile;
 use crate::ranker::Question;
 use crate::repeats::{Habit, habits};
@@ -28,7 +27,7 @@ pub(crate) struct Evidence<'a> {
     pub model: &'a Model,
     pub profile: &'a Profile,
     pub question: Question,
-    pub signals: Signals,
+    pub signals: Signals<'a>,
     /// The user's factors, and the direction of the recent items'.
     pub factors: [Vector; 2],
     pub queries: [Vector; MEMBERS],
@@ -83,7 +82,6 @@ impl<'a> Evidence<'a> {
                 model.selection.tiebreaks.best(OWN_ITEMS, self.habits.iter().map(score), keep);
             return own.iter().map(|it| it.item).collect();
         }
-        let n = |count: usize| (count as f64 * knob("CANDS", 1.0)) as usize;
         let counted = [
             (Signal::Near, 50),
             (Signal::TwoSteps, 30),
@@ -93,17 +91,17 @@ impl<'a> Evidence<'a> {
         ];
         let mut found = Vec::new();
         for (signal, count) in counted {
-            found.extend(signals.best(model, signal, n(count), keep));
+            found.extend(signals.best(signal, count, keep));
         }
         if self.queries != [[0.0; WIDTH]; MEMBERS] {
-            let query = [self.queries.as_flattened(), &[8.0 * MEMBERS as f32]].concat();
-            found.extend(model.network_index.best(&query, n(70), keep));
+            let query = [&self.queries[0][..], &[BIAS_SCALE]].concat();
+            found.extend(model.network_index.best(&query, 80, keep));
         }
-        found.extend(model.factor_index.best(&self.factors[0], n(30), keep));
-        found.extend(self.by_content(n(25), keep));
+        found.extend(model.factor_index.best(&self.factors[0], 20, keep));
+        found.extend(self.by_content(25, keep));
         let mut items = Vec::from_iter(found.iter().map(|it| it.item));
         // Trends are all that there is for a stranger.
-        let each = n(if items.is_empty() { 40 } else { 20 });
+        let each = if items.is_empty() { 40 } else { 20 };
         for trend in 0..=TRENDS {
             let (live, stored) = model.trends.leaders(trend);
             items.extend(live.take(TREND_DEPTH).filter(|&item| keep(item)).take(each));

@@ -5,14 +5,14 @@ use operators::SimdLevel;
 use crate::candidates::Evidence;
 use crate::features::Feature::*;
 use crate::features::{Feature, Row};
-use crate::kernels::{Vector, dot};
+use crate::kernels::{Vector, dot, warm};
 use crate::pairs::damping;
 use crate::sequence::{MEMBERS, popularity_bias};
-use crate::signals::{FADE, RECENT, Signal};
+use crate::signals::{FADE, RECENT, Signal, Values};
 use crate::trends::{Standing, TRENDS, log_seconds};
 
 /// Each ratio, and the feature that it is of.
-const RATIOS: [(Feature, Feature); 13] = [
+const RATIOS: [(Feature, Feature); 14] = [
     (AfterLastRatio, AfterLast),
     (NearRatio, Near),
     (TwoStepsRatio, TwoSteps),
@@ -26,6 +26,7 @@ const RATIOS: [(Feature, Feature); 13] = [
     (TrendRatio, Trend1),
     (ContentRatio, ContentRecent),
     (HabitRatio, Habit2),
+    (RateRatio, Rate1),
 ];
 
 /// The fixed blend, which ranks where there is too little to learn from. Counts come first, since
@@ -37,13 +38,13 @@ const BLEND: [(Feature, f32); 9] = [
     (SimilarNextRatio, 0.5),
     (BasketRatio, 1.0),
     (SequenceRatio, 1.0),
-    (TrendRatio, 1.0),
+    (TrendRatio, 1.5),
     (ContentRatio, 1.0),
-    (HabitRatio, 6.0),
+    (RateRatio, 6.0),
 ];
 
 /// The candidates are compared with so many of the latest items, one by one.
-const COMPARED: usize = 5;
+const COMPARED: usize = 3;
 
 /// The greatest value of each of the [`RATIOS`]' features.
 pub(crate) struct Greatest([f32; RATIOS.len()]);
@@ -75,20 +76,24 @@ struct Taste {
 }
 
 impl Evidence<'_> {
-    /// The features of `items`, less those that [`Greatest::complete`] adds.
+    /// The features of some distinct `items`, less those that [`Greatest::complete`] adds.
     pub fn rows(&self, items: &[u32]) -> Vec<Row> {
         let (standing, vectors) = (self.model.trends.standings(), self.model.networks.vectors());
         let (shared, taste) = self.of_profile(&standing);
         let latest = self.profile.faded(COMPARED, 1.0);
         let latest = Vec::from_iter(latest.map(|(item, _)| vectors(item)));
-        let mut rows = vec![shared; items.len()];
+        let (mut rows, signals) = (vec![shared; items.len()], self.signals.of(items));
+        let stats = &*self.model.trends.stored;
+        warm(items.iter().filter_map(|&item| stats.get(item as usize)).map(std::slice::from_ref));
+        warm(items.iter().flat_map(|&item| vectors(item)).map(|vector| &vector[..]));
+        warm(items.iter().map(|&item| &self.model.factors.vector(item)[..]));
         SimdLevel::current().vectorise(
             #[inline(always)]
             || {
-                for (row, &item) in rows.iter_mut().zip(items) {
+                for ((row, &item), signals) in rows.iter_mut().zip(items).zip(&signals) {
                     let standing = standing(item);
                     add_trends(row, &standing, &taste);
-                    self.add_counts(row, item, &standing);
+                    add_counts(row, signals, &standing);
                     self.add_vectors(row, item, vectors(item), &latest);
                     self.add_content(row, item);
                     self.add_repeats(row, item, &standing);
@@ -122,35 +127,6 @@ impl Evidence<'_> {
         }
         (taste.likes, taste.age) = (taste.likes.exp(), taste.age.exp());
         (row, taste)
-    }
-
-    #[inline(always)]
-    fn add_counts(&self, row: &mut Row, item: u32, standing: &Standing) {
-        let (signals, damping) = (self.signals.of(item), damping(standing.stats.likes));
-        let damped = [
-            (AfterLast, Signal::AfterLast),
-            (BeforeLast, Signal::BeforeLast),
-            (AfterSecond, Signal::AfterSecond),
-            (AfterRecent, Signal::AfterRecent),
-            (BeforeRecent, Signal::BeforeRecent),
-            (Near, Signal::Near),
-            (TwoSteps, Signal::TwoSteps),
-            (TwoStepsAfter, Signal::TwoStepsAfter),
-            (SharedRecent, Signal::SharedRecent),
-            (SharedWhole, Signal::SharedWhole),
-        ];
-        damped.into_iter().for_each(|(to, from)| row[to] = signals[from as usize] * damping);
-        let plain = [
-            (NearChance, Signal::Near),
-            (Links, Signal::Links),
-            (SimilarNext, Signal::SimilarNext),
-            (SimilarAll, Signal::SimilarAll),
-            (SimilarBest, Signal::SimilarBest),
-            (Basket, Signal::Basket),
-            (BasketLeast, Signal::BasketLeast),
-        ];
-        plain.into_iter().for_each(|(to, from)| row[to] = signals[from as usize]);
-        row[BasketLift] = row[Basket] / standing.shares[TRENDS];
     }
 
     #[inline(always)]
@@ -203,6 +179,7 @@ impl Evidence<'_> {
         let Some(habit) = self.habits.get(&item) else { return };
         let (last_ms, first_ms) = habit.times_ms;
         [row[Habit0], row[Habit1], row[Habit2]] = habit.shares;
+        [row[Rate0], row[Rate1]] = habit.rates;
         (row[Times], row[VisitsSince]) = (habit.times, habit.visits_ago.0 as f32);
         row[SecondsSince] = log_seconds(self.model.clock_ms() - last_ms);
         if habit.times > 1.0 {
@@ -212,6 +189,33 @@ impl Evidence<'_> {
         row[DueForOthers] = row[SecondsSince] - standing.stats.repeat_gap;
         (row[OwnWeight], row[RepeatRate]) = (habit.weight, standing.stats.repeat_rate);
     }
+}
+
+#[inline(always)]
+fn add_counts(row: &mut Row, signals: &Values, standing: &Standing) {
+    let damping = damping(standing.stats.likes);
+    let damped = [
+        (AfterLast, Signal::AfterLast),
+        (BeforeLast, Signal::BeforeLast),
+        (AfterSecond, Signal::AfterSecond),
+        (AfterRecent, Signal::AfterRecent),
+        (BeforeRecent, Signal::BeforeRecent),
+        (Near, Signal::Near),
+        (TwoSteps, Signal::TwoSteps),
+        (SharedRecent, Signal::SharedRecent),
+        (SharedWhole, Signal::SharedWhole),
+    ];
+    damped.into_iter().for_each(|(to, from)| row[to] = signals[from as usize] * damping);
+    let plain = [
+        (NearChance, Signal::Near),
+        (Links, Signal::Links),
+        (SimilarNext, Signal::SimilarNext),
+        (SimilarAll, Signal::SimilarAll),
+        (Basket, Signal::Basket),
+        (BasketLinks, Signal::BasketLinks),
+    ];
+    plain.into_iter().for_each(|(to, from)| row[to] = signals[from as usize]);
+    row[BasketLift] = row[Basket] / standing.shares[TRENDS];
 }
 
 #[inline(always)]
@@ -230,5 +234,9 @@ fn add_trends(row: &mut Row, Standing { stats, shares }: &Standing, taste: &Tast
 /// The mean of the networks' dot products.
 #[inline(always)]
 pub(crate) fn cosine(a: [&Vector; MEMBERS], b: [&Vector; MEMBERS]) -> f32 {
-    a.into_iter().zip(b).map(|(a, b)| dot(a, b)).sum::<f32>() / MEMBERS as f32
+    let mut sum = 0.0;
+    for member in 0..MEMBERS {
+        sum += dot(a[member], b[member]);
+    }
+    sum / MEMBERS as f32
 }

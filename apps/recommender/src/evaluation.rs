@@ -76,7 +76,7 @@ fn measure(
     holdout: &Holdout,
     tests: Option<&[bool]>,
     mut model: Model,
-    mut lists: impl FnMut(&Model, u32, &Event, usize) -> Vec<Vec<u32>>,
+    mut lists: impl FnMut(&Model, u32, usize) -> Vec<Vec<u32>>,
 ) -> Vec<Figures> {
     let mut outcomes = Vec::new();
     for (number, &case) in holdout.cases.iter().enumerate() {
@@ -89,7 +89,7 @@ fn measure(
             number % team.peers() == team.index() && tests.is_none_or(|tests| tests[number]);
         if is_own && is_new(&model, case.user, &event) {
             let outcome = |list| Outcome { user: case.user, list, right: event.item };
-            let lists = lists(&model, case.user, &event, number);
+            let lists = lists(&model, case.user, number);
             outcomes.push(Vec::from_iter(lists.into_iter().map(outcome)));
         }
         model.learn(case.user, event, case.is_timed);
@@ -160,7 +160,7 @@ pub fn score(
     tests: &[bool],
 ) -> Option<[Figures; 2]> {
     let model = Model { rankers: rankers.clone(), ..trial.model.clone() };
-    let figures = measure(team, &trial.holdout, Some(tests), model, |model, user, _, _| {
+    let figures = measure(team, &trial.holdout, Some(tests), model, |model, user, _| {
         let profile = Profile::new(model, Some(user), &[]);
         vec![ranked(&Shortlist::new(model, &profile, Question::Next)), most_popular(model, user)]
     });
@@ -191,22 +191,20 @@ pub fn score_served(
     let back: HashMap<u32, u32> = items.iter().copied().zip(0..).collect();
     let translated = |event: &Event| Event { item: items[event.item as usize], ..*event };
     let (holdout, mut learnt) = (&trial.holdout, 0);
-    let figures =
-        measure(team, holdout, Some(tests), trial.model.clone(), |own, user, _, number| {
-            for case in &holdout.cases[std::mem::replace(&mut learnt, number)..number] {
-                if case.is_timed && is_fresh(case.user, case.place) {
-                    let events = &holdout.all.stored(case.user)[..=case.place as usize];
-                    model.count_last(&Vec::from_iter(
-                        events.iter().rev().take(64).rev().map(translated),
-                    ));
-                }
+    let figures = measure(team, holdout, Some(tests), trial.model.clone(), |own, user, number| {
+        for case in &holdout.cases[std::mem::replace(&mut learnt, number)..number] {
+            if case.is_timed && is_fresh(case.user, case.place) {
+                let events = &holdout.all.stored(case.user)[..=case.place as usize];
+                model.count_last(&Vec::from_iter(
+                    events.iter().rev().take(64).rev().map(translated),
+                ));
             }
-            let events = own.histories.latest(user, crate::counts::MAX_COUNTED, usize::MAX);
-            let profile =
-                Profile::of_events(own_user(user), events.iter().map(translated).collect());
-            let list = ranked(&Shortlist::new(&model, &profile, Question::Next));
-            vec![list.iter().filter_map(|item| back.get(item).copied()).collect()]
-        });
+        }
+        let events = own.histories.latest(user, crate::counts::MAX_COUNTED, usize::MAX);
+        let profile = Profile::of_events(own_user(user), events.iter().map(translated).collect());
+        let list = ranked(&Shortlist::new(&model, &profile, Question::Next));
+        vec![list.iter().filter_map(|item| back.get(item).copied()).collect()]
+    });
     figures.first().copied()
 }
 
@@ -226,7 +224,7 @@ pub fn compare(
     let als = PlainAls::fit(team, &past);
 
     let alone = Vec::from_iter(ALONE.into_iter().filter(|(source, _)| model.uses(*source)));
-    let figures = measure(team, holdout, None, model, |model, user, event, _| {
+    let figures = measure(team, holdout, None, model, |model, user, _| {
         let profile = Profile::new(model, Some(user), &[]);
         let shortlist = Shortlist::new(model, &profile, Question::Next);
         let by =
@@ -234,21 +232,11 @@ pub fn compare(
         let mut lists = vec![most_popular(model, user), als.list(model, &profile)];
         lists.extend(alone.iter().map(|&(_, feature)| by(feature)));
         lists.push(ranked(&shortlist));
-        if crate::knob("LAP", 0.0) > 0.0 {
-            lists.push(by(Feature::Blend));
-            lists.push(Vec::from_iter(
-                shortlist.items.contains(&{ event.item }).then_some(event.item),
-            ));
-        }
         lists
     });
-    crate::lap("test");
     let alone = alone.iter().map(|(source, _)| format!("{} alone", source.name()));
-    let names = ["popularity".into(), "als".into()].into_iter().chain(alone).chain([
-        "recommend".into(),
-        "blend".into(),
-        "recall".into(),
-    ]);
+    let names =
+        ["popularity".into(), "als".into()].into_iter().chain(alone).chain(["recommend".into()]);
     names.zip(figures).collect()
 }
 

@@ -8,15 +8,10 @@ use operators::team::Team;
 use crate::array::Array;
 use crate::dataflow::{gather, share};
 use crate::history::{Event, Histories};
-use crate::kernels::{Vector, WIDTH};
+use crate::kernels::{Vector, WIDTH, warm};
 use crate::pairs::first_counted;
 
-pub(crate) fn objective() -> Objective {
-    Objective {
-        feedback: Feedback::Implicit { alpha: crate::knob("ALPHA", 5.0) as f32 },
-        lambda: crate::knob("LAMBDA", 1.0) as f32,
-    }
-}
+const OBJECTIVE: Objective = Objective { feedback: Feedback::Implicit { alpha: 5.0 }, lambda: 1.0 };
 const ITERATIONS: usize = 6;
 
 /// Each item's summed weights among some events, in the order of the items.
@@ -63,13 +58,13 @@ impl Factors {
     /// A collective.
     pub fn fit(team: &mut Team, histories: &Histories, items: usize, seed: u64) -> Array<Vector> {
         let training =
-            Training { objective: objective(), features: WIDTH, iterations: ITERATIONS, seed };
+            Training { objective: OBJECTIVE, features: WIDTH, iterations: ITERATIONS, seed };
         Array::new(factorise(team, histories, items, training, Event::weight_of).words)
     }
 
     pub fn new(vectors: Array<Vector>) -> Self {
         let gram = als::gram(WIDTH, vectors.iter().map(|vector| &vector[..]));
-        Self { solver: Solver::new(objective(), WIDTH, &gram).into(), vectors }
+        Self { solver: Solver::new(OBJECTIVE, WIDTH, &gram).into(), vectors }
     }
 
     #[inline]
@@ -84,6 +79,7 @@ impl Factors {
         if pairs.is_empty() {
             return [0.0; WIDTH];
         }
+        warm(pairs.iter().map(|&(item, _)| &self.vector(item)[..]));
         let pair = |&(item, sum): &(u32, f32)| (&self.vector(item)[..], Event::weight_of(sum));
         self.solver.solve(pairs.iter().map(pair)).try_into().expect("it has the solver's width")
     }

@@ -56,10 +56,10 @@ macro_rules! features {
 features! {
     Some(Source::Transitions) => [
         AfterLast, BeforeLast, AfterSecond, AfterRecent, BeforeRecent, Near, Links, TwoSteps,
-        TwoStepsAfter, AfterLastRatio, NearRatio, TwoStepsRatio, NearChance,
+        AfterLastRatio, NearRatio, TwoStepsRatio, NearChance,
     ],
     Some(Source::Neighbours) => [
-        SharedRecent, SharedWhole, SimilarNext, SimilarAll, SimilarBest, Basket, BasketLeast,
+        SharedRecent, SharedWhole, SimilarNext, SimilarAll, Basket, BasketLinks,
         BasketLift, SharedRecentRatio, SharedWholeRatio, SimilarNextRatio, BasketRatio,
     ],
     Some(Source::Factors) => [Factors, FactorsRecent, FactorsRatio],
@@ -74,7 +74,7 @@ features! {
         ContentLast, ContentRecent, ContentWhole, RarestLast, RarestRecent, ContentRatio,
     ],
     Some(Source::Repeats) => [
-        Times, Habit0, Habit1, Habit2, HabitRatio, VisitsSince, SecondsSince, Due, DueForOthers,
+        Times, Habit0, Habit1, Habit2, HabitRatio, Rate0, Rate1, RateRatio, VisitsSince, SecondsSince, Due, DueForOthers,
         OwnWeight, RepeatRate,
     ],
     None => [Events, Idle, LastGap, BasketSize, LastLikes, OwnRise, Coherence, ContentCoherence, Blend],

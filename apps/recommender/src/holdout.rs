@@ -4,15 +4,14 @@ use operators::random::Random;
 use operators::team::Team;
 
 use crate::history::{Event, Histories};
-use crate::knob;
 use crate::sources::Data;
 use crate::timeline::latest;
 
 /// The most events that the ranker learns from, and their greatest share of all.
-const MOST: usize = 30_000;
+const MOST: usize = 80_000;
 const SHARE: f64 = 0.15;
 /// One user gives at most so many, so that a few keen ones do not teach it everything.
-const MOST_OF_A_USER: usize = 100;
+const MOST_OF_A_USER: usize = 300;
 /// The most events that [`Holdout::for_test`] predicts in the order of time.
 const MOST_TESTED: usize = 10_000;
 
@@ -46,9 +45,8 @@ impl Holdout {
     /// events of some users.
     pub(crate) fn for_ranker(all: &Histories, seed: u64) -> Self {
         let mut holdout = Self::none(all);
-        let wanted = (knob("MOST", MOST as f64) as usize)
-            .min((holdout.kept_events() as f64 * knob("SHARE", SHARE)) as usize);
-        holdout.take_latest(wanted, knob("PERUSER", MOST_OF_A_USER as f64) as usize);
+        let wanted = MOST.min((holdout.kept_events() as f64 * SHARE) as usize);
+        holdout.take_latest(wanted, MOST_OF_A_USER);
         if 2 * holdout.cases.len() < wanted {
             holdout.take_last_of_users(wanted - holdout.cases.len(), seed);
         }
@@ -107,8 +105,7 @@ impl Holdout {
         users.retain(|&user| self.kept[user as usize] >= 2);
         users.sort_by_cached_key(|&user| random.at(user.into()).bits());
         // With few users, each gives more.
-        let each =
-            (wanted / users.len().max(1)).clamp(knob("EACH", 1.0) as usize, MOST_OF_A_USER) as u32;
+        let each = (wanted / users.len().max(1)).clamp(2, MOST_OF_A_USER) as u32;
         let mut cases = Vec::new();
         for user in users {
             let end = self.kept[user as usize];

@@ -1,5 +1,6 @@
 //! Arithmetic on vectors and small matrices, at the widest instruction set that is allowed.
 
+use bytemuck::Pod;
 use operators::SimdLevel;
 use pulp::{Simd, WithSimd};
 
@@ -24,7 +25,9 @@ pub(crate) fn dot(left: &[f32], right: &[f32]) -> f32 {
 
 #[inline(always)]
 pub(crate) fn add_scaled(sum: &mut [f32], factor: f32, values: &[f32]) {
-    sum.iter_mut().zip(values).for_each(|(sum, value)| *sum += factor * value);
+    for (sum, value) in sum.iter_mut().zip(values) {
+        *sum += factor * value;
+    }
 }
 
 /// Scales a vector to the length 1, and returns the factor. A vector of zeros stays as it is.
@@ -44,6 +47,18 @@ pub(crate) fn exp(x: f32) -> f32 {
     let rest = power - (whole - ROUNDER);
     let fraction = 1.0 + rest * (0.693_121 + rest * (0.242_226 + rest * 0.055_922));
     f32::from_bits(fraction.to_bits().wrapping_add(whole.to_bits() << 23))
+}
+
+/// Reads one word of each cache line of some slices. Their misses then overlap, where work on one
+/// slice after another would wait for each.
+#[inline]
+pub(crate) fn warm<'a, T: Pod>(slices: impl Iterator<Item = &'a [T]>) {
+    let mut read = 0;
+    for slice in slices {
+        let words: &[u32] = bytemuck::cast_slice(slice);
+        read = words.chunks(16).fold(read, |read, line| read ^ line[0]);
+    }
+    std::hint::black_box(read);
 }
 
 /// A matrix that is read with any steps between its rows and its columns.

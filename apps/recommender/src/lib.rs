@@ -51,22 +51,3 @@ pub use self::ranker::{Question, Rankers};
 pub use self::sources::{Data, Description, Sources};
 pub use self::timeline::Timeline;
 pub use self::training::Trial;
-
-#[doc(hidden)]
-pub fn knob(name: &str, default: f64) -> f64 {
-    static ALL: std::sync::OnceLock<foldhash::HashMap<String, f64>> = std::sync::OnceLock::new();
-    let all = ALL.get_or_init(|| {
-        std::env::vars()
-            .filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_owned(), v.parse().ok()?)))
-            .collect()
-    });
-    all.get(name).copied().unwrap_or(default)
-}
-#[doc(hidden)]
-pub fn lap(name: &str) {
-    thread_local!(static LAST: std::cell::Cell<std::time::Instant> = std::cell::Cell::new(std::time::Instant::now()));
-    let s = LAST.replace(std::time::Instant::now()).elapsed().as_secs_f64();
-    if knob("LAP", 0.0) > 0.0 && std::thread::current().name().is_none_or(|n| n.ends_with("0")) {
-        eprint!("{name} {s:.1}; ");
-    }
-}

@@ -14,11 +14,13 @@ use crate::model::Model;
 use crate::profile::Profile;
 use crate::ranker::Question;
 
-/// About so many wrong candidates of a list are kept. They are drawn evenly, which leaves the
-/// softmax's optimum where it is.
+/// About so many wrong candidates of a list are kept for one right answer. They are drawn evenly,
+/// which leaves the softmax's optimum where it is.
 const WRONG: usize = 64;
-/// The most lists for a basket or for repeats, which each have several right answers.
-const MOST_LISTS: usize = 4000;
+/// About the most lists of next items,
+const MOST_NEXT: usize = 30_000;
+/// and the most for baskets or for repeats, which each have several right answers.
+const MOST_LISTS: usize = 6000;
 
 /// One worker's lists for one question.
 #[derive(Default)]
@@ -41,13 +43,11 @@ impl Lists {
             return;
         }
         self.cases.push(case as u32);
-        let share =
-            crate::knob("WRONG", WRONG as f64) * (hits as f64).sqrt() / targets.len() as f64;
+        let share = WRONG as f64 * (hits as f64).sqrt() / targets.len() as f64;
         for (place, (row, target)) in shortlist.rows.iter().zip(targets).enumerate() {
             if target > 0.0 || random.unit() < share {
                 self.rows.push(*row);
-                // A large basket counts more than a small one, but not in proportion.
-                self.labels.push((case as u32, place as u16, target / (hits as f32).sqrt()));
+                self.labels.push((case as u32, place as u16, target));
             }
         }
     }
@@ -89,7 +89,8 @@ pub(crate) fn replay(
     let mut baskets = 0;
     for (number, case) in numbered() {
         let event = holdout.event(case);
-        if number % workers == worker && is_new(&model, case.user, &event) {
+        let is_sampled = random(number).named("next").below(holdout.cases.len()) < MOST_NEXT;
+        if number % workers == worker && is_sampled && is_new(&model, case.user, &event) {
             let profile = Profile::new(&model, Some(case.user), &[]);
             next.add(
                 number,

@@ -11,10 +11,15 @@ use crate::history::{Event, Histories};
 use crate::kernels::WIDTH;
 use crate::pairs::{Occurrence, PairTable, Selection};
 use crate::ranker::Rankers;
-use crate::sequence::{MEMBERS, Networks, popularity_bias};
+use crate::sequence::{Networks, popularity_bias};
 use crate::sources::{Description, Sources};
 use crate::trends::{TRENDS, Trends};
 use crate::vectors::{SEARCHED, VectorIndex};
+
+/// What a query of the networks' index has in the place of the bias.
+pub(crate) const BIAS_SCALE: f32 = 8.0;
+/// ALS ranks hardly any other items highly than the most popular ones.
+const SEARCHED_BY_FACTORS: usize = 4096;
 
 /// Answers requests. A clone shares what the generation holds.
 #[derive(Clone)]
@@ -32,6 +37,7 @@ pub struct Model {
     pub(crate) factors: Factors,
     pub(crate) factor_index: Arc<VectorIndex>,
     pub(crate) networks: Networks,
+    /// Of the first network, which is enough to find candidates.
     pub(crate) network_index: Arc<VectorIndex>,
     pub(crate) content: Content,
 }
@@ -44,12 +50,15 @@ impl Model {
         let trends = Trends::new(timeline.into(), stats, &selection.tiebreaks);
         let searched = Vec::from_iter(trends.leaders(TRENDS).1.take(SEARCHED));
         let (factors, networks) = (Factors::new(sources.factors.clone()), sources.networks.clone());
-        let factor_index =
-            VectorIndex::new(&searched, WIDTH, |item, out| out.extend(factors.vector(item)));
-        let network_index = VectorIndex::new(&searched, MEMBERS * WIDTH + 1, |item, out| {
-            networks.vectors()(item).into_iter().for_each(|vector| out.extend(vector));
+        let factor_index = VectorIndex::new(
+            &searched[..searched.len().min(SEARCHED_BY_FACTORS)],
+            WIDTH,
+            |item, out| out.extend(factors.vector(item)),
+        );
+        let network_index = VectorIndex::new(&searched, WIDTH + 1, |item, out| {
+            out.extend(networks.vectors()(item)[0]);
             // The bias is scaled down to the size of the other values, and the query up.
-            out.push(popularity_bias(trends.stored[item as usize].likes) / 8.0);
+            out.push(popularity_bias(trends.stored[item as usize].likes) / BIAS_SCALE);
         });
         Self {
             after: PairTable::new(after),

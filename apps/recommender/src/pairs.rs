@@ -13,6 +13,7 @@ use crate::best::{Scored, Tiebreaks};
 use crate::counts::{BASKET_REACH, MAX_COUNTED, REACH, UNIT, follows, together};
 use crate::dataflow::gather_rows;
 use crate::history::{Event, Histories};
+use crate::kernels::warm;
 
 /// The most partners that an item keeps in a table.
 const PARTNERS: usize = 100;
@@ -33,6 +34,8 @@ pub(crate) struct Occurrences {
     pub items: Range<u32>,
     histories: Histories,
     rows: Rows<Occurrence>,
+    /// By user, whether any two of their events share a basket.
+    has_baskets: Vec<bool>,
 }
 
 /// The place of the first event that a build counts.
@@ -67,20 +70,54 @@ impl Occurrences {
                 *next += 1;
             }
         });
-        Self { items: own, histories: histories.clone(), rows: Rows::new(&lengths, all.into()) }
+        let has_baskets = (0..histories.stored_users() as u32).map(|user| {
+            let events = histories.stored(user);
+            let mut baskets =
+                Vec::from_iter(events.iter().map(|it| it.basket).filter(|&it| it != 0));
+            baskets.sort_unstable();
+            baskets.windows(2).any(|pair| pair[0] == pair[1])
+        });
+        let (rows, has_baskets) = (Rows::new(&lengths, all.into()), has_baskets.collect());
+        Self { items: own, histories: histories.clone(), rows, has_baskets }
+    }
+
+    fn is_in_basket(&self, occurrence: Occurrence) -> bool {
+        self.has_baskets[occurrence.user as usize]
     }
 
     pub fn of(&self, item: u32) -> &[Occurrence] {
         self.rows.row(item - self.items.start)
     }
 
-    /// The counted events of an occurrence's user, and its place among them.
+    /// Visits each occurrence with the counted events of its user, and its place among them.
     #[inline]
-    pub fn around(&self, occurrence: Occurrence) -> (&[Event], usize) {
-        let events = self.histories.stored(occurrence.user);
-        let first = first_counted(events);
-        (&events[first..], occurrence.place as usize - first)
+    pub fn for_each(
+        &self,
+        mut all: impl Iterator<Item = Occurrence>,
+        mut visit: impl FnMut(Occurrence, &[Event], usize),
+    ) {
+        let mut batch = Vec::with_capacity(32);
+        loop {
+            batch.extend(all.by_ref().take(32).map(|occurrence| {
+                let events = self.histories.stored(occurrence.user);
+                let first = first_counted(events);
+                (occurrence, &events[first..], occurrence.place as usize - first)
+            }));
+            if batch.is_empty() {
+                return;
+            }
+            warm(batch.iter().map(|&(_, events, place)| around(events, place, REACH)));
+            batch
+                .drain(..)
+                .for_each(|(occurrence, events, place)| visit(occurrence, events, place));
+        }
     }
+}
+
+/// The events within `reach` of the one at `place`.
+#[inline]
+pub(crate) fn around(events: &[Event], place: usize, reach: usize) -> &[Event] {
+    &events[place.saturating_sub(reach)..events.len().min(place + reach + 1)]
 }
 
 /// How two items are related.
@@ -97,9 +134,6 @@ impl Relation {
     #[inline]
     fn partners(self, events: &[Event], place: usize, mut add: impl FnMut(u32, f32)) {
         let own = &events[place];
-        let around = |reach: usize| {
-            &events[place.saturating_sub(reach)..events.len().min(place + reach + 1)]
-        };
         let mut count = |other: &Event, units: i32| add(other.item, units as f32);
         match self {
             Self::After => (1..=REACH)
@@ -108,12 +142,13 @@ impl Relation {
             Self::Before => (1..=REACH)
                 .zip(events[..place].iter().rev())
                 .for_each(|(gap, earlier)| count(earlier, follows(earlier, own, gap))),
-            Self::Basket if own.basket == 0 => {}
-            Self::Basket => around(BASKET_REACH).iter().for_each(|it| count(it, together(own, it))),
+            Self::Basket => around(events, place, BASKET_REACH)
+                .iter()
+                .for_each(|it| count(it, together(own, it))),
             Self::SharedUsers if !own.is_liked() => {}
             Self::SharedUsers => {
                 // A user who takes everything says little of any two items.
-                let others = around(SHARED_REACH);
+                let others = around(events, place, SHARED_REACH);
                 let weight = UNIT / (1.0 + others.len() as f32).sqrt();
                 let others = others.iter().filter(|it| it.is_liked() && it.item != own.item);
                 others.for_each(|other| add(other.item, weight));
@@ -165,7 +200,7 @@ impl Selection {
     fn best(&self, items: impl Iterator<Item = u32>, count: impl Fn(u32) -> f32) -> Vec<Scored> {
         let damping = self.damping();
         let damped = items.map(|item| Scored { item, score: count(item) * damping(item) });
-        let mut best = self.tiebreaks.best(PARTNERS, damped.filter(|it| it.score > 0.0), |_| true);
+        let mut best = self.tiebreaks.best_above(0.0, PARTNERS, damped, |_| true);
         best.iter_mut().for_each(|it| it.score = count(it.item));
         best
     }
@@ -191,8 +226,10 @@ impl PairTable {
                 let all = occurrences.of(item);
                 let is_sampled = relation == Relation::SharedUsers;
                 let step = if is_sampled { all.len() / SAMPLED_USERS + 1 } else { 1 };
-                for &occurrence in all.iter().step_by(step) {
-                    let (events, place) = occurrences.around(occurrence);
+                let all = all.iter().step_by(step).copied();
+                let all =
+                    all.filter(|it| relation != Relation::Basket || occurrences.is_in_basket(*it));
+                occurrences.for_each(all, |_, events, place| {
                     relation.partners(events, place, |other, units| {
                         let count = &mut counts[other as usize];
                         if *count == 0.0 && units > 0.0 {
@@ -200,7 +237,7 @@ impl PairTable {
                         }
                         *count += f64::from(units);
                     });
-                }
+                });
                 let count = |other: u32| (counts[other as usize] * step as f64) as f32;
                 rows.push(selection.best(touched.iter().copied(), count));
                 touched.drain(..).for_each(|other| counts[other as usize] = 0.0);

@@ -2,13 +2,19 @@
 
 use operators::SimdLevel;
 use operators::boost::Booster;
-use operators::forest::{Leaf, Node, Test};
+use operators::forest::{self, Node, Test};
 use serde::{Deserialize, Serialize};
 
+use self::Child::{Leaf, Split};
 use crate::features::{FEATURES, Feature, Row, Source};
+use crate::kernels::add_scaled;
 
 /// So many candidates go through a tree together.
 const LANES: usize = 64;
+/// The fixed blend is added to the trees, and counts half when they have learnt from so many lists.
+const HALF_TRUST: f32 = 50.0;
+/// In a basket, the blend adds this weight of what shares baskets.
+const BASKET_WEIGHT: f32 = 4.0;
 
 /// What a list is asked for. Each has its own trees, on the same features.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,29 +35,38 @@ pub struct Rankers {
     pub(crate) has_baskets: bool,
     /// The share of the held-out events that were a return to a known item.
     pub(crate) repeat_share: f32,
-    /// By question. With no tree, the fixed blend ranks.
-    pub(crate) trees: [Vec<Tree>; 3],
+    /// By question.
+    pub(crate) rankers: [Ranker; 3],
 }
 
-/// Nodes are numbered from the leaves up, so the root is the last.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Ranker {
+    pub trees: Vec<Tree>,
+    /// How many lists they have learnt from.
+    pub lists: usize,
+}
+
+/// Each split's feature and threshold, and its children for values up to that and above it. A
+/// split comes after its children, so the root is the last.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Tree {
-    leaves: Vec<f32>,
-    /// A feature, a threshold, and the nodes for values up to that and above it.
-    splits: Vec<(Feature, f32, [u16; 2])>,
+pub(crate) struct Tree(Vec<(Feature, f32, [Child; 2])>);
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+enum Child {
+    Leaf(f32),
+    Split(u8),
 }
 
 impl Tree {
-    /// The trees of a booster that was fitted to these `features`.
+    /// The trees of a booster that was fitted to these `features`, with up to 255 leaves each.
     pub fn all_of(booster: &Booster, features: &[Feature]) -> Vec<Self> {
-        let convert = |tree: &operators::forest::Tree| {
-            let leaves = tree.leaves.iter().map(|leaf| match leaf {
-                Leaf::Mean { mean, .. } => *mean as f32,
-                Leaf::Classes(_) => unreachable!("a booster's leaves are means"),
-            });
-            let number = |node| match node {
-                Node::Leaf(leaf) => leaf as u16,
-                Node::Split(split) => (tree.leaves.len() + split as usize) as u16,
+        let convert = |tree: &forest::Tree| {
+            let child = |node| match node {
+                Node::Split(split) => Split(split as u8),
+                Node::Leaf(leaf) => match tree.leaves[leaf as usize] {
+                    forest::Leaf::Mean { mean, .. } => Leaf(mean as f32),
+                    forest::Leaf::Classes(_) => unreachable!("a booster's leaves are means"),
+                },
             };
             let splits = tree.splits.iter().map(|split| {
                 let Test::Above(threshold) = split.test else {
@@ -60,45 +75,48 @@ impl Tree {
                 // Rounding down keeps every `f32` on its side.
                 let near = threshold as f32;
                 let below = if f64::from(near) > threshold { near.next_down() } else { near };
-                (features[split.feature as usize], below.max(f32::MIN), split.children.map(number))
+                (features[split.feature as usize], below.max(f32::MIN), split.children.map(child))
             });
-            Self { leaves: leaves.collect(), splits: splits.collect() }
+            Self(splits.collect())
         };
-        booster.trees.iter().map(convert).collect()
+        // A tree with no split changes no order.
+        booster.trees.iter().filter(|tree| !tree.splits.is_empty()).map(convert).collect()
     }
 }
 
 impl Rankers {
     /// The number of trees for a question; 0 if the fixed blend ranks.
     pub fn size(&self, question: Question) -> usize {
-        self.trees[question as usize].len()
+        self.rankers[question as usize].trees.len()
     }
 
     /// Each row's score, as the logarithm of its odds.
     pub(crate) fn margins(&self, question: Question, rows: &[Row]) -> Vec<f32> {
         // With no baskets to learn from, what goes with some items is what follows them.
         let is_next = question == Question::Together && !self.has_baskets;
-        match &self.trees[if is_next { Question::Next } else { question } as usize][..] {
-            [] if question == Question::Together => rows
-                .iter()
-                .map(|row| row[Feature::Blend] + 4.0 * row[Feature::BasketRatio])
-                .collect(),
-            [] => rows.iter().map(|row| row[Feature::Blend]).collect(),
-            trees => margins(trees, rows),
-        }
+        let ranker = &self.rankers[if is_next { Question::Next } else { question } as usize];
+        let trust = HALF_TRUST / (HALF_TRUST + ranker.lists as f32);
+        let basket = if question == Question::Together { BASKET_WEIGHT } else { 0.0 };
+        let blend = |row: &Row| trust * (row[Feature::Blend] + basket * row[Feature::BasketRatio]);
+        margins(&ranker.trees, rows)
+            .into_iter()
+            .zip(rows)
+            .map(|(it, row)| it + blend(row))
+            .collect()
     }
 }
 
-/// Works out every node for every row. That has no branches, so it is faster than a walk.
-pub(crate) fn margins(trees: &[Tree], rows: &[Row]) -> Vec<f32> {
-    #[derive(Clone, Copy)]
-    #[repr(align(64))]
-    struct Lanes([f32; LANES]);
+type Lanes = [f32; LANES];
 
-    let most = trees.iter().map(|tree| 2 * tree.leaves.len()).max().unwrap_or(0);
-    let mut columns = vec![Lanes([0.0; LANES]); FEATURES.len()];
-    let (mut nodes, mut margins) =
-        (vec![Lanes([0.0; LANES]); most], Vec::with_capacity(rows.len()));
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Aligned(Lanes);
+
+/// Works out every split for every row, which takes no branch on a row and so beats a walk.
+pub(crate) fn margins(trees: &[Tree], rows: &[Row]) -> Vec<f32> {
+    let most = trees.iter().map(|tree| tree.0.len()).max().unwrap_or(0);
+    let mut columns = vec![Aligned([0.0; LANES]); FEATURES.len()];
+    let (mut nodes, mut margins) = (vec![columns[0]; most], Vec::with_capacity(rows.len()));
     for rows in rows.chunks(LANES) {
         for (lane, row) in rows.iter().enumerate() {
             columns.iter_mut().zip(&row.0).for_each(|(column, &value)| column.0[lane] = value);
@@ -107,15 +125,25 @@ pub(crate) fn margins(trees: &[Tree], rows: &[Row]) -> Vec<f32> {
             #[inline(always)]
             || {
                 let mut sums = [0.0_f32; LANES];
-                for Tree { leaves, splits } in trees {
-                    nodes.iter_mut().zip(leaves).for_each(|(node, &leaf)| node.0 = [leaf; LANES]);
-                    for (number, &(feature, threshold, children)) in (leaves.len()..).zip(splits) {
+                for Tree(splits) in trees {
+                    for (number, &(feature, threshold, children)) in splits.iter().enumerate() {
                         let (done, rest) = nodes.split_at_mut(number);
-                        let [low, high] = children.map(|child| &done[usize::from(child)].0);
-                        choose(&mut rest[0].0, &columns[feature as usize].0, threshold, low, high);
+                        let test = (&columns[feature as usize].0, threshold);
+                        let (out, node) = (&mut rest[0].0, |split: u8| &done[usize::from(split)].0);
+                        match children {
+                            [Leaf(low), Leaf(high)] => {
+                                choose(out, test, &[low; LANES], &[high; LANES])
+                            }
+                            [Leaf(low), Split(high)] => {
+                                choose(out, test, &[low; LANES], node(high))
+                            }
+                            [Split(low), Leaf(high)] => {
+                                choose(out, test, node(low), &[high; LANES])
+                            }
+                            [Split(low), Split(high)] => choose(out, test, node(low), node(high)),
+                        }
                     }
-                    let root = &nodes[leaves.len() + splits.len() - 1].0;
-                    sums.iter_mut().zip(root).for_each(|(sum, value)| *sum += value);
+                    add_scaled(&mut sums, 1.0, &nodes[splits.len() - 1].0);
                 }
                 sums
             },
@@ -126,13 +154,7 @@ pub(crate) fn margins(trees: &[Tree], rows: &[Row]) -> Vec<f32> {
 }
 
 #[inline(always)]
-fn choose(
-    out: &mut [f32; LANES],
-    values: &[f32; LANES],
-    threshold: f32,
-    low: &[f32; LANES],
-    high: &[f32; LANES],
-) {
+fn choose(out: &mut Lanes, (values, threshold): (&Lanes, f32), low: &Lanes, high: &Lanes) {
     for lane in 0..LANES {
         // A mask of bits, since a plain `if` would compile to a branch for each lane.
         let mask = u32::from(values[lane] > threshold).wrapping_neg();

@@ -1,15 +1,21 @@
-//! What the counting sources say of every item that they reach from a profile.
+//! What the counting sources say of the items that they reach from a profile.
+//!
+//! A signal is a weighted sum of rows of counts. The rows reach thousands of items, so each signal
+//! that names candidates is summed alone, and all of them are summed only for the candidates.
 
-use std::cell::Cell;
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
+use self::Signal::*;
 use crate::best::Scored;
 use crate::counts::UNIT;
 use crate::features::Source;
-use crate::knob;
+use crate::kernels::{add_scaled, warm};
 use crate::model::Model;
-use crate::pairs::PairTable;
+use crate::pairs::around;
 use crate::profile::Profile;
 
 /// The recent events, and how fast they fade.
@@ -17,10 +23,10 @@ pub(crate) const RECENT: usize = 12;
 pub(crate) const FADE: f32 = 0.7;
 /// The events that stand for a whole history.
 pub(crate) const WHOLE: usize = 48;
-/// A second step starts from so many items, and goes to so many partners of each.
-const SECOND_STEP: (usize, usize) = (40, 50);
+/// A second step starts from so many items.
+const SECOND_STEPS: usize = 30;
 /// So many similar users lend their events, within so many of the one that they share.
-const SIMILAR_USERS: (usize, usize) = (48, 16);
+const SIMILAR_USERS: (usize, usize) = (40, 16);
 
 #[derive(Clone, Copy)]
 pub(crate) enum Signal {
@@ -34,175 +40,177 @@ pub(crate) enum Signal {
     /// The number of recent events that lead to the item.
     Links,
     TwoSteps,
-    TwoStepsAfter,
     SharedRecent,
     SharedWhole,
     SimilarNext,
     SimilarAll,
-    SimilarBest,
+    /// The mean chance of the item, given each one in the basket.
     Basket,
-    BasketLeast,
+    /// How many of those lead to it.
+    BasketLinks,
 }
 
-pub(crate) type Values = [f32; Signal::BasketLeast as usize + 1];
-
-#[derive(Default)]
-struct Buffers {
-    /// By item, 1 more than its place among those reached; 0 for the others.
-    places: Vec<u32>,
-    reached: Vec<(u32, Values)>,
-}
+pub(crate) type Values = [f32; BasketLinks as usize + 1];
 
 thread_local! {
-    /// Kept from one request to the next, since clearing a slot for every item would take longer.
-    static SPARE: Cell<Buffers> = Cell::default();
+    /// A slot for each item, which is 0 between uses. Clearing them all would take too long.
+    static SLOTS: RefCell<Vec<f32>> = RefCell::default();
+}
+
+/// One row of counts, and what it adds to each signal.
+struct Term<'a> {
+    row: Cow<'a, [Scored]>,
+    /// For each unit of an item's count,
+    weights: Values,
+    /// and for the item's being in the row at all.
+    constants: Values,
 }
 
 /// Sums that are not yet damped by the reached item's popularity.
-pub(crate) struct Signals(Buffers);
-
-impl Drop for Signals {
-    fn drop(&mut self) {
-        let Buffers { places, reached } = &mut self.0;
-        reached.drain(..).for_each(|(item, _)| places[item as usize] = 0);
-        SPARE.set(std::mem::take(&mut self.0));
-    }
+pub(crate) struct Signals<'a> {
+    model: &'a Model,
+    terms: Vec<Term<'a>>,
 }
 
-impl Signals {
-    pub fn gather(model: &Model, profile: &Profile) -> Self {
-        let mut signals = Self(SPARE.take());
-        signals.0.places.resize(signals.0.places.len().max(model.items()), 0);
+impl<'a> Signals<'a> {
+    pub fn gather(model: &'a Model, profile: &Profile) -> Self {
+        let mut signals = Self { model, terms: Vec::with_capacity(200) };
         if model.uses(Source::Transitions) {
-            signals.add_transitions(model, profile);
+            signals.add_transitions(profile);
         }
         if model.uses(Source::Neighbours) {
-            signals.add_shared_users(model, profile);
-            signals.add_basket(model, profile);
-            signals.add_similar_users(model, profile);
+            signals.add_shared_users(profile);
+            signals.add_basket(profile);
+            signals.add_similar_users(profile);
         }
         signals
     }
 
-    pub fn of(&self, item: u32) -> Values {
-        let place = self.0.places[item as usize].checked_sub(1);
-        place.map_or_else(Values::default, |place| self.0.reached[place as usize].1)
+    /// Every signal of each of some distinct items.
+    pub fn of(&self, items: &[u32]) -> Vec<Values> {
+        let mut values = vec![Values::default(); items.len()];
+        self.with_slots(|places| {
+            (1..).zip(items).for_each(|(place, &item)| places[item as usize] = place as f32);
+            for Term { row, weights, constants } in &self.terms {
+                for &Scored { item, score } in &**row {
+                    if places[item as usize] > 0.0 {
+                        let values = &mut values[places[item as usize] as usize - 1];
+                        add_scaled(values, score, weights);
+                        add_scaled(values, 1.0, constants);
+                    }
+                }
+            }
+            items.iter().for_each(|&item| places[item as usize] = 0.0);
+        });
+        values
     }
 
     /// The items with the highest damped sums.
-    pub fn best(
-        &self,
-        model: &Model,
-        signal: Signal,
-        count: usize,
-        keep: impl Fn(u32) -> bool,
-    ) -> Vec<Scored> {
-        let damping = model.selection.damping();
-        // What is bought together is asked for as it is, popular or not.
-        let is_damped = !matches!(signal, Signal::Basket | Signal::SimilarNext);
-        let sums = self.0.reached.iter().map(|(item, values)| (*item, values[signal as usize]));
-        let scored = sums.filter(|&(_, sum)| sum > 0.0).map(|(item, sum)| Scored {
-            item,
-            score: if is_damped { sum * damping(item) } else { sum },
+    pub fn best(&self, signal: Signal, count: usize, keep: impl Fn(u32) -> bool) -> Vec<Scored> {
+        let terms = || self.terms.iter().filter(|term| term.weights[signal as usize] > 0.0);
+        let mut reached = Vec::with_capacity(terms().map(|term| term.row.len()).sum());
+        warm(terms().map(|term| &*term.row));
+        self.with_slots(|sums| {
+            for Term { row, weights, .. } in terms() {
+                let weight = weights[signal as usize];
+                row.iter().for_each(|it| sums[it.item as usize] += weight * it.score);
+            }
+            // What is bought together is asked for as it is, popular or not.
+            let is_damped = !matches!(signal, Basket | SimilarNext);
+            let damping = self.model.selection.damping();
+            for term in terms() {
+                reached.extend(term.row.iter().map(|&Scored { item, .. }| {
+                    let sum = std::mem::take(&mut sums[item as usize]);
+                    Scored { item, score: if is_damped { sum * damping(item) } else { sum } }
+                }));
+            }
         });
-        model.selection.tiebreaks.best(count, scored, keep)
+        self.model.selection.tiebreaks.best_above(0.0, count, reached, keep)
     }
 
-    #[inline(always)]
-    fn entry(&mut self, item: u32) -> &mut Values {
-        let Buffers { places, reached } = &mut self.0;
-        let place = &mut places[item as usize];
-        if *place == 0 {
-            reached.push((item, Values::default()));
-            *place = reached.len() as u32;
-        }
-        &mut reached[*place as usize - 1].1
+    fn with_slots(&self, work: impl FnOnce(&mut [f32])) {
+        SLOTS.with_borrow_mut(|slots| {
+            slots.resize(slots.len().max(self.model.items()), 0.0);
+            work(slots);
+        });
     }
 
-    /// Adds a row's counts to some signals, each by its own weight.
-    #[inline(always)]
-    fn spread<const N: usize>(&mut self, row: &[Scored], weights: [(Signal, f32); N]) {
-        for &Scored { item, score } in row {
-            let values = self.entry(item);
-            weights.iter().for_each(|&(signal, weight)| values[signal as usize] += weight * score);
-        }
+    fn add(
+        &mut self,
+        row: impl Into<Cow<'a, [Scored]>>,
+        weights: &[(Signal, f32)],
+        constants: &[(Signal, f32)],
+    ) {
+        let [weights, constants] = [weights, constants].map(|given| {
+            let mut values = Values::default();
+            given.iter().for_each(|&(signal, value)| values[signal as usize] = value);
+            values
+        });
+        self.terms.push(Term { row: row.into(), weights, constants });
     }
 
-    fn add_transitions(&mut self, model: &Model, profile: &Profile) {
-        let damping = model.selection.damping();
-        let [after, before] = [&model.after, &model.before].map(|table| rows(model, table));
+    fn add_transitions(&mut self, profile: &Profile) {
+        let (Model { after, before, selection, .. }, damping) =
+            (self.model, self.model.selection.damping());
         for (age, (item, weight)) in profile.faded(RECENT, FADE).enumerate() {
             let (own, is) = (damping(item) / UNIT, |wanted: usize| f32::from(age == wanted));
-            let (faded, last) = (weight * own, is(0) * own);
-            use Signal::*;
+            let (faded, last, link) = (weight * own, is(0) * own, [(Links, 1.0)]);
             let forward = [
                 (AfterLast, last),
                 (AfterSecond, is(1) * own),
                 (AfterRecent, faded),
                 (Near, faded),
             ];
-            self.spread(after(item), forward);
-            self.spread(
-                before(item),
-                [(BeforeLast, last), (BeforeRecent, faded), (Near, faded / 2.0)],
-            );
-            for partner in after(item).iter().chain(before(item)) {
-                self.entry(partner.item)[Links as usize] += 1.0;
-            }
+            self.add(partners(after.row(item, selection), age), &forward, &link);
+            let backward = [(BeforeLast, last), (BeforeRecent, faded), (Near, faded / 2.0)];
+            self.add(partners(before.row(item, selection), age), &backward, &link);
         }
-        let (starts, partners) = SECOND_STEP;
-        let first = |row| first(row, partners);
-        let (starts, _) = (knob("STARTS", starts as f64) as usize, 0);
-        for Scored { item, score } in self.best(model, Signal::Near, starts, |_| true) {
+        for Scored { item, score } in self.best(Near, SECOND_STEPS, |_| true) {
             let weight = score * damping(item) / UNIT;
-            let forward =
-                self.of(item)[Signal::AfterRecent as usize] * damping(item).powi(2) / UNIT;
-            self.spread(
-                first(after(item)),
-                [(Signal::TwoSteps, weight), (Signal::TwoStepsAfter, forward)],
-            );
-            self.spread(first(before(item)), [(Signal::TwoSteps, weight / 2.0)]);
-        }
-    }
-
-    fn add_shared_users(&mut self, model: &Model, profile: &Profile) {
-        let (damping, shared) = (model.selection.damping(), rows(model, &model.shared_users));
-        for ((item, recent), (_, whole)) in
-            profile.faded(WHOLE, FADE).zip(profile.faded(WHOLE, 1.0))
-        {
-            let own = damping(item) / UNIT;
-            let row = if recent > 0.02 { shared(item) } else { first(shared(item), 40) };
-            self.spread(
-                row,
-                [(Signal::SharedRecent, recent * own), (Signal::SharedWhole, whole * own)],
+            self.add(partners(after.row(item, selection), RECENT), &[(TwoSteps, weight)], &[]);
+            self.add(
+                partners(before.row(item, selection), RECENT),
+                &[(TwoSteps, weight / 2.0)],
+                &[],
             );
         }
     }
 
-    /// `Basket` is the mean chance of an item, given each one in the basket.
-    fn add_basket(&mut self, model: &Model, profile: &Profile) {
-        let (basket, standing) = (profile.basket(), model.trends.standings());
+    fn add_shared_users(&mut self, profile: &Profile) {
+        let Model { shared_users, selection, .. } = self.model;
+        let weights = profile.faded(WHOLE, FADE).zip(profile.faded(WHOLE, 1.0));
+        for (age, ((item, recent), (_, whole))) in weights.enumerate() {
+            let (own, row) = (selection.damping()(item) / UNIT, shared_users.row(item, selection));
+            self.add(
+                partners(row, age),
+                &[(SharedRecent, recent * own), (SharedWhole, whole * own)],
+                &[],
+            );
+        }
+    }
+
+    fn add_basket(&mut self, profile: &Profile) {
+        let (model, basket) = (self.model, profile.basket());
+        let standing = model.trends.standings();
         for event in basket {
-            let weight = 1.0 / UNIT / (standing(event.item).stats.likes.max(0.0) + 5.0);
-            for &Scored { item, score } in model.basket.row(event.item, &model.selection) {
-                let values = self.entry(item);
-                values[Signal::Basket as usize] += weight * score / basket.len() as f32;
-                // The fewest baskets behind any of those chances say how far to trust them.
-                let least = &mut values[Signal::BasketLeast as usize];
-                *least = if *least > 0.0 { least.min(score / UNIT) } else { score / UNIT };
-            }
+            let baskets = standing(event.item).stats.likes.max(0.0) + 5.0;
+            let weight = 1.0 / (UNIT * baskets * basket.len() as f32);
+            let row = model.basket.row(event.item, &model.selection);
+            self.add(row, &[(Basket, weight)], &[(BasketLinks, 1.0 / basket.len() as f32)]);
         }
     }
 
     /// Finds users who share several of the recent items, and adds what they took around then.
-    fn add_similar_users(&mut self, model: &Model, profile: &Profile) {
-        let (damping, (count, reach)) = (model.selection.damping(), SIMILAR_USERS);
-        let mut similar = HashMap::<u32, (f32, u32)>::default();
+    fn add_similar_users(&mut self, profile: &Profile) {
+        let (model, (count, reach)) = (self.model, SIMILAR_USERS);
+        let mut similar =
+            HashMap::<u32, (f32, u32)>::with_capacity_and_hasher(1024, Default::default());
         let mut seen = Vec::new();
-        for (item, weight) in profile.faded(RECENT, knob("UFADE", 0.85) as f32) {
+        warm(profile.last(RECENT).iter().map(|event| model.latest_users.row(event.item)));
+        for (item, weight) in profile.faded(RECENT, FADE.sqrt()) {
             if !seen.contains(&item) {
                 seen.push(item);
-                let weight = weight * damping(item).sqrt();
+                let weight = weight * model.selection.damping()(item).sqrt();
                 for other in model.latest_users.row(item) {
                     similar.entry(other.user).or_insert((0.0, other.place)).0 += weight;
                 }
@@ -210,39 +218,39 @@ impl Signals {
         }
         profile.user.map(|user| similar.remove(&user));
         let order = |(user, (sum, place)): (u32, (f32, u32))| {
-            (std::cmp::Reverse((sum.to_bits(), user.wrapping_mul(0x9e37_79b9))), user, place)
+            let key = u64::from(sum.to_bits()) << 32 | u64::from(user.wrapping_mul(0x9e37_79b9));
+            (Reverse(key), user, place as usize)
         };
         let mut similar = Vec::from_iter(similar.into_iter().map(order));
         if similar.len() > count {
-            similar.select_nth_unstable(count);
+            similar.select_nth_unstable_by_key(count, |it| it.0);
             similar.truncate(count);
         }
-        similar.sort_unstable();
-        for (std::cmp::Reverse((sum, _)), user, place) in similar {
-            let (events, place) = (model.histories.stored(user), place as usize);
-            let (start, survives) = (place.saturating_sub(reach), model.histories.survives(user));
-            let events = &events[start..events.len().min(place + reach + 1)];
-            if !survives(&events[place - start]) {
-                continue;
-            }
-            let weight = f32::from_bits(sum).powi(2) / (events.len() as f32).sqrt();
-            for (at, event) in (start..).zip(events).filter(|(_, it)| it.is_liked() && survives(it))
-            {
+        similar.sort_unstable_by_key(|it| it.0);
+        let histories = Vec::from_iter(similar.iter().map(|it| model.histories.stored(it.1)));
+        warm(histories.iter().zip(&similar).map(|(events, it)| around(events, it.2, reach)));
+        for ((Reverse(key), user, place), events) in similar.into_iter().zip(histories) {
+            let survives = model.histories.survives(user);
+            let around = place.saturating_sub(reach)..events.len().min(place + reach + 1);
+            let weight = f32::from_bits((key >> 32) as u32).powi(2) / (around.len() as f32).sqrt();
+            let mut row = Vec::with_capacity(around.len());
+            for at in around.filter(|&at| events[at].is_liked() && survives(&events[at])) {
                 let distance = if at > place { at - place } else { 2 * (place - at) };
-                let values = self.entry(event.item);
-                values[Signal::SimilarNext as usize] += weight / (1.0 + distance as f32);
-                values[Signal::SimilarAll as usize] += weight;
-                let best = &mut values[Signal::SimilarBest as usize];
-                *best = best.max(weight);
+                row.push(Scored { item: events[at].item, score: 1.0 / (1.0 + distance as f32) });
+            }
+            if survives(&events[place]) {
+                self.add(row, &[(SimilarNext, weight)], &[(SimilarAll, weight)]);
             }
         }
     }
 }
 
-fn rows<'a>(model: &'a Model, table: &'a PairTable) -> impl Fn(u32) -> &'a [Scored] {
-    move |item| table.row(item, &model.selection)
-}
-
-fn first(row: &[Scored], count: usize) -> &[Scored] {
+/// The older an event, the fewer of its item's partners count.
+fn partners(row: &[Scored], age: usize) -> &[Scored] {
+    let count = match age {
+        0..4 => usize::MAX,
+        4..RECENT => 50,
+        _ => 25,
+    };
     &row[..row.len().min(count)]
 }

@@ -7,7 +7,6 @@ use crate::kernels::{WIDTH, add_scaled, dot};
 use crate::model::Model;
 use crate::profile::Profile;
 use crate::ranker::Question;
-use crate::sequence::MEMBERS;
 use crate::signals::Signal;
 
 /// The candidates that each source names.
@@ -57,18 +56,16 @@ impl Model {
         let attitude = profile.attitudes(self);
         let keep = |item| attitude(item).is_none() && is_allowed(item);
         let (evidence, mut query) =
-            (Evidence::new(self, &profile, Question::Next), vec![0.0; MEMBERS * WIDTH + 1]);
-        for &item in items {
-            for (part, vector) in query.chunks_mut(WIDTH).zip(self.networks.vectors()(item)) {
-                add_scaled(part, 1.0, vector);
-            }
-        }
+            (Evidence::new(self, &profile, Question::Next), [0.0; WIDTH + 1]);
+        items
+            .iter()
+            .for_each(|&item| add_scaled(&mut query, 1.0, self.networks.vectors()(item)[0]));
         let found = [
             evidence.by_content(2 * EACH, &keep),
             self.network_index.best(&query, EACH, &keep),
             self.factor_index.best(&evidence.factors[1], EACH, &keep),
-            evidence.signals.best(self, Signal::SharedWhole, EACH, keep),
-            evidence.signals.best(self, Signal::Near, EACH, keep),
+            evidence.signals.best(Signal::SharedWhole, EACH, keep),
+            evidence.signals.best(Signal::Near, EACH, keep),
         ];
         let extra = extra.iter().copied().filter(|&item| keep(item));
         let mut candidates = Vec::from_iter(found.iter().flatten().map(|it| it.item).chain(extra));

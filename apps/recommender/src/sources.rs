@@ -21,6 +21,8 @@ use crate::trends::ItemStats;
 
 /// An item keeps so many of its latest events, by which users like the asking one are found.
 const LATEST_USERS: usize = 64;
+/// Networks that know all but the latest events train on, for this share of their first training.
+const FURTHER_TRAINING: f64 = 0.6;
 
 /// What the catalogue says of an item.
 #[derive(Clone, Serialize, Deserialize)]
@@ -79,19 +81,15 @@ impl Sources {
         learners: &Learners,
         progress: Progress,
     ) -> Self {
-        crate::lap("before");
         let mut sources = Self::default().recount(team, &data.histories, data.items);
-        crate::lap("counts");
         progress(1, 5);
         if data.sources.contains(&Source::Factors) {
             sources.factors = Factors::fit(team, &data.histories, data.items, data.seed);
         }
-        crate::lap("als");
         progress(2, 5);
         if data.sources.contains(&Source::Sequence) {
             sources.networks = sources.train_networks(team, data, learners);
         }
-        crate::lap("seq");
         progress(4, 5);
         sources
     }
@@ -134,7 +132,7 @@ impl Sources {
                     |member: u32| Learner::new(data.items, &content, random.at(member.into()));
                 learners.extend(members.map(learner));
             }
-            let share = if is_new { 1.0 } else { crate::knob("AGAIN", 0.35) };
+            let share = if is_new { 1.0 } else { FURTHER_TRAINING };
             learners.iter_mut().for_each(|learner| learner.train(&data.histories, &likes, share));
             learners.iter().flat_map(Learner::rows).collect()
         }))
@@ -171,15 +169,19 @@ impl Sources {
 fn latest_users(occurrences: &Occurrences) -> RowsBuilder<Occurrence> {
     let (mut rows, mut latest) = (RowsBuilder::default(), Vec::new());
     for item in occurrences.items.clone() {
-        for of_user in occurrences.of(item).chunk_by(|a, b| a.user == b.user) {
-            let last = of_user[of_user.len() - 1];
-            let (events, place) = occurrences.around(last);
+        let last =
+            occurrences.of(item).chunk_by(|a, b| a.user == b.user).map(|it| it[it.len() - 1]);
+        occurrences.for_each(last, |last, events, place| {
             // Among equal times, the choice must not favour any ids.
             let order = (events[place].time_ms, last.user.wrapping_mul(0x9e37_79b9));
             latest.extend(events[place].is_liked().then_some((std::cmp::Reverse(order), last)));
+        });
+        if latest.len() > LATEST_USERS {
+            latest.select_nth_unstable_by_key(LATEST_USERS, |&(order, _)| order);
+            latest.truncate(LATEST_USERS);
         }
         latest.sort_unstable_by_key(|&(order, _)| order);
-        rows.push(latest.drain(..).take(LATEST_USERS).map(|(_, occurrence)| occurrence));
+        rows.push(latest.drain(..).map(|(_, occurrence)| occurrence));
     }
     rows
 }

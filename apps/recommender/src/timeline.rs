@@ -61,10 +61,10 @@ impl Timeline {
 
     /// About how many of the generation's events are later than this time.
     pub(crate) fn age(&self, time_ms: i64) -> f32 {
-        let mark = self.marks.partition_point(|&(mark_ms, _)| mark_ms > time_ms);
-        match self.marks.get(mark) {
-            Some(&(_, age)) => age as f32,
-            None => self.marks.last().map_or(0.0, |&(_, age)| age as f32 + 1.0),
+        match self.marks.last() {
+            None => 0.0,
+            Some(&(first_ms, age)) if time_ms < first_ms => age as f32 + 1.0,
+            _ => self.marks[self.marks.partition_point(|it| it.0 > time_ms)].1 as f32,
         }
     }
 

@@ -8,14 +8,15 @@ use operators::team::Team;
 
 use crate::features::{FEATURES, Feature};
 use crate::holdout::Holdout;
-use crate::knob;
 use crate::lists::{self, Lists};
 use crate::model::Model;
-use crate::ranker::{Rankers, Tree};
+use crate::ranker::{Ranker, Rankers, Tree};
 use crate::sources::{Data, Learners, Progress, Sources};
 
-/// With fewer lists than this, the fixed blend ranks better than trees would.
-const MIN_LISTS: usize = 200;
+/// With fewer lists than this, the fixed blend ranks alone.
+const MIN_LISTS: usize = 50;
+/// Each request pays for every tree.
+const MAX_TREES: usize = 400;
 /// A test has at least so many events, if there are as many.
 const MIN_TESTS: usize = 200;
 
@@ -45,7 +46,6 @@ impl Trial {
         let mut model = Model::new(&sources, past.histories, rankers.into());
         model.describe_all(&data.descriptions);
         let lists = lists::replay(model.clone(), &holdout, (team.index(), team.peers()), data.seed);
-        crate::lap("lists");
         Self { data, holdout, model, lists, learners }
     }
 
@@ -65,35 +65,20 @@ impl Trial {
     /// Fits trees with so many `leaves` to the lists of all cases but the `tests`. A collective.
     pub fn fit(&self, team: &mut Team, leaves: usize, tests: &[bool]) -> Arc<Rankers> {
         let trains = |case: u32| tests.get(case as usize) != Some(&true);
-        let trees = self.lists.each_ref().map(|lists| {
+        let rankers = self.lists.each_ref().map(|lists| {
             let count = lists.cases.iter().filter(|&&case| trains(case)).count();
             let count = team.all_reduce(count, |all, own| *all += own);
-            if count < knob("MINLISTS", MIN_LISTS as f64) as usize {
-                return Vec::new();
+            if count < MIN_LISTS {
+                return Ranker::default();
             }
             let features = varying_features(team, lists);
-            let mut params = Params::new(Loss::Listwise);
-            let rounds = (knob("ROUNDS", 3.0) * (count as f64).sqrt()) as usize;
-            (params.rounds, params.leaves) = (Rounds::Exactly(rounds.min(400)), leaves);
-            (params.learning_rate, params.feature_fraction) = (knob("LR", 0.05), knob("FF", 0.3));
-            (params.min_leaf_rows, params.l2) = (knob("LEAFROWS", 50.0) as usize, knob("L2", 30.0));
-            (params.max_bins, params.seed) = (knob("BINS", 127.0) as usize, self.data.seed);
-            params.row_fraction = Some(knob("RF", 0.25));
+            let params = params(count, leaves, self.data.seed);
             let kinds = vec![Kind::Numeric; features.len()];
             let fit = boost::fit(team, &lists.select(&features, &trains), &kinds, &params, |_| {});
             let booster = team.wait(fit);
-            if knob("LAP", 0.0) > 1.0 && team.is_leader() {
-                let mut g = Vec::from_iter(booster.gains.iter().zip(&features));
-                g.sort_by(|a, b| b.0.total_cmp(a.0));
-                eprintln!(
-                    "\n{count} lists: {}",
-                    String::from_iter(g.iter().map(|(g, f)| format!("{f:?} {:.1} ", **g * 100.0)))
-                );
-            }
-            Tree::all_of(&booster, &features)
+            Ranker { trees: Tree::all_of(&booster, &features), lists: count }
         });
-        crate::lap("boost");
-        Arc::new(Rankers { trees, ..self.model.rankers().clone() })
+        Arc::new(Rankers { rankers, ..self.model.rankers().clone() })
     }
 
     /// The sources of all the data. A collective.
@@ -102,6 +87,17 @@ impl Trial {
         drop((model, lists));
         Sources::build(team, &data, &learners, progress)
     }
+}
+
+/// A list has few right answers, so the trees are held back hard. More `lists` bear more trees.
+fn params(lists: usize, leaves: usize, seed: u64) -> Params {
+    let mut params = Params::new(Loss::Listwise);
+    let rounds = (3.0 * (lists as f64).sqrt()) as usize;
+    (params.rounds, params.leaves) = (Rounds::Exactly(rounds.min(MAX_TREES)), leaves);
+    (params.learning_rate, params.min_leaf_rows, params.l2) = (0.05, 50, 30.0);
+    (params.feature_fraction, params.row_fraction) = (0.3, Some(0.25));
+    (params.max_bins, params.seed) = (127, seed);
+    params
 }
 
 /// The features that are not the same in every row of every worker. A collective.
@@ -120,10 +116,7 @@ fn varying_features(team: &mut Team, lists: &Lists) -> Vec<Feature> {
         .iter()
         .zip(ranges)
         .filter(|(it, (low, high))| low < high || it.0 == Feature::Blend);
-    varying
-        .map(|(&(feature, _), _)| feature)
-        .filter(|f| knob(&format!("NO{f:?}"), 0.0) == 0.0)
-        .collect()
+    varying.map(|(&(feature, _), _)| feature).collect()
 }
 
 fn repeat_share(holdout: &Holdout, past: &Data) -> f32 {

@@ -14,7 +14,7 @@ use crate::array::Array;
 use crate::best::{Scored, Tiebreaks};
 use crate::counts::{UNIT, popularity};
 use crate::dataflow::gather;
-use crate::history::Attitude;
+use crate::history::{Attitude, Event};
 use crate::pairs::Occurrences;
 use crate::timeline::{HALF_LIVES, Timeline};
 
@@ -61,29 +61,30 @@ impl ItemStats {
         let (mut stats, all) = (Self::default(), occurrences.of(item));
         let (mut first_ms, mut trends, mut votes) = (i64::MAX, [0.0; TRENDS], [0_i64; 2]);
         let [mut late, mut depth, mut repeats, mut gaps] = [0.0_f64; 4];
-        for of_user in all.chunk_by(|a, b| a.user == b.user) {
-            let (mut attitude, mut last) = (Attitude::Neutral, None);
-            for &occurrence in of_user {
-                let (events, place) = occurrences.around(occurrence);
-                let (event, units) = (events[place], popularity(events, place));
-                votes[usize::from(units < 0)] += i64::from(units.abs());
-                let likes = f64::from(units) / f64::from(UNIT);
-                for (trend, weight) in trends.iter_mut().zip(timeline.weights(event.time_ms)) {
-                    *trend += likes * weight;
-                }
-                late += likes / f64::from(1_u32 << (events.len() - 1 - place).min(30));
-                depth += f64::from((1.0 + place as f32).ln());
-                (first_ms, attitude) =
-                    (first_ms.min(event.time_ms), attitude.max(event.attitude()));
-                if let Some((last_ms, basket)) = last.replace((event.time_ms, event.basket))
-                    && (basket == 0 || basket != event.basket)
-                {
-                    repeats += 1.0;
-                    gaps += f64::from(log_seconds(event.time_ms - last_ms));
-                }
+        // The last occurrence, with what its user thinks of the item so far.
+        let mut last: Option<(u32, Event, Attitude)> = None;
+        occurrences.for_each(all.iter().copied(), |occurrence, events, place| {
+            let (event, units) = (events[place], popularity(events, place));
+            votes[usize::from(units < 0)] += i64::from(units.abs());
+            let likes = f64::from(units) / f64::from(UNIT);
+            for (trend, weight) in trends.iter_mut().zip(timeline.weights(event.time_ms)) {
+                *trend += likes * weight;
             }
-            stats.users += attitude.vote();
-        }
+            late += likes / f64::from(1_u32 << (events.len() - 1 - place).min(30));
+            depth += f64::from((1.0 + place as f32).ln());
+            first_ms = first_ms.min(event.time_ms);
+            let earlier = last.filter(|it| it.0 == occurrence.user);
+            if let Some((_, earlier, _)) = earlier
+                && (earlier.basket == 0 || earlier.basket != event.basket)
+            {
+                repeats += 1.0;
+                gaps += f64::from(log_seconds(event.time_ms - earlier.time_ms));
+            }
+            let before = earlier.map_or(Attitude::Neutral, |it| it.2);
+            let now = before.max(event.attitude());
+            stats.users += now.vote() - before.vote();
+            last = Some((occurrence.user, event, now));
+        });
         [stats.likes, stats.dislikes] = votes.map(|units| units as f32 / UNIT);
         (stats.trends, stats.late_likes) = (trends.map(|it| it as f32), late as f32);
         stats.age = timeline.age(first_ms);

@@ -25,7 +25,7 @@ impl VectorIndex {
     }
 
     pub fn best(&self, vector: &[f32], count: usize, keep: &dyn Fn(u32) -> bool) -> Vec<Scored> {
-        if vector.iter().all(|&value| value == 0.0) {
+        if count == 0 || vector.iter().all(|&value| value == 0.0) {
             return Vec::new();
         }
         let query = Query {

@@ -8,7 +8,6 @@ use super::state::{FADES, STATE, State};
 use crate::content::Content;
 use crate::history::Histories;
 use crate::kernels::{Matrix, Vector, WIDTH, add_scaled, dot, exp, multiply, normalise, transpose};
-use crate::knob;
 
 /// The events of one step.
 const BATCH: usize = 256;
@@ -16,6 +15,14 @@ const BATCH: usize = 256;
 const DRAWN: usize = 256;
 /// The most events that a network sees in all, whatever the size of history.
 const MAX_EVENTS: usize = 4_000_000;
+/// More passes over history overfit.
+const EPOCHS: f64 = 8.0;
+/// The share of a state's values that a step drops.
+const DROPOUT: f64 = 0.5;
+const VECTOR_RATE: f32 = 0.15;
+const MATRIX_RATE: f32 = 0.003;
+/// The weight of an item's terms, beside its own vector.
+const TERM_WEIGHT: f32 = 2.0;
 
 /// Vectors that Adagrad moves, each at its own rate.
 struct Embedding {
@@ -47,7 +54,6 @@ pub(crate) struct Learner {
     /// Adam's mean gradient and mean square, for each entry of the matrix.
     moments: [Vec<f32>; 2],
     random: Random,
-    term_weight: f32,
 }
 
 /// The buffers of one step. Rows are the batch's events, and then the drawn items.
@@ -76,15 +82,14 @@ impl Learner {
             terms.filter(|&term| content.items_of(term).len() > 1).collect()
         };
         let mut matrix = vec![0.0; STATE * WIDTH];
-        (0..STATE).for_each(|row| matrix[row * WIDTH + row % WIDTH] = knob("DIAG", 2.0) as f32);
+        (0..STATE).for_each(|row| matrix[row * WIDTH + row % WIDTH] = 2.0);
         Self {
-            items: Embedding::new(items, knob("INIT", 0.1) as f32, &mut random),
-            terms: Embedding::new(content.term_count(), knob("TINIT", 0.2) as f32, &mut random),
+            items: Embedding::new(items, 0.1, &mut random),
+            terms: Embedding::new(content.term_count(), 0.2, &mut random),
             item_terms: (0..items as u32).map(shared).collect(),
             matrix,
             moments: [0.0, 1.0].map(|start| vec![start; STATE * WIDTH]),
             random,
-            term_weight: knob("TW", 2.0) as f32,
         }
     }
 
@@ -93,15 +98,11 @@ impl Learner {
         let most = (MAX_EVENTS as f64 * share) as usize;
         let random = self.random.at(share.to_bits());
         let mut examples = Examples::new(histories, likes, most, random);
-        let steps = ((examples.events as f64 * knob("EPOCHS", 8.0) * share) as usize)
-            .min(most)
-            .div_ceil(BATCH);
-        let dropout = knob("DROP", 0.5);
+        let steps = ((examples.events as f64 * EPOCHS * share) as usize).min(most).div_ceil(BATCH);
         let mask =
-            |_| if self.random.unit() < dropout { 0.0 } else { 1.0 / (1.0 - dropout as f32) };
+            |_| if self.random.unit() < DROPOUT { 0.0 } else { 1.0 / (1.0 - DROPOUT as f32) };
         let masks = Vec::from_iter((0..2 * BATCH * STATE).map(mask));
         let mut step = Step::new();
-        let rates = (knob("RATE", 0.15) as f32, knob("MRATE", 0.003) as f32);
         for done in 0..steps {
             examples.fill(&mut step.items[..BATCH], &mut step.continues);
             step.items[BATCH..].fill_with(|| examples.draw());
@@ -115,7 +116,7 @@ impl Learner {
                     step.forward(&self.matrix);
                     step.compare();
                     step.backward(&self.matrix);
-                    self.descend(&step, pace * rates.0, pace * rates.1);
+                    self.descend(&step, pace * VECTOR_RATE, pace * MATRIX_RATE);
                 },
             );
         }
@@ -131,7 +132,7 @@ impl Learner {
     fn vector(&self, item: u32) -> (Vector, f32) {
         let (mut vector, terms) =
             (self.items.vectors[item as usize], &self.item_terms[item as usize]);
-        let weight = self.term_weight / (terms.len() as f32).sqrt();
+        let weight = TERM_WEIGHT / (terms.len() as f32).sqrt();
         for &term in terms {
             add_scaled(&mut vector, weight, &self.terms.vectors[term as usize]);
         }
