@@ -20,7 +20,20 @@ fn each_list_finds_the_structure_of_the_sample() {
     let site = shop();
     let server = site.serve(RECOMMEND);
     let first = |path: &str| server.ids(path).remove(0);
-    assert_eq!(first("/recommendToAnonymous/folk-guitar/guitar-tuner?tag=gear"), "capo");
+    let orders = [
+        ("tent/sleeping-bag", "camping-mat"),
+        ("running-shoes/running-socks", "running-shorts"),
+        ("coffee-press/coffee-grinder", "kitchen-scale"),
+        ("folk-guitar/guitar-tuner", "capo"),
+        ("mixing-bowl/loaf-tin", "dough-scraper"),
+        ("trowel/garden-gloves", "watering-can"),
+        ("bike-helmet/bike-lights", "bike-lock"),
+        ("sketchbook/pencil-set", "ink-pens"),
+    ];
+    // A quarter of the customers skip a step, and each hobby has only about 20.
+    let firsts = orders.map(|(gear, _)| first(&format!("/recommendToAnonymous/{gear}?tag=gear")));
+    let right = firsts.iter().zip(orders).filter(|(first, (_, usual))| first == usual).count();
+    assert!(right >= 6, "{firsts:?}");
     assert_eq!(first("/together/coffee-beans"), "coffee-filters");
     assert_eq!(first("/together/bread-flour"), "yeast");
     assert_eq!(first("/trending"), "solar-charger");

@@ -38,6 +38,28 @@ def test_half_of_moby_dick_arrives_during_a_build(site):
     assert wrong_counts(site, server.json("/distinct")) == 0
 
 
+def next_item_hit_rate(site, options=""):
+    server = site.serve(f"recommend s/past.csv {options} {UNSCORED} -D oryx.batch.build-on-growth=false")
+    return quality(site.peer(f"nextitem.py serve s {server.url.removeprefix('http://').rstrip('/')}"))["hit@10"]
+
+
+def test_recommend_beats_the_blend_by_time_and_evaluate_agrees(site):
+    site.peer(f"nextitem.py split {DATA}/ratings/movietweetings-100k.ratings.dat.gz s --by-time --seconds")
+    served = next_item_hit_rate(site)
+    models = json.loads(site.run("evaluate s/past.csv s/future.csv --json"))["models"]
+    print(served, models[-1])
+    assert served > 0.216
+    # The script sends events in blocks of 100, so its trends are a little older.
+    assert models[-1]["hit_rate_at_10"]["value"] == pytest.approx(served, abs=0.005)
+
+
+def test_recommend_beats_the_blend_with_a_catalogue_and_no_times(site):
+    site.peer(f"nextitem.py split {DATA}/ratings/amazon-beauty.events.csv.gz s --header")
+    future = site.folder / "s/future.csv"
+    future.write_text("".join(future.read_text().splitlines(keepends=True)[::4]))
+    assert next_item_hit_rate(site, f"--items {DATA}/ratings/amazon-beauty.items.csv.gz") > 0.111
+
+
 def test_movielens_matches_spark(site):
     site.peer(f"als.py split {DATA}/ratings/ml-latest-small.ratings.csv.gz ml --header --seconds")
 

@@ -223,7 +223,8 @@ pub fn compare(
     model.describe_all(&data.descriptions);
     let als = PlainAls::fit(team, &past);
 
-    let alone = Vec::from_iter(ALONE.into_iter().filter(|(source, _)| model.uses(*source)));
+    let knows = |source| source != Source::Content || !data.descriptions.is_empty();
+    let alone = Vec::from_iter(ALONE.into_iter().filter(|it| model.uses(it.0) && knows(it.0)));
     let figures = measure(team, holdout, None, model, |model, user, _| {
         let profile = Profile::new(model, Some(user), &[]);
         let shortlist = Shortlist::new(model, &profile, Question::Next);

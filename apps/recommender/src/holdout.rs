@@ -9,7 +9,7 @@ use crate::timeline::latest;
 
 /// The most events that the ranker learns from, and their greatest share of all.
 const MOST: usize = 80_000;
-const SHARE: f64 = 0.15;
+const SHARE: f64 = 0.25;
 /// One user gives at most so many, so that a few keen ones do not teach it everything.
 const MOST_OF_A_USER: usize = 300;
 /// The most events that [`Holdout::for_test`] predicts in the order of time.

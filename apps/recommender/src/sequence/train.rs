@@ -13,7 +13,7 @@ use crate::kernels::{Matrix, Vector, WIDTH, add_scaled, dot, exp, multiply, norm
 const BATCH: usize = 256;
 /// The items that all targets of a step are compared with.
 const DRAWN: usize = 256;
-/// The most events that a network sees in all, whatever the size of history.
+/// The most events that a network sees in one training, whatever the size of history.
 const MAX_EVENTS: usize = 4_000_000;
 /// More passes over history overfit.
 const EPOCHS: f64 = 8.0;
@@ -93,12 +93,12 @@ impl Learner {
         }
     }
 
-    /// Goes on training, for a `share` of the usual length.
+    /// Goes on training, for at most a `share` of [`MAX_EVENTS`].
     pub fn train(&mut self, histories: &Histories, likes: &[f32], share: f64) {
         let most = (MAX_EVENTS as f64 * share) as usize;
         let random = self.random.at(share.to_bits());
         let mut examples = Examples::new(histories, likes, most, random);
-        let steps = ((examples.events as f64 * EPOCHS * share) as usize).min(most).div_ceil(BATCH);
+        let steps = ((examples.events as f64 * EPOCHS) as usize).min(most).div_ceil(BATCH);
         let mask =
             |_| if self.random.unit() < DROPOUT { 0.0 } else { 1.0 / (1.0 - DROPOUT as f32) };
         let masks = Vec::from_iter((0..2 * BATCH * STATE).map(mask));
