@@ -187,6 +187,19 @@ fn a_new_weight_covers_the_past_and_doubtful_rows_draw_warnings() {
 }
 
 #[test]
+fn no_row_or_column_is_lost_in_silence() {
+    let site = Site::with("e.csv", "ann,tent,order\nbob,stove,view\nbob,mat,dislike\n");
+    let server = site.serve("recommend e.csv");
+    assert_eq!([server.ids("/again/ann"), server.ids("/again/bob")], [["tent"], ["stove"]]);
+    let rows = "cy,tent,1,dislike,2024-01-01\ncy,stove,1,buy,2024-01-02";
+    let file = format!("user_id,product_id,quantity,event_type,order_date\n{rows}");
+    let warning = &server.post("/ingest?wait=true", file).headers["x-gemsbok-warning"];
+    let warning = format!("{warning:?}");
+    assert!(warning.contains("quantity") && !warning.contains("order_date"), "{warning}");
+    assert_eq!(server.ids("/again/cy"), ["stove"]);
+}
+
+#[test]
 fn a_basket_is_an_id_or_else_a_time() {
     // Each user gets a fork with the knife, and a spoon in between on another order.
     let file = |header: &str, row: &dyn Fn(usize, &str, usize, usize) -> String| {

@@ -62,17 +62,61 @@ fn deleting_stored_events_takes_them_out_of_the_counts() {
 }
 
 #[test]
+fn a_dated_delete_covers_what_it_does_in_als() {
+    for app in ["als", "recommend"] {
+        let site = Site::with("e.csv", "u,stored,1,2024-03-01\nu,kept,1,2024-03-01\n");
+        let server = site.serve(&format!("{app} e.csv -D oryx.batch.build-on-growth=false"));
+        server.add("/ingest", "u,live,1,2024-03-01");
+        let own = "u,later,1,2024-03-01\nu,earlier,1,2023-03-01\n".to_owned();
+        let deletes =
+            ["stored", "live", "later", "earlier"].map(|it| format!("u,{it},,2024-01-01\n"));
+        server.add("/ingest", own + &deletes.concat());
+        for _ in 0..2 {
+            assert_eq!(server.ids("/knownItems/u"), ["kept", "later"], "{app}");
+            server.build();
+        }
+    }
+}
+
+#[test]
+fn an_item_that_only_the_catalogue_has_leads_to_its_like() {
+    let site = shop();
+    let server = site.serve(RECOMMEND);
+    server.apply(
+        "PUT",
+        "/item/tent2/meta",
+        r#"{"title": "Tent two", "tags": ["camping", "gear"]}"#,
+    );
+    for list in ["/together/tent2", "/recommendToAnonymous/tent2", "/similarity/tent2"] {
+        assert_eq!(server.json(&format!("{list}?details=true"))[0]["tags"][0], "camping", "{list}");
+    }
+}
+
+#[test]
+fn reasons_name_no_hidden_item_and_do_not_depend_on_a_groups_order() {
+    let site = shop();
+    let server = site.serve(RECOMMEND);
+    server.add("/ingest", "a,tent,buy\na,capo,impression\nb,folk-guitar,buy");
+    assert_eq!(server.ids("/again/a"), ["tent"]);
+    let explained = |group: &str| server.json(&format!("/recommendToMany/{group}?explain=true"));
+    let names =
+        |item: &str| explained("a/b").as_array().unwrap().iter().any(|it| it["because"] == item);
+    assert!(explained("a/b") == explained("b/a") && names("tent") && names("folk-guitar"));
+    server.apply("PUT", "/item/tent/meta", r#"{"hidden": true}"#);
+    assert!(!names("tent"));
+}
+
+#[test]
 fn a_disliked_item_leads_no_list_and_counts_against_its_like() {
     let site = shop();
     let server = site.serve(RECOMMEND);
     server.add("/ingest", crowd(80, &["flop,view", "flop,dislike"]));
+    server.add("/ingest", crowd(40, &["lemon,buy", "lemon,refund"]));
     server.add("/ingest", "fan,flop,buy\nfan,tent,view");
     for _ in 0..2 {
         for list in ["/trending", "/mostPopularItems", "/recommend/stranger", "/recommend/c1"] {
-            assert!(
-                !server.ids(&format!("{list}?fallback=true")).contains(&"flop".into()),
-                "{list}"
-            );
+            let ids = server.ids(&format!("{list}?fallback=true"));
+            assert!(!ids.contains(&"flop".into()) && !ids.contains(&"lemon".into()), "{list}");
         }
         server.build();
     }
@@ -88,6 +132,10 @@ fn a_robot_makes_no_trend_and_still_gets_no_item_twice() {
     let server = site.serve(RECOMMEND);
     let rows = (0..12_000).map(|n| format!("robot,{}\n", ["tent", "spam"][usize::from(n > 0)]));
     server.add("/ingest", String::from_iter(rows));
+    server.add(
+        "/ingest",
+        ("sly,fad,view\n".to_owned() + &"sly,tent,impression\n".repeat(9)).repeat(30),
+    );
     for _ in 0..2 {
         assert_eq!(server.ids("/trending")[0], "solar-charger");
         let list = server.ids("/recommend/robot?howMany=99");

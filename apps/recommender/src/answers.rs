@@ -15,6 +15,10 @@ use crate::trends::{Standing, TRENDS};
 /// An item just like one that the user dislikes has its odds divided by e to this power.
 const DISLIKE_PENALTY: f32 = 4.0;
 
+/// The weight of content for a user whose items are all newer than the generation. The trees have
+/// seen few such users, and the other sources have little to say of them.
+const NEW_ITEMS_CONTENT: f32 = 4.0;
+
 /// What to rank.
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
@@ -63,7 +67,10 @@ impl<'a> Shortlist<'a> {
             false => model.rankers.margins(question, rows),
         };
         let standing = model.trends.standings();
-        for (margin, &item) in margins.iter_mut().zip(items) {
+        let is_new = |item| model.trends.stored.get(item as usize).is_none_or(|it| it.likes == 0.0);
+        let content = if profile.items().all(is_new) { NEW_ITEMS_CONTENT } else { 0.0 };
+        for ((margin, &item), row) in margins.iter_mut().zip(items).zip(rows) {
+            *margin += content * row[Feature::ContentRatio];
             // These hold whether or not history had dislikes to learn them from.
             if model.trends.has_dislikes() {
                 *margin += approval(&standing(item)).ln();
@@ -159,7 +166,13 @@ impl Model {
     }
 
     /// The items whose events have risen most, and after those the most popular ones of late.
-    pub fn trending(&self, is_allowed: &dyn Fn(u32) -> bool, extra: &[u32]) -> Vec<Scored> {
+    /// `users` gives an item's number of them, since one or two make no trend.
+    pub fn trending(
+        &self,
+        is_allowed: &dyn Fn(u32) -> bool,
+        extra: &[u32],
+        users: &dyn Fn(u32) -> f32,
+    ) -> Vec<Scored> {
         const EACH: usize = 200;
         let mut items = extra.to_vec();
         for trend in 0..=TRENDS {
@@ -171,8 +184,9 @@ impl Model {
         items.dedup();
         let (standing, rise) = (self.trends.standings(), self.trends.rises());
         let scored = items.into_iter().filter(|&item| is_allowed(item)).map(|item| {
-            let standing = standing(item);
-            Scored { item, score: (rise(&standing) + standing.shares[1]) * approval(&standing) }
+            let (standing, others) = (standing(item), (users(item) - 1.0).max(0.1).powi(2));
+            let support = approval(&standing) * others / (others + 9.0);
+            Scored { item, score: (rise(&standing) + standing.shares[1]) * support }
         });
         let list = Vec::from_iter(scored);
         self.sorted(list)

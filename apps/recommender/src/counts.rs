@@ -15,6 +15,9 @@ pub(crate) const REACH: usize = 6;
 /// Items of one basket are paired if they are at most so many events apart.
 pub(crate) const BASKET_REACH: usize = 32;
 
+/// An event within this time is a repetition even beyond [`REACH`].
+const REPEAT_MS: i64 = 3_600_000;
+
 /// What is counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum CountKind {
@@ -62,8 +65,10 @@ pub(crate) fn together(a: &Event, b: &Event) -> i32 {
 /// Doing the same again right away adds nothing, so one user cannot make a trend by reloading.
 #[inline]
 pub(crate) fn popularity(events: &[Event], place: usize) -> i32 {
-    let Event { item, weight, .. } = events[place];
-    let earlier = events[place.saturating_sub(REACH)..place].iter().filter(|it| it.item == item);
+    let Event { item, weight, time_ms, .. } = events[place];
+    let earlier = (1..=BASKET_REACH).zip(events[..place].iter().rev());
+    let near = earlier.take_while(|(gap, it)| *gap <= REACH || time_ms - it.time_ms < REPEAT_MS);
+    let earlier = near.map(|(_, event)| event).filter(|event| event.item == item);
     let counted = earlier.map(|it| units(it.weight * weight.signum())).fold(0, i32::max);
     (units(weight.abs()) - counted).max(0) * weight.signum() as i32
 }

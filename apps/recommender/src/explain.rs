@@ -21,7 +21,14 @@ pub struct Reason {
 
 impl Model {
     /// Finds each item's source by giving it, source by source, a middling candidate's features.
-    pub fn explain(&self, profile: &Profile, question: Question, items: &[u32]) -> Vec<Reason> {
+    /// Only items that pass `may_name` are given as reasons.
+    pub fn explain(
+        &self,
+        profile: &Profile,
+        question: Question,
+        items: &[u32],
+        may_name: &dyn Fn(u32) -> bool,
+    ) -> Vec<Reason> {
         let shortlist = Shortlist::new(self, profile, question);
         let usual = Row(std::array::from_fn(|feature| {
             let mut values = Vec::from_iter(shortlist.rows.iter().map(|row| row.0[feature]));
@@ -40,7 +47,7 @@ impl Model {
         });
         let reason = |(place, &item): (usize, &u32)| {
             let reasons = Source::ALL.into_iter().filter_map(|(_, source)| {
-                let because = self.strongest_link(profile, source, item);
+                let because = self.strongest_link(profile, source, item, may_name);
                 (because.is_some() || source == Source::Trends)
                     .then_some(Reason { source, because })
             });
@@ -50,7 +57,13 @@ impl Model {
         items.iter().enumerate().map(reason).collect()
     }
 
-    fn strongest_link(&self, profile: &Profile, source: Source, item: u32) -> Option<u32> {
+    fn strongest_link(
+        &self,
+        profile: &Profile,
+        source: Source,
+        item: u32,
+        may_name: &dyn Fn(u32) -> bool,
+    ) -> Option<u32> {
         if source == Source::Repeats {
             return profile.events.iter().any(|event| event.item == item).then_some(item);
         }
@@ -67,8 +80,9 @@ impl Model {
             Source::Content => self.content.similarity(own, item).unwrap_or(0.0),
             Source::Trends | Source::Repeats => 0.0,
         };
-        let others =
-            profile.faded(WHOLE, 0.85).filter(|&(own, _)| own != item && self.uses(source));
+        let others = profile
+            .faded(WHOLE, 0.85)
+            .filter(|&(own, _)| own != item && may_name(own) && self.uses(source));
         let links = others.map(|(own, weight)| (own, weight * link(own))).filter(|it| it.1 > 0.0);
         links.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(own, _)| own)
     }

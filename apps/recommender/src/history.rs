@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bytemuck::{Pod, Zeroable};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use operators::team::Team;
 
 use crate::array::{Array, Rows, RowsBuilder, Visit};
@@ -94,8 +94,8 @@ struct Changes {
     additions: u32,
     /// The pairs that changed; `None` for one that has no event left.
     pairs: HashMap<u32, Option<Attitude>>,
-    /// By item, the time up to which its stored events are deleted.
-    deleted: HashMap<u32, i64>,
+    /// The items whose stored events are deleted.
+    deleted: HashSet<u32>,
     is_erased: bool,
 }
 
@@ -157,11 +157,8 @@ impl Histories {
     /// Whether a stored event of a user still counts.
     pub(crate) fn survives(&self, user: u32) -> impl Fn(&Event) -> bool + Copy {
         let changes = self.changes.get(&user).filter(|it| it.is_erased || !it.deleted.is_empty());
-        move |&Event { item, time_ms, .. }| {
-            changes.is_none_or(|changes| {
-                !changes.is_erased
-                    && changes.deleted.get(&item).is_none_or(|&until| time_ms > until)
-            })
+        move |&Event { item, .. }| {
+            changes.is_none_or(|it| !it.is_erased && !it.deleted.contains(&item))
         }
     }
 
@@ -221,21 +218,14 @@ impl Histories {
         changes.pairs.insert(event.item, attitude);
     }
 
-    /// Deletes a pair's events up to a time.
-    pub fn delete(&mut self, user: u32, item: u32, until_ms: i64) {
-        if self.attitudes(user)(item).is_none() {
-            return;
+    /// Deletes a pair's events.
+    pub fn delete(&mut self, user: u32, item: u32) {
+        if self.attitudes(user)(item).is_some() {
+            let changes = self.changes.entry(user).or_default();
+            changes.added.retain(|_, event| event.item != item);
+            changes.deleted.insert(item);
+            changes.pairs.insert(item, None);
         }
-        let changes = self.changes.entry(user).or_default();
-        changes.added.retain(|_, event| event.item != item || event.time_ms > until_ms);
-        let deleted = changes.deleted.entry(item).or_insert(until_ms);
-        *deleted = until_ms.max(*deleted);
-        let added = changes.added.values().filter(|it| it.item == item).map(Event::attitude).max();
-        let later = self.stored(user).iter().rev().take_while(|event| event.time_ms > until_ms);
-        let survives = self.survives(user);
-        let stored = later.filter(move |it| it.item == item && survives(it));
-        let attitude = stored.map(Event::attitude).max().max(added);
-        self.changes.entry(user).or_default().pairs.insert(item, attitude);
     }
 
     /// Deletes all of a user's events.

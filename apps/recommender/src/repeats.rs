@@ -17,7 +17,7 @@ pub(crate) struct Habit {
     pub times: f32,
     /// and their faded share of all visits.
     pub shares: [f32; HALF_LIVES.len()],
-    /// The visits in which it was taken, faded by time.
+    /// Its weight in those visits, faded by time.
     pub rates: [f32; HALVINGS.len()],
     /// The visits since it was last taken, and since it was first.
     pub visits_ago: (u32, u32),
@@ -43,7 +43,7 @@ pub(crate) fn habits(events: &[Event]) -> HashMap<u32, Habit> {
             let habit = habits.entry(item).or_insert(new);
             if std::mem::replace(&mut habit.visits_ago.1, ago) != ago {
                 habit.times += 1.0;
-                add_scaled(&mut habit.rates, 1.0, &rates);
+                add_scaled(&mut habit.rates, weight, &rates);
                 add_scaled(&mut habit.shares, 1.0, &weights);
             }
             (habit.times_ms.1, habit.weight) = (time_ms, habit.weight.max(weight));

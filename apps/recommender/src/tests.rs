@@ -63,8 +63,8 @@ fn live_counts_equal_a_recount_after_late_events_deletes_and_erasures() {
             plain.clear();
             live.histories.erase(user);
         } else if step % 4 == 0 {
-            plain.retain(|it| it.item != event.item || it.time_ms > event.time_ms);
-            live.histories.delete(user, event.item, event.time_ms);
+            plain.retain(|it| it.item != event.item);
+            live.histories.delete(user, event.item);
         } else {
             plain.insert(plain.partition_point(|it| it.time_ms <= event.time_ms), event);
             live.histories.add(user, event);
@@ -122,7 +122,7 @@ fn hit_rates(next: impl Fn(&[Event], &mut Random) -> Option<u32>) -> BTreeMap<St
 #[test]
 fn no_model_beats_chance_on_noise_so_none_has_read_its_answers() {
     let rates = hit_rates(|_, _| None);
-    assert!(rates.len() == 9 && rates.values().all(|&rate| rate < 0.04), "{rates:?}");
+    assert!(rates.len() == 8 && rates.values().all(|&rate| rate < 0.04), "{rates:?}");
 }
 
 #[test]

@@ -2,7 +2,6 @@
 
 mod batch;
 mod checkpoint;
-mod deletes;
 mod evaluate;
 mod files;
 mod messages;

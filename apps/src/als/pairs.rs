@@ -5,9 +5,8 @@ use operators::als::SparseRows;
 use operators::team::Team;
 
 use super::Als;
-use super::deletes::Arrivals;
 use super::settings::Weighing;
-use crate::events::{Collector, Event, pair_key};
+use crate::events::{Arrivals, Collector, Event, pair_key};
 use crate::ids::Numbering;
 
 /// One worker's users.
@@ -39,7 +38,7 @@ impl Pairs {
             let record = &event.record;
             let time_ms = event.capped(record.time_ms);
             (last_sequence, newest_ms) = (event.sequence, newest_ms.max(time_ms));
-            arrivals.note(&event);
+            arrivals.note(&event, record.strength.is_none().then_some(record.time_ms));
             let is_test = build.holds_out(&event) && record.strength.is_some();
             let unnumbered = Event {
                 strength: record.strength.unwrap_or(f32::NAN),

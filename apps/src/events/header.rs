@@ -51,6 +51,9 @@ const NAMES: [&[&str]; 5] = [
         "createdat",
         "timems",
         "unixtime",
+        "orderdate",
+        "invoicedate",
+        "purchasedate",
     ],
     &[
         "basket",
@@ -92,6 +95,21 @@ impl<const N: usize> Layout<N> {
         let header = reader.take_header(|row, below| is_header::<N>(is_value, row, below));
         let columns = header.as_deref().map_or(std::array::from_fn(Some), columns);
         Self { columns, header, date_order }
+    }
+
+    /// The names of the header's columns that have no role.
+    pub fn unused(&self) -> Vec<&str> {
+        let names = self.header.iter().flatten().enumerate();
+        let unused =
+            names.filter(|(at, name)| !name.is_empty() && !self.columns.contains(&Some(*at)));
+        unused.map(|(_, name)| name.as_str()).collect()
+    }
+
+    /// Takes the strength from a column of events' names, if the header has one beside a number.
+    pub fn prefer_names(&mut self) {
+        let is_event =
+            |name: &String| ["event", "eventtype", "action"].contains(&&*plain_name(name));
+        self.columns[2] = self.header.iter().flatten().position(is_event).or(self.columns[2]);
     }
 
     /// `text` is the row as the file has it.
@@ -156,7 +174,9 @@ fn is_header<const N: usize>(
         let mut names = row.iter().enumerate().filter(|(_, name)| !name.is_empty());
         !below.is_empty() && names.all(|(column, name)| is_name(name) && !is_like_below(column))
     };
-    let has_cue = row.get(2).is_some_and(|name| role::<N>(name) >= Some(2))
+    // A bare `order` may as well be the name of an event.
+    let is_event = |name: &str| NAMES[4].contains(&&*plain_name(name));
+    let has_cue = row.get(2).is_some_and(|name| role::<N>(name) >= Some(2) && !is_event(name))
         || is_numeric(0) && is_numeric(1)
         || row.len() > 3 && is_numeric(2);
     row.len() >= 2

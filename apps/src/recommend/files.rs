@@ -34,7 +34,8 @@ pub(super) fn read(
     let (mut reader, weights) = (Reader::open(lines, 32, None)?, &settings.weights);
     // A name such as `order_id` holds the word of an event, and is a heading all the same.
     let is_strength = |field: &str| crate::delimited::parse_number(field).is_some();
-    let layout = Layout::<5>::find(&mut reader, settings.date_order, is_strength);
+    let mut layout = Layout::<5>::find(&mut reader, settings.date_order, is_strength);
+    layout.prefer_names();
     let (mark, now_ms) = (reader.decimal_mark(settings.decimal_mark), spool.now_ms());
     let doubts = Doubts::default();
     let convert = |row: &[Cow<str>], text: &str, message: &mut String| {
@@ -56,6 +57,11 @@ pub(super) fn read(
         Err(cause) => spool.refuse(line, text, cause),
     })?;
     doubts.warn(lines);
+    if let unused @ [_, ..] = &layout.unused()[..] {
+        lines.warn(format_args!(
+            "the columns {unused:?} are not used; to use one, name it user, item, event, time or basket"
+        ));
+    }
     Ok(())
 }
 

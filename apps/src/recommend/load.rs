@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use engine::{AppError, Build, Events};
-use foldhash::HashMap;
 use operators::team::Team;
 use recommender::{Data, Description, Histories, RowsBuilder};
 
 use super::Recommend;
 use crate::catalogue::Catalogue;
-use crate::events::{self, Collector, Grouped, pair_key};
+use crate::events::{self, Arrivals, Collector, Grouped, pair_key};
 use crate::ids::Names;
 
 /// `extra` is the basket, and the mark says that it is fresh.
@@ -33,10 +32,12 @@ impl Loaded {
         build: &Build,
         events: Events<Recommend>,
     ) -> Result<Self, AppError> {
-        let (mut own, mut last_sequence) = (Collector::default(), 0);
+        let (mut own, mut arrivals, mut last_sequence) =
+            (Collector::default(), Arrivals::default(), 0);
         events.for_each(team, |event| {
             let record = &event.record;
             last_sequence = event.sequence;
+            arrivals.note(&event, record.weight.is_none().then_some(record.time_ms));
             let unnumbered = Event {
                 strength: record.weight.unwrap_or(f32::NAN),
                 sequence: event.sequence as u32,
@@ -61,7 +62,7 @@ impl Loaded {
         }
         descriptions.iter_mut().for_each(|it| it.item = items.numbers[it.item as usize]);
         descriptions.sort_unstable_by_key(|it| it.item);
-        let (rows, fresh, deleted) = in_order(grouped);
+        let (rows, fresh, deleted) = in_order(grouped, &arrivals.share(team));
         let is_leader = team.is_leader();
         let data = Data {
             histories: Histories::gather(team, rows),
@@ -86,30 +87,38 @@ impl Loaded {
 }
 
 /// Each user's events that no delete covers, the number of the fresh ones, and the deleted pairs.
-fn in_order(grouped: Grouped<u32>) -> (RowsBuilder<recommender::Event>, Vec<u32>, Vec<(u64, i64)>) {
+fn in_order(
+    grouped: Grouped<u32>,
+    arrivals: &Arrivals,
+) -> (RowsBuilder<recommender::Event>, Vec<u32>, Vec<(u64, i64)>) {
     let mut rows = RowsBuilder::with_capacity(grouped.event_count());
     let (mut fresh, mut deleted) = (Vec::new(), Vec::new());
     grouped.for_each_user(|events| {
         let order = |event: &Event| (event.stamp >> 1, event.sequence);
-        events.sort_unstable_by_key(order);
-        // By item: the order of its last delete, and the last place of one that states no time.
-        let mut deletes = HashMap::<u32, ((i64, u32), u32)>::default();
-        for delete in events.iter().filter(|event| event.strength.is_nan()) {
-            let (last, untimed) = deletes.entry(delete.item).or_default();
-            *last = order(delete);
-            *untimed = (*untimed).max(if delete.extra == 0 { delete.sequence } else { 0 });
+        let (mut own, has_deletes) = (Vec::new(), events.iter().any(|it| it.strength.is_nan()));
+        if has_deletes {
+            events.sort_unstable_by_key(|event| (event.item, order(event)));
+            for pair in events.chunk_by_mut(|a, b| a.item == b.item) {
+                let key = pair_key(pair[0].user, pair[0].item);
+                // A delete that states no time covers all before it, even in its own upload.
+                let untimed = pair.iter().filter(|it| it.strength.is_nan() && it.extra == 0);
+                let first = untimed.map(|it| it.sequence).max().unwrap_or(0);
+                let (deleted_ms, alive) = arrivals.survivors(pair);
+                deleted.extend(deleted_ms.map(|time_ms| (key, time_ms)));
+                own.extend(alive.iter().filter(|event| event.sequence >= first));
+            }
         }
-        let alive = events.iter().filter(|event| {
-            let delete = deletes.get(&event.item);
-            delete.is_none_or(|&(last, untimed)| order(event) > last && event.sequence >= untimed)
-        });
-        fresh.push(alive.clone().filter(|event| event.stamp & 1 == 1).count() as u32);
-        rows.push(alive.map(|&Event { item, strength: weight, stamp, extra: basket, .. }| {
-            recommender::Event { time_ms: stamp >> 1, item, weight, basket }
-        }));
-        let user = events[0].user;
-        deleted.extend(deletes.iter().map(|(&item, (last, _))| (pair_key(user, item), last.0)));
+        let events = if has_deletes { &mut own[..] } else { events };
+        events.sort_unstable_by_key(order);
+        fresh.push(events.iter().filter(|event| event.stamp & 1 == 1).count() as u32);
+        rows.push(events.iter().map(
+            |&Event { item, strength: weight, stamp, extra: basket, .. }| recommender::Event {
+                time_ms: stamp >> 1,
+                item,
+                weight,
+                basket,
+            },
+        ));
     });
-    deleted.sort_unstable();
     (rows, fresh, deleted)
 }

@@ -14,7 +14,7 @@ pub(super) const COUNTS: &str = "COUNTS";
 #[serde(rename_all = "lowercase")]
 pub(super) enum Change<I> {
     Add { item: I, time_ms: i64, weight: f32, basket: u32 },
-    Delete { item: I, until_ms: i64 },
+    Delete { item: I },
     Erase,
 }
 

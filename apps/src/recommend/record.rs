@@ -13,14 +13,14 @@ use crate::delimited::push_field;
 use crate::events::{Fields, fields_of, start_message};
 use crate::ids::stable_hash;
 
-/// In the history of `als`, a time so close to the arrival is taken for that of the upload.
+/// In the history of `als`, a time so close to the arrival is taken for that of the upload, unless
+/// it is a whole second, as stated times mostly are.
 const UPLOAD_MS: i64 = 3_600_000;
 
 pub(crate) struct Record<'a> {
     pub user: Cow<'a, str>,
     pub item: Cow<'a, str>,
-    /// `None` deletes the pair's earlier events. In no basket, it also deletes all that came
-    /// before it, whatever their times.
+    /// `None` deletes the pair's earlier events.
     pub weight: Option<f32>,
     pub time_ms: i64,
     /// A hash, or 0 for none.
@@ -70,7 +70,8 @@ pub(super) fn write(
 /// their upload, which must not make them one basket.
 pub(super) fn adopt(message: &str, arrived_ms: Option<i64>, weights: &Weights) -> Option<String> {
     let ([user, item, strength, _, basket], count, time_ms) = fields_of(message).ok()?;
-    let is_stated = count == 4 && arrived_ms.is_none_or(|it| it - time_ms > UPLOAD_MS);
+    let is_old = arrived_ms.is_none_or(|it| it - time_ms > UPLOAD_MS);
+    let is_stated = count == 4 && (is_old || time_ms % 1000 == 0);
     let time_ms = time_ms.min(arrived_ms.unwrap_or(time_ms));
     let fields = Fields {
         user: &user,
@@ -106,10 +107,11 @@ mod tests {
         assert!(basket(&timed) == basket("u,c,1,5") && basket(&timed) != basket("u,c,1,6"));
         assert!(basket(&named) == basket("u,c,1,6,o1") && basket(&bare) == 0);
 
-        let adopted = |arrived_ms| adopt("u,a,5.0,1000", Some(arrived_ms), &Weights::default());
-        assert_eq!(
-            [1200, 1 << 40].map(|it| adopted(it).unwrap()),
-            ["u,a,5.0,1000,", "u,a,5.0,1000"]
-        );
+        for (time_ms, arrived_ms, end) in [(1001, 1200, ","), (1000, 1200, ""), (1001, 1 << 40, "")]
+        {
+            let message = format!("u,a,5.0,{time_ms}");
+            let adopted = adopt(&message, Some(arrived_ms), &Weights::default());
+            assert_eq!(adopted, Some(message + end));
+        }
     }
 }

@@ -25,7 +25,7 @@ use serde::{Deserialize, Serialize};
 use super::Recommend;
 use super::checkpoint::Checkpoint;
 use super::messages::{self, Change, CountKey};
-use crate::events::Id;
+use crate::events::{Arrival, Id};
 
 /// A change to a count, with its epoch.
 type Difference = (CountKey, u64, i64);
@@ -35,7 +35,10 @@ struct Input {
     user: Id,
     /// `None` for an erasure, which precedes the events of its epoch.
     sequence: Option<u64>,
+    arrival: Option<Arrival>,
     time_ms: i64,
+    /// The time up to which a delete covers the events of its own write.
+    until_ms: i64,
     change: Change<Id>,
 }
 
@@ -45,6 +48,8 @@ pub(crate) struct LiveHistories {
     model: Checkpoint,
     /// By user and item, the time of the last delete since the build. It covers late events too.
     deleted: HashMap<u32, HashMap<u32, i64>>,
+    /// Each user's events in their latest write, where a delete covers only the earlier dates.
+    last_writes: HashMap<u32, (Option<Arrival>, Vec<Event>)>,
     /// The users whose deletes in the generation no longer hold.
     erased: foldhash::HashSet<u32>,
 }
@@ -52,7 +57,12 @@ pub(crate) struct LiveHistories {
 impl SpeedDataflow<Recommend> for LiveHistories {
     fn open(_app: &Recommend, generation: &Generation) -> Result<Self, AppError> {
         let model = Checkpoint::open(generation)?;
-        Ok(Self { model, deleted: HashMap::default(), erased: Default::default() })
+        Ok(Self {
+            model,
+            deleted: HashMap::default(),
+            last_writes: HashMap::default(),
+            erased: Default::default(),
+        })
     }
 
     fn build<'s>(mut self, input: SpeedInput<'s, Recommend>) -> StreamVec<'s, u64, Update> {
@@ -72,18 +82,33 @@ impl LiveHistories {
         let events = input.events.map(move |event| {
             let record = &event.record;
             let (item, time_ms) = (Id::of_name(&items, &record.item), event.capped(record.time_ms));
-            let change = match (record.weight, record.basket) {
-                (Some(weight), basket) => Change::Add { item, time_ms, weight, basket },
-                (None, 0) => Change::Delete { item, until_ms: i64::MAX },
-                (None, _) => Change::Delete { item, until_ms: time_ms },
+            let (basket, until_ms) =
+                (record.basket, if record.basket == 0 { i64::MAX } else { time_ms });
+            let change = match record.weight {
+                Some(weight) => Change::Add { item, time_ms, weight, basket },
+                None => Change::Delete { item },
             };
             let user = Id::of_name(&users, &record.user);
-            Input { user, sequence: Some(event.sequence), time_ms, change }
+            Input {
+                user,
+                sequence: Some(event.sequence),
+                arrival: Some(Arrival::of(&event)),
+                time_ms,
+                until_ms,
+                change,
+            }
         });
         let users = self.model.users.clone();
         events.concat(input.erasures.map(move |name: String| {
             let user = Id::of_name(&users, &name);
-            Input { user, sequence: None, time_ms: 0, change: Change::Erase }
+            Input {
+                user,
+                sequence: None,
+                arrival: None,
+                time_ms: 0,
+                until_ms: 0,
+                change: Change::Erase,
+            }
         }))
     }
 
@@ -97,7 +122,8 @@ impl LiveHistories {
         for inputs in inputs.chunk_by(|a, b| a.user.key() == b.user.key()) {
             let user = inputs[0].user.row(&mut self.model.users);
             let before = self.counted(user);
-            let changes = Vec::from_iter(inputs.iter().filter_map(|input| self.apply(user, input)));
+            let mut changes = Vec::new();
+            inputs.iter().for_each(|input| self.apply(user, input, &mut changes));
             output.extend(messages::history(self.model.users.name(user), &changes).map(Ok));
             count_changes(&before, &self.counted(user), &mut |count, units| {
                 output.push(Err((self.key(count), epoch.number, units.into())));
@@ -109,34 +135,39 @@ impl LiveHistories {
         self.model.histories.latest(user, usize::MAX, MAX_COUNTED)
     }
 
-    /// Returns the change for the servers, unless a delete covers it.
-    fn apply(&mut self, user: u32, input: &Input) -> Option<Change<String>> {
-        let Self { model, deleted, erased } = self;
+    /// Changes the history, and adds the same `changes` for the servers.
+    fn apply(&mut self, user: u32, input: &Input, changes: &mut Vec<Change<String>>) {
+        let Self { model, deleted, last_writes, erased } = self;
+        let (arrival, written) = last_writes.entry(user).or_default();
+        if std::mem::replace(arrival, input.arrival) != input.arrival {
+            written.clear();
+        }
         match input.change {
             Change::Add { ref item, time_ms, weight, basket } => {
                 let item = item.row(&mut model.items);
                 let live = deleted.get(&user).and_then(|items| items.get(&item)).copied();
                 let stored = model.deleted_ms(user, item).filter(|_| !erased.contains(&user));
-                if Some(time_ms) < live.max(stored) {
-                    return None;
+                if Some(time_ms) >= live.max(stored) {
+                    let event = Event { time_ms, item, weight, basket };
+                    written.push(event);
+                    changes.push(add(model, user, event));
                 }
-                if model.histories.additions(user) < MAX_COUNTED {
-                    model.histories.add(user, Event { time_ms, item, weight, basket });
-                }
-                Some(Change::Add { item: model.items.name(item).into(), time_ms, weight, basket })
             }
-            Change::Delete { ref item, until_ms } => {
+            Change::Delete { ref item } => {
                 let item = item.row(&mut model.items);
                 let last_ms = deleted.entry(user).or_default().entry(item).or_insert(i64::MIN);
                 *last_ms = input.time_ms.max(*last_ms);
-                model.histories.delete(user, item, until_ms);
-                Some(Change::Delete { item: model.items.name(item).into(), until_ms })
+                model.histories.delete(user, item);
+                changes.push(Change::Delete { item: model.items.name(item).into() });
+                written.retain(|event| event.item != item || event.time_ms > input.until_ms);
+                let spared = written.iter().filter(|event| event.item == item);
+                changes.extend(spared.map(|&event| add(model, user, event)));
             }
             Change::Erase => {
                 deleted.remove(&user);
                 erased.insert(user);
                 model.histories.erase(user);
-                Some(Change::Erase)
+                changes.push(Change::Erase);
             }
         }
     }
@@ -149,6 +180,14 @@ impl LiveHistories {
         };
         (kind, key(item), other)
     }
+}
+
+fn add(model: &mut Checkpoint, user: u32, event: Event) -> Change<String> {
+    if model.histories.additions(user) < MAX_COUNTED {
+        model.histories.add(user, event);
+    }
+    let Event { item, time_ms, weight, basket } = event;
+    Change::Add { item: model.items.name(item).into(), time_ms, weight, basket }
 }
 
 /// Sums the differences, and yields each count that has changed once a frame.

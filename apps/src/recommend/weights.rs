@@ -9,10 +9,12 @@ const MAX_NAME_BYTES: usize = 64;
 const DISLIKE: f32 = -5.0;
 
 /// A name has the strength of the first of these that it contains, so `add_to_cart`, `Purchased`
-/// and `remove_from_cart` all work.
-const USUAL: [(f32, &[&str]); 7] = [
-    (DISLIKE, &["dislik", "thumbsdown", "thumbdown", "downvot", "notinterested", "hide", "hate"]),
-    (-1.0, &["refund", "return", "skip"]),
+/// and `remove_from_cart` all work. A dislike lasts, so a word with other uses must begin the name
+/// (`^`) or end it (`$`): `returning_visit` is none.
+const USUAL: [(f32, &[&str]); 8] = [
+    (DISLIKE, &["dislik", "thumbsdown", "thumbdown", "downvot", "notinterested", "^hate", "^hide"]),
+    (DISLIKE, &["refund", "return$", "returned$", "hide$"]),
+    (-1.0, &["skip$", "skipped$"]),
     (0.0, &["impression", "remove", "unlik", "unfav", "unsubscrib", "cancel"]),
     (5.0, &["buy", "bought", "purchas", "order", "transaction"]),
     (3.0, &["cart", "basket", "checkout", "lik", "love", "fav", "wish", "save", "bookmark"]),
@@ -70,9 +72,20 @@ impl Weights {
         }
         let name = is_event_name(text).then(|| plain_name(text))?;
         let given = self.given.iter().find(|it| it.0 == name).map(|it| it.1);
-        let usual = || USUAL.iter().find(|it| it.1.iter().any(|stem| name.contains(stem)));
-        given.or_else(|| usual().map(|it| it.0))
+        given.or_else(|| usual(&name))
     }
+}
+
+/// A name that undoes a usual one, as `unsave` does, has no strength.
+fn usual(name: &str) -> Option<f32> {
+    let stems =
+        || USUAL.iter().flat_map(|(strength, stems)| stems.iter().map(|it| (*strength, *it)));
+    let mut undone = ["undo", "un"].into_iter().filter_map(|prefix| name.strip_prefix(prefix));
+    if undone.any(|rest| stems().any(|(_, it)| rest.starts_with(it.trim_matches(['^', '$'])))) {
+        return Some(0.0);
+    }
+    let marked = format!("^{name}$");
+    stems().find(|(_, stem)| marked.contains(stem)).map(|(strength, _)| strength)
 }
 
 /// What stands for a missing or endless number is no name.
@@ -97,6 +110,14 @@ mod tests {
             ("Purchased", 5.0),
             ("liked", 3.0),
             ("disliked", -5.0),
+            ("order_returned", -5.0),
+            ("hide_item", -5.0),
+            ("unhide", 0.0),
+            ("undo_dislike", 0.0),
+            ("unsave", 0.0),
+            ("view_return_policy", 1.0),
+            ("returning_visit", 1.0),
+            ("chateau", 1.0),
             ("product-view", 1.0),
             ("zoom", 1.0),
             ("4.5", 4.5),

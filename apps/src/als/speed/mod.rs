@@ -36,8 +36,7 @@ use self::records::{Event, ItemChange, UserChange, UserInput};
 use self::users::LiveUsers;
 use super::Als;
 use super::checkpoint::Checkpoint;
-use super::deletes::Arrival;
-use crate::events::Id;
+use crate::events::{Arrival, Id};
 
 pub(crate) struct LiveFactors {
     model: Checkpoint,

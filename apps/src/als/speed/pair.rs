@@ -1,8 +1,8 @@
 //! One user's strength for one item, as live events change it.
 
 use super::records::{Event, Vector};
-use crate::als::deletes::Arrival;
 use crate::als::settings::Weighing;
+use crate::events::Arrival;
 
 pub(super) struct Pair {
     /// `None` once it is deleted.

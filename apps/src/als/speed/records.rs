@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::als::deletes::Arrival;
-use crate::events::Id;
+use crate::events::{Arrival, Id};
 
 pub(super) type Vector = Arc<[f32]>;
 

@@ -96,7 +96,11 @@ impl Asked<'_> {
         let named = HashSet::from_iter(self.context.iter().map(|it| it.0));
         let lists_known = self.includes_known || question == Question::Again;
         let suits = |item| {
-            let suits = |it: Attitude| lists_known && it != Attitude::Dislikes;
+            let suits = |attitude| match attitude {
+                Attitude::Likes => lists_known,
+                Attitude::Neutral => self.includes_known,
+                Attitude::Dislikes => false,
+            };
             !named.contains(&item) && attitudes.iter().all(|of| of(item).is_none_or(suits))
         };
         let is_allowed = &|item| filter.allows(item) && suits(item);
@@ -176,7 +180,7 @@ fn answer(
         scored(served, &params, &page)?,
         own,
         request,
-        (&asked.profiles[0], question),
+        (&asked.profiles, question),
         &page,
     );
     Ok(if is_fallback { reply.with_header(FALLBACK_HEADER, "popular") } else { reply })
@@ -197,15 +201,26 @@ fn with_reasons(
     reply: Reply,
     own: &Recommender,
     request: &Request,
-    (profile, question): (&Profile, Question),
+    (profiles, question): (&[Profile], Question),
     page: &[(u32, f64)],
 ) -> Reply {
     if !request.flag("explain") {
         return reply;
     }
     let items = Vec::from_iter(page.iter().map(|it| it.0));
-    let reasons = own.model.explain(profile, question, &items);
-    let reasons = HashMap::from_iter(items.iter().map(|&item| own.items.name(item)).zip(reasons));
+    // In a group, an item's reason is that of the member who wants it most.
+    let mut keenest = vec![(0, f32::MIN); items.len()];
+    for (member, profile) in profiles.iter().enumerate().filter(|_| profiles.len() > 1) {
+        let scores = own.model.estimate(profile, &items, 0.0).into_iter().zip(&mut keenest);
+        scores.filter(|(score, it)| *score > it.1).for_each(|(score, it)| *it = (member, score));
+    }
+    let mut reasons = HashMap::default();
+    for (member, profile) in profiles.iter().enumerate() {
+        let theirs = items.iter().zip(&keenest).filter(|(_, it)| it.0 == member);
+        let theirs = Vec::from_iter(theirs.map(|(&item, _)| item));
+        let found = own.model.explain(profile, question, &theirs, &|item| !own.is_hidden(item));
+        reasons.extend(theirs.iter().map(|&item| own.items.name(item)).zip(found));
+    }
     reply.with_details(|id| {
         let reason = reasons.get(id);
         let because = reason.and_then(|it: &Reason| it.because).map(|item| own.items.name(item));
@@ -219,7 +234,8 @@ fn trending(served: &Served<Recommend>, request: &Request) -> Answer {
     let arguments = rescorer_params(request);
     let chain = served.app.rescorers.ask(|provider| provider.popular_items(&arguments))?;
     let filter = Filter::new(own, &params, &chain);
-    let ranked = own.model.trending(&|item| filter.allows(item), &filter.extra());
+    let users = |item| own.items_by_users.get(item).unwrap_or(0.0) as f32;
+    let ranked = own.model.trending(&|item| filter.allows(item), &filter.extra(), &users);
     scored(served, &params, &filter.page(&ranked, Some(&|_| true)))
 }
 
@@ -287,6 +303,6 @@ fn rank(served: &Served<Recommend>, request: &Request) -> Answer {
     let known =
         Vec::from_iter(entries.iter().filter_map(|&(id, score)| Some((own.item(id)?, score))));
     let reply = params.detailed(Reply::scored(entries), served.notes);
-    let reply = with_reasons(reply, own, request, (&profile, Question::Next), &known);
+    let reply = with_reasons(reply, own, request, (&[profile], Question::Next), &known);
     Ok(if user.is_none() { reply.with_header(FALLBACK_HEADER, "popular") } else { reply })
 }

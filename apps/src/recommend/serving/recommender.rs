@@ -112,7 +112,7 @@ impl Recommender {
         let user = self.users.find_or_add(id);
         for change in changes {
             let items = match &change {
-                Change::Add { item, .. } | Change::Delete { item, .. } => vec![self.item_row(item)],
+                Change::Add { item, .. } | Change::Delete { item } => vec![self.item_row(item)],
                 Change::Erase => self.model.histories.known(user).map(|it| it.0).collect(),
             };
             let histories = &mut self.model.histories;
@@ -122,7 +122,7 @@ impl Recommender {
                     histories.add(user, Event { time_ms, item: items[0], weight, basket });
                     self.model.advance(time_ms);
                 }
-                Change::Delete { until_ms, .. } => histories.delete(user, items[0], until_ms),
+                Change::Delete { .. } => histories.delete(user, items[0]),
                 Change::Erase => histories.erase(user),
             }
             items

@@ -1,16 +1,15 @@
 //! What a delete covers in a build: its pair's events that are dated before it, and those that
-//! arrived before it, whatever their dates. `speed/pair.rs` does the same for live events.
+//! arrived before it, whatever their dates. Each app's speed layer does the same for live events.
 
 use foldhash::HashMap;
 use operators::team::Team;
 use serde::{Deserialize, Serialize};
 
-use super::record::Preference;
-use crate::events::Event;
+use super::grouping::Event;
 
 /// When and where an event arrived.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(super) struct Arrival {
+pub(crate) struct Arrival {
     /// It had arrived by this time.
     pub latest_ms: i64,
     /// `None` for old history, whose arrival is not known.
@@ -19,7 +18,7 @@ pub(super) struct Arrival {
 
 impl Arrival {
     #[inline]
-    pub fn of(event: &engine::Event<Preference>) -> Self {
+    pub fn of<R>(event: &engine::Event<R>) -> Self {
         let partition = event.arrived_ms.map(|_| event.partition);
         Self { latest_ms: event.capped(i64::MAX), partition }
     }
@@ -48,7 +47,7 @@ struct Run {
 
 /// The arrivals of a build's events and deletes.
 #[derive(Default)]
-pub(super) struct Arrivals {
+pub(crate) struct Arrivals {
     runs: Vec<Run>,
     /// By sequence number.
     deletes: HashMap<u32, Arrival>,
@@ -57,8 +56,9 @@ pub(super) struct Arrivals {
 }
 
 impl Arrivals {
+    /// `delete_ms` is the event's time, if it is a delete.
     #[inline]
-    pub fn note(&mut self, event: &engine::Event<Preference>) {
+    pub fn note<R>(&mut self, event: &engine::Event<R>, delete_ms: Option<i64>) {
         let (sequence, arrival) = (event.sequence as u32, Arrival::of(event));
         match self.runs.last_mut() {
             Some(run) if run.last.wrapping_add(1) == sequence && run.arrival == arrival => {
@@ -66,9 +66,9 @@ impl Arrivals {
             }
             _ => self.runs.push(Run { first: sequence, last: sequence, arrival }),
         }
-        if event.record.strength.is_none() && arrival.is_known() {
+        if let Some(time_ms) = delete_ms.filter(|_| arrival.is_known()) {
             self.deletes.insert(sequence, arrival);
-            self.is_backdated |= event.record.time_ms < arrival.latest_ms;
+            self.is_backdated |= time_ms < arrival.latest_ms;
         }
     }
 
@@ -97,7 +97,7 @@ impl Arrivals {
     /// Of one pair's events in the order of their times: the time of the last delete, and the
     /// events that no delete covers. It may reorder the others.
     #[inline]
-    pub fn survivors<'a>(&self, events: &'a mut [Event]) -> (Option<i64>, &'a [Event]) {
+    pub fn survivors<'a, X>(&self, events: &'a mut [Event<X>]) -> (Option<i64>, &'a [Event<X>]) {
         let Some(last) = events.iter().rposition(|event| event.strength.is_nan()) else {
             return (None, events);
         };
@@ -106,7 +106,7 @@ impl Arrivals {
             earlier.iter().filter_map(|it| Some((it.sequence, *self.deletes.get(&it.sequence)?)))
         };
         let latest = [deletes().max_by_key(|it| it.0), deletes().max_by_key(|it| it.1.latest_ms)];
-        let is_covered = |event: &Event| {
+        let is_covered = |event: &Event<X>| {
             latest.iter().flatten().any(|&(sequence, delete)| {
                 let own = self.of(event.sequence);
                 own.is_some_and(|own| own.precedes(delete, event.sequence < sequence))
