@@ -1,7 +1,7 @@
 """The quality and speed of `recommend`: python benches/recommend.py --peers DIR [JOB...]
 
 Prints a JSON line for each job, with the median of each figure. Build the release binary first. The jobs on public
-data read it from DIR/../data. `sources` is no default job, since it builds 22 models.
+data read it from DIR/../data. `sources` and `sizes` are no default jobs, since each takes many minutes.
 """
 
 import shutil
@@ -85,6 +85,18 @@ class RecommendJobs(Jobs):
         files = f"{self.pairs()} {self.work}/als/test.csv"
         rival = f"als.py fit {files} --features 64 --lambda 0.1 --score-users 10 --peers implicit-cg"
         return self.train(f"recommend {self.pairs()} -w 2", rival)
+
+    def sizes(self) -> Figures:
+        """The first tenth of the pairs, all of them, and ten copies with users of their own."""
+        lines, figures = self.pairs().read_bytes().splitlines(keepends=True), Figures()
+        for name, copies, count in (("tenth", 1, len(lines) // 10), ("all", 1, len(lines)), ("ten", 10, len(lines))):
+            with (self.work / "sized.csv").open("wb") as file:
+                for copy in range(copies):
+                    file.write((b"%d-" % copy).join([b"", *lines[:count]]))
+            shutil.rmtree(self.state, ignore_errors=True)
+            built = result(f"recommend {self.work}/sized.csv -w 2 --dir {self.state}")
+            figures |= {f"{name}_{key}": built[key] for key in ("total_s", "peak_rss_mb")}
+        return figures
 
     def load(self) -> Figures:
         """1,000 requests a second on the model of `build`, a tenth of them writes."""

@@ -55,8 +55,8 @@ class Process:
     def log(self):
         return self.log_file.read_text()
 
-    def ready(self):
-        until(lambda: requests.get(f"{self.url}/ready").ok)
+    def ready(self, seconds=90):
+        until(lambda: requests.get(f"{self.url}/ready").ok, seconds)
         return self
 
     def json(self, path):

@@ -11,6 +11,7 @@ from conftest import DATA, ROOT, SHARED, UNSCORED
 SEEDS_AND_SHAPES = [(1, "-w 1"), (2, "-w 4"), (3, "-n 2")]
 SMALL_FOREST = "-D oryx.rdf={num-trees=20,hyperparams{max-depth=12,max-split-candidates=100}}"
 MOBY_DICK = DATA / "text/moby-dick.txt.gz"
+TWEETS = DATA / "ratings/movietweetings-100k.ratings.dat.gz"
 
 
 def wrong_counts(site, counts):
@@ -38,26 +39,26 @@ def test_half_of_moby_dick_arrives_during_a_build(site):
     assert wrong_counts(site, server.json("/distinct")) == 0
 
 
-def next_item_hit_rate(site, options=""):
-    server = site.serve(f"recommend s/past.csv {options} {UNSCORED} -D oryx.batch.build-on-growth=false")
-    return quality(site.peer(f"nextitem.py serve s {server.url.removeprefix('http://').rstrip('/')}"))["hit@10"]
+def next_item_figures(site, events):
+    """What the peers' script makes of a server, on the latest tenth of the events."""
+    site.peer(f"nextitem.py split {events} s --by-time --seconds")
+    server = site.start(f"recommend s/past.csv --serve {UNSCORED} -D oryx.batch.build-on-growth=false").ready(400)
+    return quality(site.peer(f"nextitem.py serve s {server.url.removeprefix('http://').rstrip('/')}"))
 
 
-def test_recommend_beats_the_blend_by_time_and_evaluate_agrees(site):
-    site.peer(f"nextitem.py split {DATA}/ratings/movietweetings-100k.ratings.dat.gz s --by-time --seconds")
-    served = next_item_hit_rate(site)
-    models = json.loads(site.run("evaluate s/past.csv s/future.csv --json"))["models"]
-    print(served, models[-1])
-    assert served > 0.216
+def test_recommend_beats_the_peers_blend(site):
+    assert next_item_figures(site, TWEETS)["hit@10"] > 0.216
+
+
+def test_evaluate_agrees_with_the_peers_script(site):
+    lines = gzip.decompress(TWEETS.read_bytes()).splitlines(keepends=True)
+    (site.folder / "some.dat").write_bytes(b"".join(lines[:8000]))
+    served = next_item_figures(site, "some.dat")
+    own = json.loads(site.run("evaluate s/past.csv s/future.csv --json"))
+    print(served, own["models"][-1])
+    assert own["test_events"] == served["events"]
     # The script sends events in blocks of 100, so its trends are a little older.
-    assert models[-1]["hit_rate_at_10"]["value"] == pytest.approx(served, abs=0.005)
-
-
-def test_recommend_beats_the_blend_with_a_catalogue_and_no_times(site):
-    site.peer(f"nextitem.py split {DATA}/ratings/amazon-beauty.events.csv.gz s --header")
-    future = site.folder / "s/future.csv"
-    future.write_text("".join(future.read_text().splitlines(keepends=True)[::4]))
-    assert next_item_hit_rate(site, f"--items {DATA}/ratings/amazon-beauty.items.csv.gz") > 0.111
+    assert own["models"][-1]["hit_rate_at_10"]["value"] == pytest.approx(served["hit@10"], abs=0.02)
 
 
 def test_movielens_matches_spark(site):

@@ -43,12 +43,23 @@ pub(crate) struct Shortlist<'a> {
 impl<'a> Shortlist<'a> {
     /// The candidates with no filter.
     pub fn new(model: &'a Model, profile: &'a Profile, question: Question) -> Self {
+        Self::wanted(model, profile, question, |_| true).expect("any are wanted")
+    }
+
+    /// The same, if the candidates are wanted. Their features cost as much as finding them.
+    pub fn wanted(
+        model: &'a Model,
+        profile: &'a Profile,
+        question: Question,
+        are_wanted: impl FnOnce(&[u32]) -> bool,
+    ) -> Option<Self> {
         let evidence = Evidence::new(model, profile, question);
-        let items = evidence.candidates(&suits(model, profile, question));
+        let items = Some(evidence.candidates(&suits(model, profile, question)))
+            .filter(|it| are_wanted(it))?;
         let mut rows = evidence.rows(&items);
         let greatest = Greatest::among(&rows);
         rows.iter_mut().for_each(|row| greatest.complete(row));
-        Self { evidence, items, rows, greatest }
+        Some(Self { evidence, items, rows, greatest })
     }
 
     /// The features of any items, measured against these candidates.

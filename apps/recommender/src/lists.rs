@@ -32,14 +32,24 @@ pub(crate) struct Lists {
 }
 
 impl Lists {
-    fn add(&mut self, case: usize, shortlist: &Shortlist, right: &[Event], mut random: Random) {
+    /// Adds the list for a request, unless it has no right answer or no wrong one.
+    fn add(
+        &mut self,
+        case: usize,
+        (model, profile, question): (&Model, &Profile, Question),
+        right: &[Event],
+        mut random: Random,
+    ) {
         let weight = |item: u32| {
             let events = right.iter().filter(|event| event.item == item);
             events.map(|event| event.weight).fold(0.0, f32::max)
         };
+        let has_hit =
+            |items: &[u32]| right.iter().any(|it| it.is_liked() && items.contains(&{ it.item }));
+        let Some(shortlist) = Shortlist::wanted(model, profile, question, has_hit) else { return };
         let targets = Vec::from_iter(shortlist.items.iter().map(|&item| weight(item)));
         let hits = targets.iter().filter(|&&target| target > 0.0).count();
-        if hits == 0 || shortlist.evidence.profile.is_empty() || hits == targets.len() {
+        if profile.is_empty() || hits == targets.len() {
             return;
         }
         self.cases.push(case as u32);
@@ -82,8 +92,12 @@ pub(crate) fn replay(
     });
     for (number, case) in returning.take(MOST_LISTS).skip(worker).step_by(workers) {
         let profile = Profile::new(&model, Some(case.user), &[]);
-        let shortlist = Shortlist::new(&model, &profile, Question::Again);
-        again.add(number, &shortlist, holdout.of_user(case.user).0, random(number));
+        again.add(
+            number,
+            (&model, &profile, Question::Again),
+            holdout.of_user(case.user).0,
+            random(number),
+        );
     }
 
     let mut baskets = 0;
@@ -92,12 +106,7 @@ pub(crate) fn replay(
         let is_sampled = random(number).named("next").below(holdout.cases.len()) < MOST_NEXT;
         if number % workers == worker && is_sampled && is_new(&model, case.user, &event) {
             let profile = Profile::new(&model, Some(case.user), &[]);
-            next.add(
-                number,
-                &Shortlist::new(&model, &profile, Question::Next),
-                &[event],
-                random(number),
-            );
+            next.add(number, (&model, &profile, Question::Next), &[event], random(number));
         }
         let mut basket = basket_from(holdout, case);
         baskets += usize::from(basket.len() > 1);
@@ -107,12 +116,7 @@ pub(crate) fn replay(
             let mut take = |_| basket.swap_remove(random.below(basket.len()));
             let given = Vec::from_iter((0..given).map(&mut take).map(|event| (event.item, 1.0)));
             let profile = Profile::new(&model, None, &given);
-            together.add(
-                number,
-                &Shortlist::new(&model, &profile, Question::Together),
-                &basket,
-                random,
-            );
+            together.add(number, (&model, &profile, Question::Together), &basket, random);
         }
         model.learn(case.user, event, case.is_timed);
     }

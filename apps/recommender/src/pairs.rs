@@ -221,9 +221,9 @@ impl PairTable {
         let (occurrences, selection) = (occurrences.clone(), selection.clone());
         gather_rows(team, &format!("Count{relation:?}"), move || {
             let mut counts = vec![0.0_f64; selection.dampings.len()];
-            let (mut rows, mut touched) = (RowsBuilder::default(), Vec::new());
+            let (mut rows, mut touched) = (RowsBuilder::default(), vec![0; counts.len() + 1]);
             for item in occurrences.items.clone() {
-                let all = occurrences.of(item);
+                let (all, mut met) = (occurrences.of(item), 0);
                 let is_sampled = relation == Relation::SharedUsers;
                 let step = if is_sampled { all.len() / SAMPLED_USERS + 1 } else { 1 };
                 let all = all.iter().step_by(step).copied();
@@ -232,15 +232,15 @@ impl PairTable {
                 occurrences.for_each(all, |_, events, place| {
                     relation.partners(events, place, |other, units| {
                         let count = &mut counts[other as usize];
-                        if *count == 0.0 && units > 0.0 {
-                            touched.push(other);
-                        }
+                        // No branch, since it could not be predicted.
+                        touched[met] = other;
+                        met += usize::from((*count == 0.0) & (units > 0.0));
                         *count += f64::from(units);
                     });
                 });
                 let count = |other: u32| (counts[other as usize] * step as f64) as f32;
-                rows.push(selection.best(touched.iter().copied(), count));
-                touched.drain(..).for_each(|other| counts[other as usize] = 0.0);
+                rows.push(selection.best(touched[..met].iter().copied(), count));
+                touched[..met].iter().for_each(|&other| counts[other as usize] = 0.0);
             }
             rows
         })

@@ -22,7 +22,7 @@ use crate::trends::ItemStats;
 /// An item keeps so many of its latest events, by which users like the asking one are found.
 const LATEST_USERS: usize = 64;
 /// Networks that know all but the latest events train on, with this share of the usual bound.
-const FURTHER_TRAINING: f64 = 0.6;
+const FURTHER_TRAINING: f64 = 0.75;
 
 /// What the catalogue says of an item.
 #[derive(Clone, Serialize, Deserialize)]

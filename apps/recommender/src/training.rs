@@ -17,8 +17,8 @@ use crate::sources::{Data, Learners, Progress, Sources};
 const MIN_LISTS: usize = 50;
 /// Each request pays for every tree.
 const MAX_TREES: usize = 400;
-/// A test has at least so many events, if there are as many.
-const MIN_TESTS: usize = 200;
+/// A test has at least so many events, if there are as many, and at most so many.
+const TESTS: (usize, usize) = (200, 4000);
 
 /// The sources without the latest events, and the lists that they made for those.
 pub struct Trial {
@@ -57,7 +57,7 @@ impl Trial {
         let eligible =
             (0..cases.len()).rev().filter(|&it| is_eligible(cases[it].user, cases[it].place));
         eligible
-            .take(MIN_TESTS.max((cases.len() as f64 * share) as usize))
+            .take(((cases.len() as f64 * share) as usize).clamp(TESTS.0, TESTS.1))
             .for_each(|case| tests[case] = true);
         tests
     }

@@ -13,8 +13,8 @@ use crate::kernels::{Matrix, Vector, WIDTH, add_scaled, dot, exp, multiply, norm
 const BATCH: usize = 256;
 /// The items that all targets of a step are compared with.
 const DRAWN: usize = 256;
-/// The most events that a network sees in one training, whatever the size of history.
-const MAX_EVENTS: usize = 4_000_000;
+/// One training sees at most so many events, or a quarter of a history that is larger still.
+const MAX_EVENTS: usize = 2_400_000;
 /// More passes over history overfit.
 const EPOCHS: f64 = 8.0;
 /// The share of a state's values that a step drops.
@@ -93,9 +93,11 @@ impl Learner {
         }
     }
 
-    /// Goes on training, for at most a `share` of [`MAX_EVENTS`].
+    /// Goes on training, within a `share` of the usual bound.
     pub fn train(&mut self, histories: &Histories, likes: &[f32], share: f64) {
-        let most = (MAX_EVENTS as f64 * share) as usize;
+        let users = 0..histories.stored_users() as u32;
+        let events: usize = users.map(|user| histories.stored(user).len()).sum();
+        let most = (MAX_EVENTS.max(events / 4) as f64 * share) as usize;
         let random = self.random.at(share.to_bits());
         let mut examples = Examples::new(histories, likes, most, random);
         let steps = ((examples.events as f64 * EPOCHS) as usize).min(most).div_ceil(BATCH);
