@@ -17,7 +17,7 @@ SETS = {
     "tweets": ("movietweetings-100k.ratings.dat.gz", "--by-time --seconds", None),
     "small": ("ml-latest-small.ratings.csv.gz", "--header --by-time --seconds", None),
 }
-SOURCES = ["transitions", "neighbours", "factors", "sequence", "trends", "content"]
+SOURCES = ["transitions", "neighbours", "factors", "sequence", "content"]
 STILL = "-w 2 -D oryx.batch.build-on-growth=false"
 
 
@@ -70,7 +70,7 @@ class RecommendJobs(Jobs):
         return self.judged("baskets.py", self.work / "baskets", "") | {f"peer_{k}": v for k, v in counting.items()}
 
     def sources(self) -> Figures:
-        """The hit rate without each source."""
+        """The hit rate without each source that can be left out."""
         figures = Figures()
         for name in SETS:
             folder, items = self.split(name)

@@ -44,7 +44,7 @@ pub struct Data {
     pub items: usize,
     /// The catalogue, in the order of the items.
     pub descriptions: Arc<Vec<Description>>,
-    /// The sources to use. Trends fill lists in any case.
+    /// The sources to use. Trends and repeats are used in any case.
     pub sources: Vec<Source>,
     /// Decides every random draw.
     pub seed: u64,

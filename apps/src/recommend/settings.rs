@@ -33,7 +33,9 @@ impl Settings {
         let first_leaves = config.list(LEAVES).and_then(|all| all.first()?.parse().ok());
         Ok(Self {
             weights: Weights::read(config)?,
-            sources: sources.collect::<Result<_, _>>()?,
+            sources: sources
+                .chain([Source::Trends, Source::Repeats].map(Ok))
+                .collect::<Result<_, _>>()?,
             first_leaves: first_leaves.expect("the values were checked"),
             leaves,
             decimal_mark: DecimalMark::read(config)?,
