@@ -58,7 +58,8 @@ def test_evaluate_agrees_with_the_peers_script(site):
     print(served, own["models"][-1])
     assert own["test_events"] == served["events"]
     # The script sends events in blocks of 100, so its trends are a little older.
-    assert own["models"][-1]["hit_rate_at_10"]["value"] == pytest.approx(served["hit@10"], abs=0.02)
+    hit_rate = own["models"][-1]["hit_rate_at_10"]
+    assert hit_rate["low"] < served["hit@10"] < hit_rate["high"]
 
 
 def test_movielens_matches_spark(site):
