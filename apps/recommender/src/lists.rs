@@ -40,6 +40,9 @@ impl Lists {
         right: &[Event],
         mut random: Random,
     ) {
+        if profile.is_empty() {
+            return;
+        }
         let weight = |item: u32| {
             let events = right.iter().filter(|event| event.item == item);
             events.map(|event| event.weight).fold(0.0, f32::max)
@@ -49,7 +52,7 @@ impl Lists {
         let Some(shortlist) = Shortlist::wanted(model, profile, question, has_hit) else { return };
         let targets = Vec::from_iter(shortlist.items.iter().map(|&item| weight(item)));
         let hits = targets.iter().filter(|&&target| target > 0.0).count();
-        if profile.is_empty() || hits == targets.len() {
+        if hits == targets.len() {
             return;
         }
         self.cases.push(case as u32);

@@ -218,6 +218,9 @@ fn with_reasons(
     for (member, profile) in profiles.iter().enumerate() {
         let theirs = items.iter().zip(&keenest).filter(|(_, it)| it.0 == member);
         let theirs = Vec::from_iter(theirs.map(|(&item, _)| item));
+        if theirs.is_empty() {
+            continue;
+        }
         let found = own.model.explain(profile, question, &theirs, &|item| !own.is_hidden(item));
         reasons.extend(theirs.iter().map(|&item| own.items.name(item)).zip(found));
     }
