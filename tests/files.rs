@@ -94,7 +94,8 @@ fn a_unit_that_makes_text_of_a_column_is_named() {
     let log = site.attempt("kmeans t.csv").log;
     let warnings = Vec::from_iter(log.lines().filter(|line| line.contains("counts as text")));
     assert!(
-        matches!(warnings[..], [far, price] if far.contains("\"km\"") && price.contains("\"$\"")),
+        matches!(warnings[..], [far] if far.contains("\"km\""))
+            && log.contains("numeric columns: price, x\n"),
         "{log}"
     );
 }
@@ -171,7 +172,7 @@ fn a_bad_first_row_is_refused_and_not_taken_for_a_header() {
     let rows = String::from_iter((0..40).map(|n| format!("5.{n},3.{n},1.{n},0.{n},kind\n")));
     let site = Site::with("nameless.csv", &rows);
     let server = site.serve("kmeans nameless.csv");
-    for bad in ["5.1cm,3.5cm,1.4cm,0.2cm,kind", "$51,$35,$14,$02,kind", "bad,bad,bad,bad,kind"] {
+    for bad in ["5.1cm,3.5cm,1.4cm,0.2cm,kind", "#51,#35,#14,#02,kind", "bad,bad,bad,bad,kind"] {
         for body in [bad.to_owned(), format!("{bad}\n{rows}")] {
             assert!(server.post("/add", body).expect(400).contains("line 1"), "{bad}");
         }

@@ -114,8 +114,10 @@ fn a_disliked_item_leads_no_list_and_counts_against_its_like() {
     server.add("/ingest", crowd(40, &["lemon,buy", "lemon,refund"]));
     server.add("/ingest", "fan,flop,buy\nfan,tent,view");
     for _ in 0..2 {
-        for list in ["/trending", "/mostPopularItems", "/recommend/stranger", "/recommend/c1"] {
-            let ids = server.ids(&format!("{list}?fallback=true"));
+        for list in
+            ["/trending", "/mostPopularItems", "/recommend/stranger?fallback=true", "/recommend/c1"]
+        {
+            let ids = server.ids(list);
             assert!(!ids.contains(&"flop".into()) && !ids.contains(&"lemon".into()), "{list}");
         }
         server.build();

@@ -36,6 +36,11 @@ pub struct AppInfo {
     pub evaluates: bool,
     /// The apps whose folders may be given as input; see [`adopt`](crate::App::adopt).
     pub adopts: &'static [&'static str],
+    /// Whether its readers follow `oryx.input.columns` and `item-columns`.
+    pub maps_columns: bool,
+    /// Whether a query parameter that its route does not declare is refused. Otherwise one that the
+    /// handler does not read is named in the header `X-Gemsbok-Warning`.
+    pub refuses_unknown_parameters: bool,
     /// A JavaScript module whose default export fills the app's panel of the console.
     pub console: &'static str,
 }
@@ -59,6 +64,8 @@ impl AppInfo {
             learns_from_notes: false,
             evaluates: false,
             adopts: &[],
+            maps_columns: false,
+            refuses_unknown_parameters: false,
             console: "",
         }
     }

@@ -44,17 +44,19 @@ mod upload;
 pub use api::{ApiError, Method, Param, Reply, Request, Shape};
 pub use app::{
     App, Build, ColumnDrift, Drift, Epoch, Epochs, Event, EventStream, Events, FirstInput,
-    ForeignParts, Frame, Inferred, Model, OutlierCheck, Output, PerEpoch, PredictOptions, Progress,
-    Quality, Revision, Route, Rows, Served, Speed, SpeedDataflow, SpeedInput, Streaming, Summary,
-    Trainer, Update, WriteRow,
+    ForeignParts, Frame, History, Inferred, Model, OutlierCheck, Output, PerEpoch, PredictOptions,
+    Progress, Quality, Revision, Route, Rows, Served, Speed, SpeedDataflow, SpeedInput, Streaming,
+    Summary, Trainer, Update, WriteRow,
 };
 pub use app_info::AppInfo;
 pub use cli::Cli;
+#[doc(hidden)]
+pub use cli::Trial;
 pub use config::{Config, Overlay, Setting};
 pub use error::{AppError, BadRecord, ConfigError, InputError};
-pub use formats::{Line, Lines, NoteSpool, Spool};
+pub use formats::{Cell, CellKind, ColumnPreview, Export, Format, Line, Lines, NoteSpool, Spool};
 pub use hyperparameters::{Hyperparameter, Params, Scores};
 pub use limits::MAX_LINE_BYTES;
 pub use note::{Note, Notes};
 pub use storage::{Array, Artifacts, Element, Generation};
-pub use text::{csv_rows, java_number, path_segment, table};
+pub use text::{csv_rows, java_number, path_segment, shell_word, table};

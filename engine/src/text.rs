@@ -30,6 +30,19 @@ pub fn path_segment(text: &str) -> String {
     utf8_percent_encode(text, KEPT).to_string()
 }
 
+/// Text as one word of a shell's command, for a message that says what to type.
+///
+/// ```
+/// assert_eq!(["a=1,b=2", "it's $x"].map(engine::shell_word), ["a=1,b=2", r"'it'\''s $x'"]);
+/// ```
+pub fn shell_word(text: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "=,._-/:".contains(c);
+    match !text.is_empty() && text.chars().all(is_plain) {
+        true => text.to_owned(),
+        false => format!("'{}'", printable(text).replace('\'', r"'\''")),
+    }
+}
+
 /// The text with its control characters escaped.
 pub(crate) fn printable(text: &str) -> String {
     text.chars()
@@ -82,8 +95,10 @@ pub(crate) fn cell(value: &Value) -> String {
 
 /// An apostrophe keeps a spreadsheet from running text as a formula.
 pub(crate) fn inert(text: &str) -> String {
-    let is_formula =
-        text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
-    let is_number = text.parse::<f64>().is_ok_and(f64::is_finite);
-    if is_formula && !is_number { format!("'{text}") } else { text.to_owned() }
+    if is_formula(text) { format!("'{text}") } else { text.to_owned() }
+}
+
+pub(crate) fn is_formula(text: &str) -> bool {
+    (text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']))
+        && !text.parse::<f64>().is_ok_and(f64::is_finite)
 }

@@ -61,6 +61,15 @@ impl Site {
         site
     }
 
+    /// One with the files of `tests/cases`.
+    pub fn of_cases() -> Self {
+        let site = Self::new();
+        for file in files(Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/cases"))) {
+            std::fs::copy(&file, site.folder.path().join(file.file_name().unwrap())).unwrap();
+        }
+        site
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
@@ -128,6 +137,32 @@ impl Site {
     #[track_caller]
     pub fn serve(&self, arguments: &str) -> Server {
         self.start(&format!("{arguments} --serve"), "d").ready()
+    }
+
+    /// The messages on the input topic of `dir`.
+    pub fn messages(&self, dir: &str) -> Vec<String> {
+        let all = self.run(&format!("tail --topic input --from-beginning --exit --dir {dir}"));
+        all.lines().map(|line| line[1..].to_owned()).collect()
+    }
+
+    /// Each column of a file with its role, as a dry run prints them.
+    #[track_caller]
+    pub fn roles(&self, arguments: &str) -> String {
+        let shown = self.json(&format!("{arguments} --dry-run"));
+        let columns =
+            shown["files"].as_array().unwrap().last().unwrap()["columns"].as_array().unwrap();
+        let pair = |it: &Value| {
+            format!("{}={}", it["column"].as_str().unwrap(), it["role"].as_str().unwrap())
+        };
+        Vec::from_iter(columns.iter().filter(|it| it["role"] != "ignored").map(pair)).join(" ")
+    }
+
+    /// The log of a command that succeeds.
+    #[track_caller]
+    pub fn log(&self, arguments: &str) -> String {
+        let Output { code, log, .. } = self.attempt(arguments);
+        assert_eq!(code, Some(0), "{arguments}\n{log}");
+        log
     }
 
     /// The served model of `dir` as Oryx's files, unpacked and joined.
@@ -207,6 +242,20 @@ pub fn gzip(text: &str) -> Vec<u8> {
     )
     .unwrap();
     bytes
+}
+
+pub fn zip(files: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    for (name, bytes) in files {
+        zip.start_file(*name, zip::write::SimpleFileOptions::default()).unwrap();
+        std::io::Write::write_all(&mut zip, bytes).unwrap();
+    }
+    zip.finish().unwrap().into_inner()
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, parts: &[&str]) {
+    parts.iter().for_each(|part| assert!(text.contains(part), "no {part:?} in:\n{text}"));
 }
 
 /// Hadoop's SequenceFile of short messages with empty keys.

@@ -32,6 +32,11 @@ pub struct Response {
 }
 
 impl Response {
+    pub fn warnings(&self) -> String {
+        let all = self.headers.get_all("x-gemsbok-warning").iter();
+        Vec::from_iter(all.map(|it| it.to_str().unwrap())).join("\n")
+    }
+
     pub fn text(&self) -> String {
         String::from_utf8_lossy(&self.bytes).into_owned()
     }

@@ -17,8 +17,9 @@ use std::borrow::Cow;
 use std::path::Path;
 
 use engine::{
-    App, AppError, AppInfo, Artifacts, BadRecord, Config, ConfigError, ForeignParts, Generation,
-    Hyperparameter, Inferred, InputError, Lines, NoteSpool, OutlierCheck, Revision, Spool,
+    App, AppError, AppInfo, Artifacts, BadRecord, Config, ConfigError, Export, ForeignParts,
+    Generation, History, Hyperparameter, Inferred, InputError, Lines, NoteSpool, OutlierCheck,
+    Revision, Spool,
 };
 
 use self::checkpoint::Checkpoint;
@@ -50,6 +51,7 @@ impl App for Als {
             include_str!("sample.csv"),
         );
         info.add_route = "/ingest";
+        info.maps_columns = true;
         info.console = include_str!("panel.js");
         info.defaults = &[include_str!("../../../conf/defaults-als.conf")];
         info.sample_settings = &[("oryx.als.hyperparams.features", "8")];
@@ -125,11 +127,15 @@ impl App for Als {
     }
 
     fn read_notes(&self, lines: &mut Lines, spool: &mut NoteSpool) -> Result<(), InputError> {
-        catalogue::read(lines, spool)
+        catalogue::read(&self.settings.item_columns, lines, spool)
     }
 
     fn import(&self, model: &str, rest: ForeignParts, out: &mut Artifacts) -> Result<(), AppError> {
         oryx::import(&self.settings, model, rest)?.write(out, self.settings.for_oryx)
+    }
+
+    fn export_history(&self, history: &History, out: &mut Export) -> Result<(), AppError> {
+        files::export(&self.settings, history, out)
     }
 
     fn export(&self, generation: &Generation, folder: &Path) -> Result<(), AppError> {

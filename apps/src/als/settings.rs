@@ -7,8 +7,9 @@ use operators::als::{Feedback, Objective};
 use serde::{Deserialize, Serialize};
 
 use super::messages::Encoding;
-use crate::delimited::{DecimalMark, parse_number};
-use crate::events::time::DateOrder;
+use crate::catalogue;
+use crate::delimited::parse_number;
+use crate::events::FileSettings;
 
 pub(super) const MAX_FEATURES: usize = 1024;
 const DAY_MS: f64 = 86_400_000.0;
@@ -19,8 +20,8 @@ pub(crate) struct Settings {
     pub has_known_items: bool,
     pub sample_rate: f64,
     pub min_item_users: usize,
-    pub decimal_mark: DecimalMark,
-    pub date_order: DateOrder,
+    pub files: FileSettings,
+    pub item_columns: catalogue::Settings,
     pub weighing: Weighing,
     pub takes_log: bool,
     pub for_oryx: bool,
@@ -105,8 +106,8 @@ impl Settings {
             sample_rate: share("als.sample-rate")?,
             min_item_users: config
                 .checked("als.min-item-users", "must be 1 or more", |it| *it > 0)?,
-            decimal_mark: DecimalMark::read(config)?,
-            date_order: DateOrder::read(config)?,
+            files: FileSettings::read(config)?,
+            item_columns: catalogue::Settings::read(config)?,
             weighing: Weighing {
                 implicit,
                 decay: share("als.decay.factor")?,
@@ -182,6 +183,11 @@ impl Settings {
             }
             (strength, _) => Ok(strength),
         }
+    }
+
+    /// Whether a file's events, such as `view` and `buy`, get their usual weights.
+    pub fn takes_usual_names(&self) -> bool {
+        self.weighing.implicit && self.event_weights.is_empty() && self.range.is_none()
     }
 
     /// Reads a number, or the name of an event.

@@ -9,9 +9,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use engine::{
-    App, AppError, AppInfo, BadRecord, Config, ConfigError, Epochs, FirstInput, Generation,
-    Hyperparameter, Inferred, InputError, Lines, OutlierCheck, Params, Progress, Revision, Spool,
-    Update,
+    App, AppError, AppInfo, BadRecord, Config, ConfigError, Epochs, Export, FirstInput, Generation,
+    History, Hyperparameter, Inferred, InputError, Lines, OutlierCheck, Params, Progress, Revision,
+    Spool, Update,
 };
 use operators::boost::Booster;
 use operators::team::{Pending, Team};
@@ -37,6 +37,7 @@ impl App for Boost {
         info.add_route = "/train";
         info.console = predictor::CONSOLE;
         info.defaults = &[table::DEFAULTS, include_str!("../../../conf/defaults-boost.conf")];
+        info.refuses_unknown_parameters = true;
         info.sample_settings = &[("oryx.input-schema.target-feature", "arrival")];
         info
     };
@@ -59,6 +60,10 @@ impl App for Boost {
 
     fn read(&self, lines: &mut Lines, spool: &mut Spool) -> Result<(), InputError> {
         self.problem.schema.read_file(lines, spool)
+    }
+
+    fn export_history(&self, history: &History, out: &mut Export) -> Result<(), AppError> {
+        self.problem.schema.export(history, out)
     }
 
     fn infer(config: &Config, input: FirstInput) -> Result<Inferred, AppError> {

@@ -1,143 +1,122 @@
-//! Reads a catalogue: JSON lines, or delimited rows of id, title and tags.
+//! Reads a catalogue, in which several rows may be the variants of one item.
 
 use std::borrow::Cow;
 
-use engine::{BadRecord, InputError, Lines, Note, NoteSpool};
+use engine::{BadRecord, InputError, Lines, NoteSpool};
 use serde_json::Value;
 
+use super::columns::{Columns, Role, Settings, parse_flag};
 use super::items::Patch;
-use crate::delimited::{Reader, parse_number, plain_name};
+use crate::delimited::{ABSENT, Reader, kind_of, preview};
+use crate::ids::Interner;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Column {
-    Id,
-    Title,
-    Tags,
-    Hidden,
-    Other,
-}
+const SAMPLE_ROWS: usize = 200;
 
-pub(crate) fn read(lines: &mut Lines, spool: &mut NoteSpool) -> Result<(), InputError> {
-    let mut store = |line, text: &str, item: Result<(String, Patch), BadRecord>| match item {
-        Ok((id, _)) if id.is_empty() => spool.refuse(line, text, "the id is empty"),
-        Ok((id, patch)) => spool.patch(&id, patch.into_note()),
-        Err(cause) => spool.refuse(line, text, cause),
+pub(crate) fn read(
+    settings: &Settings,
+    lines: &mut Lines,
+    spool: &mut NoteSpool,
+) -> Result<(), InputError> {
+    let mut reader = Reader::open(lines, SAMPLE_ROWS, None)?;
+    let columns = Columns::find(&mut reader, settings)?;
+    let (width, is_json) =
+        (columns.header.as_ref().map_or(reader.width(), Vec::len), reader.separator().is_none());
+    let rows = reader.take_sample();
+    let show = |at: usize| {
+        let role = columns.roles.get(at).copied().flatten();
+        let kind = if role == Some(Role::Id) { "id" } else { kind_of(&rows, at) };
+        let tags = |cell: &str| {
+            (role == Some(Role::Tags)).then(|| tags(cell, columns.has_commas[at]).join(" + "))
+        };
+        preview(
+            (columns.header.as_deref(), &rows),
+            at,
+            (role.map_or("ignored", Role::name), kind),
+            tags,
+        )
     };
-    let mut reader = Reader::open(lines, 32, None)?;
-    if reader.first_line().starts_with(['{', '[']) {
-        return reader.for_each_line(|line, text| store(line, text, from_json(text)));
-    }
-    let header = reader.take_header(is_header);
-    let columns =
-        header.map_or(vec![Column::Id, Column::Title, Column::Tags], |header| columns(&header));
+    reader.lines.preview(|| (0..width).map(show).collect())?;
+
+    let (mut ids, mut items, mut joined) = (Interner::default(), Vec::<Patch>::new(), 0_u64);
+    let shown = columns.roles.contains(&Some(Role::Hidden)).then_some(false);
     reader.for_each(|line, text, fields| {
-        store(line, text, fields.and_then(|fields| from_fields(&columns, &fields)))
-    })
-}
-
-fn from_json(line: &str) -> Result<(String, Patch), BadRecord> {
-    let mut fields: Note = serde_json::from_str(line).map_err(|error| {
-        BadRecord::new(format_args!("each line must be one JSON object: {error}"))
-    })?;
-    let id = match fields.remove("id") {
-        Some(Value::String(id)) => id,
-        Some(Value::Number(id)) => id.to_string(),
-        _ => return Err(BadRecord::new("it needs an \"id\"")),
-    };
-    // An export from a shop has other fields too, as a table has other columns.
-    fields.retain(|name, _| ["title", "tags", "hidden"].contains(&name.as_str()));
-    Ok((id, serde_json::from_value(fields.into()).map_err(BadRecord::new)?))
-}
-
-fn column(name: &str) -> Column {
-    let name = plain_name(name);
-    let ends_in = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
-    match name.as_str() {
-        "hidden" => Column::Hidden,
-        "item" | "sku" | "product" | "movie" => Column::Id,
-        _ if ends_in(&["id"]) => Column::Id,
-        _ if ends_in(&["title", "name"]) => Column::Title,
-        _ if ends_in(&[
-            "tags",
-            "tag",
-            "genres",
-            "genre",
-            "category",
-            "categories",
-            "department",
-            "brand",
-        ]) =>
-        {
-            Column::Tags
+        match fields.and_then(|it| item(&columns, &it, is_json)) {
+            Err(cause) => spool.refuse(line, text, cause),
+            // Each object is a change of its own, and a later one may take a tag away.
+            Ok((id, patch)) if is_json => spool.patch(&id, patch.into_note()),
+            Ok((id, patch)) => {
+                match items.get_mut(ids.intern(&id) as usize) {
+                    Some(earlier) => {
+                        earlier.join(patch);
+                        joined += 1;
+                    }
+                    // A blank shows an item, unless another of its rows hides it.
+                    None => items.push(Patch { hidden: patch.hidden.or(shown), ..patch }),
+                }
+                Ok(())
+            }
         }
-        _ => Column::Other,
+    })?;
+    if joined > 0 {
+        lines.warn(format_args!(
+            "{joined} of the rows repeat an id; such an item has the tags of all its rows, and their last title"
+        ));
     }
+    let ids = ids.into_names();
+    ids.iter().zip(items).try_for_each(|(id, patch)| spool.patch(id, patch.into_note()))
 }
 
-fn is_header(row: &[String], below: &[Vec<String>]) -> bool {
-    let named = row.iter().filter(|name| name.len() <= 24 && column(name) != Column::Other).count();
-    // A data row such as `squid,Long Name` also ends in "id" and "name". So a header needs more: a
-    // usual column name, the word "id", or digits in all the ids below and none in its own.
-    let has_digit = |text: &String| text.contains(|c: char| c.is_ascii_digit());
-    let is_unlike_ids = !below.is_empty()
-        && !row.first().is_some_and(has_digit)
-        && below.iter().all(|other| other.first().is_some_and(has_digit));
-    let says_id =
-        |name: &String| ["Id", "ID", " id", "_id", "-id"].iter().any(|it| name.ends_with(it));
-    let is_usual = |name: &String| {
-        let name = plain_name(name);
-        let stems = ["item", "product", "movie", "sku"];
-        let rest = stems.iter().find_map(|stem| name.strip_prefix(stem)).unwrap_or(&name);
-        !name.is_empty() && ["", "id", "title", "name", "tags"].contains(&rest)
-    };
-    named >= 2
-        && (is_unlike_ids || row.iter().any(|name| is_usual(name) || says_id(name)))
-        && row.iter().all(|name| parse_number(name).is_none())
-}
-
-/// The first column that is named like an id is the item's, or else the first of all.
-fn columns(header: &[String]) -> Vec<Column> {
-    let mut columns: Vec<_> = header.iter().map(|name| column(name)).collect();
-    if !columns.contains(&Column::Id) {
-        columns[0] = Column::Id;
-    }
-    columns
-}
-
-fn from_fields(columns: &[Column], fields: &[Cow<str>]) -> Result<(String, Patch), BadRecord> {
-    if fields.len() < 2 || fields.iter().skip(columns.len()).any(|extra| !extra.is_empty()) {
+fn item(
+    columns: &Columns,
+    fields: &[Cow<str>],
+    is_json: bool,
+) -> Result<(String, Patch), BadRecord> {
+    let Columns { roles, has_commas, header } = columns;
+    if !is_json && fields.len() < 2
+        || fields.iter().skip(roles.len()).any(|extra| !extra.is_empty())
+    {
         return Err(BadRecord::new(format_args!(
             "it has {} fields, not 2 to {}; quote a title that holds a comma",
             fields.len(),
-            columns.len()
+            roles.len()
         )));
     }
-    let (mut id, mut patch) = (None, Patch::default());
-    for (column, field) in columns.iter().zip(fields) {
-        match column {
-            Column::Id => _ = id.get_or_insert_with(|| field.to_string()),
-            Column::Title => {
-                _ = patch.title.get_or_insert_with(|| {
-                    Some(field.to_string()).filter(|title| !title.is_empty())
-                })
+    if header.as_ref().is_some_and(|header| header == fields) {
+        return Err(BadRecord::new("it repeats the header; give each file on its own"));
+    }
+    let (mut id, mut patch) = (String::new(), Patch::default());
+    for ((role, field), &has_commas) in roles.iter().zip(fields).zip(has_commas) {
+        match role.filter(|_| field != ABSENT) {
+            None => {}
+            Some(Role::Id) => id = field.to_string(),
+            Some(Role::Title) => {
+                patch.title = Some(Some(field.to_string()).filter(|it| !it.is_empty()))
             }
-            Column::Tags => patch
-                .tags
-                .get_or_insert_default()
-                .extend(field.split('|').map(|tag| tag.trim().to_owned())),
-            Column::Hidden => {
-                patch.hidden = Some(match field.to_lowercase().as_str() {
-                    "true" | "yes" | "1" => true,
-                    "false" | "no" | "0" | "" => false,
-                    other => {
-                        return Err(BadRecord::new(format_args!(
-                            "hidden must be true or false, not {other:?}"
-                        )));
-                    }
-                });
+            Some(Role::Tags) => patch.tags.get_or_insert_default().extend(tags(field, has_commas)),
+            Some(Role::Hidden) if field.is_empty() && is_json => patch.hidden = Some(false),
+            Some(Role::Hidden | Role::Visible) if field.is_empty() => {}
+            Some(role @ (Role::Hidden | Role::Visible)) => {
+                let flag = parse_flag(field).ok_or_else(|| {
+                    BadRecord::new(format_args!(
+                        "{} must be true or false, not {field:?}",
+                        role.name()
+                    ))
+                })?;
+                patch.hidden = Some(flag == (role == Role::Hidden));
             }
-            Column::Other => {}
         }
     }
-    Ok((id.unwrap_or_default(), patch))
+    if id.is_empty() { Err(BadRecord::new("the id is empty")) } else { Ok((id, patch)) }
+}
+
+/// A cell's tags: a JSON array, or parted by bars, or a list as Python prints it.
+fn tags(cell: &str, has_commas: bool) -> Vec<String> {
+    if let Ok(all) = serde_json::from_str::<Vec<Value>>(cell) {
+        let text = |tag: &Value| tag.as_str().map_or_else(|| tag.to_string(), String::from);
+        return all.iter().filter(|tag| !tag.is_null()).map(text).collect();
+    }
+    if let Some(listed) = cell.strip_prefix("['").and_then(|it| it.strip_suffix("']")) {
+        return listed.split("', '").map(String::from).collect();
+    }
+    cell.split(|c| c == '|' || c == ',' && has_commas).map(|tag| tag.trim().to_owned()).collect()
 }

@@ -38,6 +38,10 @@ impl Catalogue {
         self.items.len()
     }
 
+    pub(crate) fn has_tag(&self, tag: &str) -> bool {
+        self.tags.contains(tag)
+    }
+
     pub(crate) fn title(&self, id: &str) -> Option<&str> {
         self.get(id)?.title.as_deref()
     }
@@ -105,6 +109,19 @@ fn given<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(
 }
 
 impl Patch {
+    /// Adds what another row of the same item says. Its blanks clear nothing.
+    pub fn join(&mut self, later: Self) {
+        if later.title.as_ref().is_some_and(Option::is_some) {
+            self.title = later.title;
+        }
+        if let Some(tags) = later.tags {
+            self.tags
+                .get_or_insert_default()
+                .extend(tags.into_iter().filter(|tag| !tag.is_empty()));
+        }
+        self.hidden = later.hidden.or(self.hidden);
+    }
+
     /// The fields to store, with each tag once and no empty one.
     pub fn into_note(mut self) -> Note {
         if let Some(tags) = &mut self.tags {

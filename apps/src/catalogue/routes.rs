@@ -1,7 +1,7 @@
 //! The routes that read and change the catalogue.
 
 use engine::Method::{Delete, Get, Post, Put};
-use engine::{ApiError, App, Model, NoteSpool, Reply, Request, Route, Shape};
+use engine::{ApiError, App, Model, NoteSpool, Param, Reply, Request, Route, Shape};
 
 use super::items::{Catalogue, Patch};
 
@@ -27,10 +27,11 @@ pub(crate) fn routes<A: App<Model: Model<A, Notes = Catalogue>>>() -> [Route<A>;
             "Remove an item's metadata",
             |_, request, spool| Ok(spool.remove(&request.segments()[0])?),
         ),
-        Route::note(Post, "/items", "Set the metadata of many items", |_, request, spool| {
-            request.each_part(|lines| Ok(super::file::read(lines, spool)?))
+        Route::note(Post, "/items", "Set the metadata of many items", |app: &A, request, spool| {
+            request.each_part(|lines| Ok(app.read_notes(lines, spool)?))
         })
-        .body("CSV of id, title and tags, or JSON lines with an id"),
+        .param("columns", Param::Text, "Which column is which, as in id=Handle,title=1,tags=Type")
+        .body("A file of id, title and tags"),
     ]
 }
 

@@ -7,36 +7,59 @@ use std::thread;
 
 use engine::{BadRecord, InputError};
 
-use super::fields::{Syntax, split};
 use super::reader::Reader;
+use super::splitter::Splitter;
 use crate::ids::Names;
 
 const BATCH_BYTES: usize = 1 << 20;
 const MAX_THREADS: usize = 8;
 
+/// What a conversion notes of some rows, such as a count.
+pub(crate) trait Tally: Default + Send {
+    /// `later` is of the rows that follow.
+    fn add(&mut self, later: Self);
+}
+
+/// A row that is split only if need be.
+pub(crate) struct RawRow<'a, 's> {
+    pub line: u64,
+    pub text: &'a str,
+    /// Then the tally that comes with it is of all other rows.
+    pub is_last: bool,
+    splitter: &'s Splitter,
+    fields: &'s mut Vec<Cow<'a, str>>,
+}
+
+impl<'a, 's> RawRow<'a, 's> {
+    #[inline]
+    pub fn fields(self) -> Result<&'s [Cow<'a, str>], BadRecord> {
+        self.splitter.split(self.text, self.fields).map(|()| &self.fields[..])
+    }
+}
+
 /// Some rows, each with its line, and after [`Batch::convert`] what became of them.
 #[derive(Default)]
-struct Batch {
+struct Batch<T> {
     lines: Vec<u64>,
     rows: Names,
     bytes: usize,
     messages: Names,
     faults: Vec<(usize, BadRecord)>,
+    tally: T,
 }
 
-impl Batch {
+impl<T: Tally> Batch<T> {
     fn convert(
         mut self,
-        syntax: Syntax,
-        convert: &impl Fn(&[Cow<str>], &str, &mut String) -> Result<(), BadRecord>,
+        splitter: &Splitter,
+        is_last: bool,
+        convert: &impl Fn(RawRow, &mut T, &mut String) -> Result<(), BadRecord>,
     ) -> Self {
         let mut fields = Vec::new();
-        for (at, row) in self.rows.iter().enumerate() {
-            let converted = self.messages.push_with(|message| {
-                split(syntax, row, &mut fields)?;
-                convert(&fields, row, message)
-            });
-            if let Err(fault) = converted {
+        for (at, (text, &line)) in self.rows.iter().zip(&self.lines).enumerate() {
+            let is_last = is_last && at + 1 == self.lines.len();
+            let row = RawRow { line, text, is_last, splitter, fields: &mut fields };
+            if let Err(fault) = self.messages.push_with(|it| convert(row, &mut self.tally, it)) {
                 self.faults.push((at, fault));
             }
         }
@@ -46,6 +69,7 @@ impl Batch {
     /// Gives `take` each row's outcome, and returns the emptied batch for reuse.
     fn drain(
         mut self,
+        tally: &mut T,
         take: &mut impl FnMut(u64, &str, Result<&str, BadRecord>) -> Result<(), InputError>,
     ) -> Result<Self, InputError> {
         let mut faults = std::mem::take(&mut self.faults).into_iter().peekable();
@@ -59,47 +83,62 @@ impl Batch {
         }
         self.rows.clear();
         self.messages.clear();
+        tally.add(std::mem::take(&mut self.tally));
         Ok(Self { bytes: 0, ..self })
     }
 }
 
 impl Reader<'_, '_> {
-    /// `convert` gets a row's fields and text, and appends its message. `take` gets each row's line,
-    /// text and outcome, in order.
-    pub fn convert(
-        self,
-        convert: impl Fn(&[Cow<str>], &str, &mut String) -> Result<(), BadRecord> + Sync,
+    /// `convert` appends a row's message. `take` gets each row's line, text and outcome, in order.
+    pub fn convert<T: Tally>(
+        &mut self,
+        convert: impl Fn(RawRow, &mut T, &mut String) -> Result<(), BadRecord> + Sync,
         mut take: impl FnMut(u64, &str, Result<&str, BadRecord>) -> Result<(), InputError>,
-    ) -> Result<(), InputError> {
-        let (syntax, convert) = (self.syntax, &convert);
+    ) -> Result<T, InputError> {
+        let (splitter, convert, title_end) = (&*self.splitter.clone(), &convert, self.title_end);
+        let mut take = |line, text: &str, outcome: Result<&str, BadRecord>| match outcome {
+            Err(cause) if line <= title_end => {
+                let advice = "if this line is a title, remove it or put a header below it";
+                take(line, text, Err(BadRecord::new(format_args!("{cause}; {advice}"))))
+            }
+            Err(cause)
+                if splitter.separator() == Some("\t") && text.matches('"').count() % 2 == 1 =>
+            {
+                let advice = "if a quoted field holds a line break here, save the file with commas";
+                take(line, text, Err(BadRecord::new(format_args!("{cause}; {advice}"))))
+            }
+            outcome => take(line, text, outcome),
+        };
         let threads = LazyCell::new(|| {
             thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS)
         });
+        let mut tally = T::default();
         thread::scope(|scope| {
             let (mut open, mut running) = (Batch::default(), std::collections::VecDeque::new());
-            let finish = |thread: thread::ScopedJoinHandle<Batch>| {
+            let finish = |thread: thread::ScopedJoinHandle<Batch<T>>| {
                 thread.join().expect("converting does not panic")
             };
             self.for_each_row(|line, row| {
+                if open.bytes >= BATCH_BYTES {
+                    let full = std::mem::take(&mut open);
+                    running.push_back(scope.spawn(move || full.convert(splitter, false, convert)));
+                    let is_ahead = running.len() > *threads;
+                    if let Some(oldest) = running.pop_front_if(|_| is_ahead) {
+                        open = finish(oldest).drain(&mut tally, &mut take)?;
+                    }
+                }
                 open.lines.push(line);
                 open.rows.push(row);
                 open.bytes += row.len();
-                if open.bytes < BATCH_BYTES {
-                    return Ok(());
-                }
-                let full = std::mem::take(&mut open);
-                running.push_back(scope.spawn(move || full.convert(syntax, convert)));
-                let is_ahead = running.len() > *threads;
-                if let Some(oldest) = running.pop_front_if(|_| is_ahead) {
-                    open = finish(oldest).drain(&mut take)?;
-                }
                 Ok(())
             })?;
-            running
-                .into_iter()
-                .map(finish)
-                .chain([open.convert(syntax, convert)])
-                .try_for_each(|batch| batch.drain(&mut take).map(drop))
-        })
+            for thread in running {
+                finish(thread).drain(&mut tally, &mut take)?;
+            }
+            open.tally = std::mem::take(&mut tally);
+            open.convert(splitter, true, convert).drain(&mut tally, &mut take).map(drop)
+        })?;
+        self.warn_of_late_names();
+        Ok(tally)
     }
 }

@@ -138,7 +138,7 @@ pub(crate) fn split_message<'a>(
     Ok(count)
 }
 
-pub(crate) fn is_json_array(row: &str) -> bool {
+fn is_json_array(row: &str) -> bool {
     row.starts_with('[') && row.ends_with(']')
 }
 

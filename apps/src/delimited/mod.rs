@@ -1,20 +1,32 @@
-//! Delimited files as people save them: any usual separator, blank rows, a title, a header.
+//! Rows of text as people save them: any usual separator or JSON, blank rows, a title, a header,
+//! and their own ways to write numbers and dates.
 //!
 //! `csv-core` reads the fields that need their quotes. The others take a fast path, since with
 //! `csv-core` an ALS event takes 1.9 times as long to parse, and a row of 32 numbers 1.5 times.
 
 mod convert;
+mod dates;
 mod fields;
+mod json;
+mod mapping;
 mod names;
+mod notation;
 mod numbers;
+mod preview;
 mod quotes;
 mod reader;
 mod rows;
 mod scan;
 mod separator;
+mod splitter;
 
-pub(crate) use self::fields::{is_json_array, push_field, split_message, trim};
-pub(crate) use self::names::{is_name, plain_name};
-pub(crate) use self::numbers::{DecimalMark, parse_number};
-pub(crate) use self::reader::Reader;
-pub(crate) use self::separator::commonest;
+pub(crate) use self::convert::{RawRow, Tally};
+pub(crate) use self::dates::{DateOrder, is_date, parse_date};
+pub(crate) use self::fields::{push_field, split_message, trim};
+pub(crate) use self::json::ABSENT;
+pub(crate) use self::mapping::{Mapping, suggestion};
+pub(crate) use self::names::{is_name, is_numbered, name_list, plain_name, words};
+pub(crate) use self::numbers::{DecimalMark, is_number, parse_number, unit_of};
+pub(crate) use self::preview::{kind_of, preview};
+pub(crate) use self::reader::{Reader, column};
+pub(crate) use self::scan::{each_plain_field, short_decimal};

@@ -1,57 +1,11 @@
-//! Times as files spell them. One without a zone is UTC.
+//! An event's time: a count since 1970, or a date.
 
-use engine::{BadRecord, Config, ConfigError};
-use jiff::civil::{DateTime, Time};
-use jiff::fmt::strtime::BrokenDownTime;
-use jiff::tz::Offset;
+use engine::BadRecord;
 
-use crate::delimited::parse_number;
+use crate::delimited::{DateOrder, parse_date, parse_number};
 
 /// Far beyond any real time, and safe from overflow.
 pub(crate) const MAX_TIME_MS: i64 = 1 << 53;
-
-const PLAIN_DATES: [&str; 9] = [
-    "%Y-%m-%d",
-    "%Y/%m/%d",
-    "%Y.%m.%d",
-    "%d.%m.%Y",
-    "%d %b %Y",
-    "%d-%b-%Y",
-    "%b %d, %Y",
-    "%d %B %Y",
-    "%B %d, %Y",
-];
-const CLOCKS: [&str; 9] = [
-    "",
-    " %H:%M",
-    " %H:%M:%S%.f",
-    " %H:%M:%S%.f UTC",
-    " %H:%M:%S%.f %z",
-    " %H:%M:%S%.f %:z",
-    " %I:%M %p",
-    " %I:%M:%S %p",
-    ", %I:%M:%S %p",
-];
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum DateOrder {
-    Unknown,
-    DayFirst,
-    MonthFirst,
-}
-
-impl DateOrder {
-    pub fn read(config: &Config) -> Result<Self, ConfigError> {
-        config.choice(
-            "input.date-order",
-            &[
-                ("auto", Self::Unknown),
-                ("day-first", Self::DayFirst),
-                ("month-first", Self::MonthFirst),
-            ],
-        )
-    }
-}
 
 /// Milliseconds since 1970.
 #[inline]
@@ -85,44 +39,7 @@ fn spelt(text: &str, order: DateOrder) -> Result<Option<i64>, BadRecord> {
             if is_seconds { (count * 1e3).round() as i64 } else { from_count(count as i64) }
         }));
     }
-    let zoned = text.parse::<jiff::Timestamp>().ok();
-    let iso = || Offset::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
-    let mail = || jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok();
-    if let Some(time) = zoned.or_else(iso).or_else(mail) {
-        return Ok(Some(time.as_millisecond()));
-    }
-    if let Some(time) = by_patterns(text, &PLAIN_DATES) {
-        return Ok(Some(time));
-    }
-    let day_first = by_patterns(text, &["%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y"]);
-    let month_first = by_patterns(text, &["%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y"]);
-    match (order, day_first.zip(month_first)) {
-        (DateOrder::DayFirst, _) => Ok(day_first),
-        (DateOrder::MonthFirst, _) => Ok(month_first),
-        (_, Some((one, other))) if one != other => Err(BadRecord::new(format_args!(
-            "the date {text} may have its day or its month first; set -D oryx.input.date-order=day-first or month-first"
-        ))),
-        _ => Ok(day_first.or(month_first)),
-    }
-}
-
-fn by_patterns(text: &str, dates: &[&str]) -> Option<i64> {
-    dates.iter().find_map(|date| {
-        let (day, used) = BrokenDownTime::parse_prefix(date, text).ok()?;
-        // A two-digit year must not be read as one in the first century.
-        let day = day.to_date().ok().filter(|day| day.year() > 1000)?;
-        let clock =
-            CLOCKS.iter().find_map(|clock| BrokenDownTime::parse(clock, &text[used..]).ok())?;
-        let time = if used == text.len() { Time::midnight() } else { clock.to_time().ok()? };
-        Some(
-            clock
-                .offset()
-                .unwrap_or(Offset::UTC)
-                .to_timestamp(day.to_datetime(time))
-                .ok()?
-                .as_millisecond(),
-        )
-    })
+    parse_date(text, order)
 }
 
 #[cfg(test)]

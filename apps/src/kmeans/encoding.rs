@@ -2,10 +2,9 @@
 
 use std::ops::Range;
 
-use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::table::Row;
+use crate::table::{ByCategory, Row};
 
 /// The categories with an indicator of their own in each column; `None` for a numeric one.
 type Categories = Vec<Option<Vec<String>>>;
@@ -22,13 +21,13 @@ pub(super) struct Column {
     /// Its coordinates. The last of a categorical column stands for all other categories.
     pub span: Range<usize>,
     pub categories: Option<Vec<String>>,
-    coordinates: HashMap<String, usize>,
+    coordinates: ByCategory<usize>,
 }
 
 impl Column {
     /// The indicator that stands for `category`.
     pub fn coordinate(&self, category: &str) -> usize {
-        self.coordinates.get(category).copied().unwrap_or(self.span.end - 1)
+        self.coordinates.get(category).unwrap_or(self.span.end - 1)
     }
 
     /// Each named category with its share in `centre`.

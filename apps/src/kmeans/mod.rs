@@ -17,8 +17,9 @@ mod training;
 mod warnings;
 
 use engine::{
-    App, AppError, AppInfo, Artifacts, BadRecord, Config, ConfigError, FirstInput, ForeignParts,
-    Hyperparameter, Inferred, InputError, Lines, OutlierCheck, Revision, Spool,
+    App, AppError, AppInfo, Artifacts, BadRecord, Config, ConfigError, Export, FirstInput,
+    ForeignParts, History, Hyperparameter, Inferred, InputError, Lines, OutlierCheck, Revision,
+    Spool,
 };
 use operators::kmeans::Seeding;
 
@@ -96,6 +97,10 @@ impl App for KMeans {
 
     fn read(&self, lines: &mut Lines, spool: &mut Spool) -> Result<(), InputError> {
         self.schema.read_file(lines, spool)
+    }
+
+    fn export_history(&self, history: &History, out: &mut Export) -> Result<(), AppError> {
+        self.schema.export(history, out)
     }
 
     fn infer(config: &Config, input: FirstInput) -> Result<Inferred, AppError> {

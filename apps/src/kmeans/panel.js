@@ -28,10 +28,11 @@ function plot(clusters, axes) {
 
 /** What can be plotted: each numeric column that the model has, and each category's share. */
 function axesOf(schema, { center, categories = {} }) {
-  const numeric = schema.filter(({ kind }) => kind === "numeric").slice(0, center.length);
+  const withParts = ({ name, date_parts: parts = [] }) => [name, ...parts];
+  const numeric = schema.filter(({ kind }) => kind === "numeric").flatMap(withParts).slice(0, center.length);
   const shares = Object.entries(categories).flatMap(([column, all]) => Object.keys(all).map((category) => (
     { name: `${column}=${category}`, value: (cluster) => cluster.categories[column][category] })));
-  return [...numeric.map(({ name }, at) => ({ name, value: (cluster) => cluster.center[at] })), ...shares];
+  return [...numeric.map((name, at) => ({ name, value: (cluster) => cluster.center[at] })), ...shares];
 }
 
 const percent = (share) => `${figure(100 * Math.abs(share))}%`;

@@ -29,7 +29,7 @@ impl<'a> ItemLists<'a> {
         seen: impl IntoIterator<Item = u32>,
     ) -> Mask {
         self.tags.narrow(&mut items, &params.tags);
-        let excluded = params.excluded.iter().filter_map(|id| self.ids.find(id));
+        let excluded = params.excluded(self.ids).filter_map(|id| self.ids.find(id));
         excluded.chain(seen).for_each(|item| items.remove(self.search.slot(item)));
         items
     }

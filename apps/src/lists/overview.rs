@@ -9,7 +9,8 @@ use super::ranking::Ranking;
 use super::rescorer::Rescorers;
 use super::routes::Answer;
 use crate::catalogue::Catalogue;
-use crate::delimited::{Reader, plain_name, push_field};
+use crate::delimited::{Reader, push_field};
+use crate::events::{FileSettings, user_column};
 use crate::ids::Ids;
 
 /// What a summary is made from.
@@ -78,7 +79,8 @@ pub(crate) fn most_active(
     users_by_items: &Ranking,
     ids: &Ids,
 ) -> Answer {
-    let (params, arguments) = (ListParams::read(request, Paging::Any)?, rescorer_params(request));
+    let (params, arguments) =
+        (ListParams::read(request, &Catalogue::default(), Paging::Any)?, rescorer_params(request));
     let chain = rescorers.ask(|provider| provider.active_users(&arguments))?;
     let counted = users_by_items.descending().take_while(|&(_, count)| count > 0.0);
     let named = counted.map(|(user, count)| (ids.name(user), count as u64));
@@ -90,7 +92,7 @@ pub(crate) fn most_active(
 pub(crate) fn write_lists<'a>(
     ids: &Ids,
     catalogue: &Catalogue,
-    users: Option<&mut Lines>,
+    users: Option<(&mut Lines, &FileSettings)>,
     write: WriteRow,
     list: impl Fn(&str) -> Result<Option<Vec<(&'a str, f64)>>, AppError>,
 ) -> Result<(), AppError> {
@@ -108,15 +110,16 @@ pub(crate) fn write_lists<'a>(
         }
         Ok::<_, AppError>(true)
     };
-    let Some(lines) = users else {
+    let Some((lines, settings)) = users else {
         return ids.all().try_for_each(|user| write_list(ids.name(user)).map(drop));
     };
     let mut reader = Reader::open(lines, 32, None)?;
-    let is_heading =
-        |name: &String| plain_name(name).starts_with("user") && ids.find(name).is_none();
-    reader.take_header(|row, _| row.first().is_some_and(is_heading));
+    let at = user_column(&mut reader, settings.columns.as_ref(), |id| ids.find(id).is_some())?;
     Ok(reader.for_each(|line, _, fields| {
-        let user = &fields.map_err(|broken| InputError::at(line, broken))?[0];
+        let fields = fields.map_err(|broken| InputError::at(line, broken))?;
+        let user = fields.get(at).map_or("", |it| it);
+        // A user may be written as 17850.0, as in a file of events.
+        let user = user.strip_suffix(".0").filter(|_| ids.find(user).is_none()).unwrap_or(user);
         if !write_list(user).map_err(InputError::new)? {
             tracing::warn!("line {line}: the user {user:?} is not known, and gets no list");
         }

@@ -3,6 +3,7 @@
 use engine::{ApiError, App, BadRecord, Param, Reply, Request, Route};
 
 use crate::catalogue::{Catalogue, TagFilter};
+use crate::ids::Ids;
 
 const MAX_LIST: usize = 100_000;
 
@@ -12,7 +13,7 @@ pub(crate) struct ListParams<'a> {
     pub offset: usize,
     pub count: usize,
     pub tags: TagFilter<'a>,
-    pub excluded: Vec<&'a str>,
+    excluded: Vec<&'a str>,
     has_details: bool,
 }
 
@@ -30,7 +31,11 @@ impl<'a> ListParams<'a> {
         Self { count, ..Self::default() }
     }
 
-    pub fn read(request: &'a Request, paging: Paging) -> Result<Self, ApiError> {
+    pub fn read(
+        request: &'a Request,
+        catalogue: &Catalogue,
+        paging: Paging,
+    ) -> Result<Self, ApiError> {
         let (count, offset) =
             (request.integer("howMany")?.unwrap_or(10), request.integer("offset")?.unwrap_or(0));
         if count < i64::from(paging != Paging::Any) || offset < 0 {
@@ -43,11 +48,23 @@ impl<'a> ListParams<'a> {
                 "howMany and offset may add up to the limit of {MAX_LIST}"
             )));
         }
-        let [all, any, none, excluded] =
+        let [all, any, none, excluded]: [Vec<&str>; 4] =
             ["tag", "anyTag", "notTag", "exclude"].map(|name| request.values(name).collect());
+        let is_list = |tag: &&str| tag.contains(',') && !catalogue.has_tag(tag);
+        if all.iter().chain(&any).chain(&none).any(is_list) {
+            request.warn("no item has a given tag with a comma in it; for several tags, repeat the parameter");
+        }
         let (offset, count, has_details) =
             (offset as usize, count as usize, request.flag("details"));
         Ok(Self { offset, count, tags: TagFilter { all, any, none }, excluded, has_details })
+    }
+
+    /// The ids to leave out. One with commas is a list, unless it is an item's own.
+    pub fn excluded(&self, items: &Ids) -> impl Iterator<Item = &'a str> {
+        self.excluded.iter().flat_map(|&given| {
+            let is_list = given.contains(',') && items.find(given).is_none();
+            std::iter::once(given).chain(given.split(',').filter(move |_| is_list).map(str::trim))
+        })
     }
 
     pub fn page<T>(&self, all: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {

@@ -159,7 +159,11 @@ pub(crate) fn routes<A: App<Model: Model<A, Notes = Catalogue>>>(
         Route::write(Delete, "/pref/{user}/{item}", "Delete a pair", move |app, request, spool| {
             send(app, request, Some(""), spool)
         }),
-        Route::upload("/ingest", "Add events, as rows of user, item, strength and time"),
+        Route::upload("/ingest", "Add events, as rows of user, item, strength and time").param(
+            "columns",
+            Param::Text,
+            "Which column is which, as in user=CustomerID,item=1",
+        ),
         Route::erase(
             "/user/{user}",
             "Erase a user from the answers now, and from storage with the next build",

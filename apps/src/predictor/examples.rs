@@ -178,6 +178,7 @@ impl Examples {
         };
         TrainingRows {
             kinds: schema.predictors().iter().enumerate().map(kind).collect(),
+            wholes: (0..schema.predictors().len()).map(|place| schema.date_of(place)).collect(),
             classes: self.classes().len(),
             total: self.totals.rows,
             seed: self.seed,
@@ -201,6 +202,7 @@ pub(crate) enum Purpose {
 pub(crate) struct TrainingRows<'a> {
     /// Of each predictor.
     pub kinds: Vec<forest::Kind>,
+    wholes: Vec<Option<usize>>,
     /// 0 for a numeric target.
     pub classes: usize,
     /// The number of rows on all workers.
@@ -238,6 +240,10 @@ impl forest::TrainingSet for TrainingRows<'_> {
 
     fn target(&self, row: usize) -> f64 {
         self.value(row, self.width - 1)
+    }
+
+    fn whole_of(&self, feature: usize) -> Option<usize> {
+        self.wholes[feature]
     }
 
     fn weight(&self, row: usize) -> f64 {

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use engine::{AppError, Artifacts, Generation, Update, java_number};
-use foldhash::HashMap;
 use operators::forest::{self, Leaf, most_probable};
 use serde_json::Value;
 
@@ -11,7 +10,7 @@ use super::ensemble::Ensemble;
 use super::problem::Problem;
 use super::stored::Stored;
 use super::weights::whole_weight;
-use crate::table::{Row, drift};
+use crate::table::{ByCategory, Row, drift};
 
 /// The key of the message that sets a leaf. Oryx's `UP` only adds to one, so a repeat would count twice.
 pub(super) const LEAF: &str = "LEAF";
@@ -49,7 +48,7 @@ pub(crate) struct Predictor<E> {
     gains: Vec<f64>,
     /// For [`whole_weight`].
     weight_factors: Vec<f64>,
-    codes: Arc<Vec<HashMap<String, u32>>>,
+    codes: Arc<Vec<ByCategory<u32>>>,
     /// Only a server fills it.
     pub(super) drift: drift::Live,
 }
@@ -105,7 +104,7 @@ impl<E: Ensemble> Predictor<E> {
 
     /// NaN for a category that the model has not seen, which then counts as missing.
     pub(super) fn code(&self, place: usize, label: &str) -> f64 {
-        self.codes[place].get(label).map_or(f64::NAN, |&code| code.into())
+        self.codes[place].get(label).map_or(f64::NAN, f64::from)
     }
 
     /// The predictors' values, and last the target's.
@@ -165,10 +164,13 @@ impl<E: Ensemble> Predictor<E> {
         ranked
     }
 
-    /// For every column of the schema; 0 for those that are not predictors.
+    /// For every column of a row; 0 for those that are not predictors. A date has its parts' too.
     pub(super) fn importance_by_column(&self, Problem { schema, .. }: &Problem) -> Vec<f64> {
-        let importance =
-            |column| schema.place(column).and_then(|place| self.importances.get(place)).copied();
-        (0..schema.names.len()).map(|column| importance(column).unwrap_or(0.0)).collect()
+        let mut shares = vec![0.0; schema.width];
+        self.importances
+            .iter()
+            .enumerate()
+            .for_each(|(place, it)| shares[schema.source(place)] += it);
+        shares
     }
 }

@@ -10,7 +10,7 @@ export default function panel(place, summary) {
   const isAsked = (column) => column.kind !== "ignored" && !column.target;
   const inputs = schema.map((column) => {
     const options = column.categories && ["", ...column.categories];
-    return isAsked(column) ? field(column.name, { options, placeholder: "missing" }) : null;
+    return isAsked(column) ? field(column.name, { options, placeholder: column.date_parts ? "2020-01-31, or missing" : "missing" }) : null;
   });
   const [answer, reasons, importances] = ["prediction", "reasons", "importances"].map((id) => el("div", { id }));
   const row = () => segment(csv(inputs.map((entry) => entry?.input.value ?? "")));

@@ -12,9 +12,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use engine::{
-    App, AppError, AppInfo, Artifacts, BadRecord, Config, ConfigError, Epochs, FirstInput,
-    ForeignParts, Generation, Hyperparameter, Inferred, InputError, Lines, OutlierCheck, Params,
-    Progress, Revision, Spool, Update,
+    App, AppError, AppInfo, Artifacts, BadRecord, Config, ConfigError, Epochs, Export, FirstInput,
+    ForeignParts, Generation, History, Hyperparameter, Inferred, InputError, Lines, OutlierCheck,
+    Params, Progress, Revision, Spool, Update,
 };
 use operators::forest::{self, Forest, Objective};
 use operators::team::{Pending, Team};
@@ -88,6 +88,10 @@ impl App for Rdf {
 
     fn read(&self, lines: &mut Lines, spool: &mut Spool) -> Result<(), InputError> {
         self.problem.schema.read_file(lines, spool)
+    }
+
+    fn export_history(&self, history: &History, out: &mut Export) -> Result<(), AppError> {
+        self.problem.schema.export(history, out)
     }
 
     fn infer(config: &Config, input: FirstInput) -> Result<Inferred, AppError> {

@@ -17,8 +17,8 @@ use std::borrow::Cow;
 use std::path::Path;
 
 use engine::{
-    App, AppError, AppInfo, Artifacts, BadRecord, Build, Config, ConfigError, Events, Generation,
-    Hyperparameter, InputError, Lines, NoteSpool, Spool, Summary,
+    App, AppError, AppInfo, Artifacts, BadRecord, Build, Config, ConfigError, Events, Export,
+    Generation, History, Hyperparameter, InputError, Lines, NoteSpool, Spool, Summary,
 };
 use operators::team::Team;
 
@@ -47,10 +47,12 @@ impl App for Recommend {
         let mut info = AppInfo::new("recommend", about, include_str!("sample.csv"));
         info.sample_notes = include_str!("sample-items.csv");
         info.add_route = "/ingest";
+        info.maps_columns = true;
         info.console = include_str!("panel.js");
         info.defaults = &[include_str!("../../../conf/defaults-recommend.conf")];
         info.serving_keys = &["recommend.rescorer-provider-class"];
         info.learns_from_notes = true;
+        info.refuses_unknown_parameters = true;
         info.evaluates = true;
         info.adopts = &["als", "recommend"];
         info
@@ -91,7 +93,11 @@ impl App for Recommend {
     }
 
     fn read_notes(&self, lines: &mut Lines, spool: &mut NoteSpool) -> Result<(), InputError> {
-        catalogue::read(lines, spool)
+        catalogue::read(&self.settings.item_columns, lines, spool)
+    }
+
+    fn export_history(&self, history: &History, out: &mut Export) -> Result<(), AppError> {
+        files::export(&self.settings, history, out)
     }
 
     fn export(&self, _generation: &Generation, _folder: &Path) -> Result<(), AppError> {

@@ -17,6 +17,8 @@ use crate::ids::stable_hash;
 /// it is a whole second, as stated times mostly are.
 const UPLOAD_MS: i64 = 3_600_000;
 
+pub(super) const NO_STRENGTH: &str = "*";
+
 pub(crate) struct Record<'a> {
     pub user: Cow<'a, str>,
     pub item: Cow<'a, str>,
@@ -33,7 +35,7 @@ impl<'a> Record<'a> {
         let ([user, item, strength, _, basket], count, time_ms) = fields_of(message)?;
         let weight = match &*strength {
             // An event with no strength is no dislike, whatever `dislike-below` is.
-            "*" => Some(1.0),
+            NO_STRENGTH => Some(1.0),
             "" => None,
             given => Some(Event::weight_of(weights.strength(given)?)),
         };
@@ -56,7 +58,7 @@ pub(super) fn write(
 ) -> Result<(), BadRecord> {
     start_message(message, user, item)?;
     if strength != Some("") {
-        push_field(message, strength.unwrap_or("*"));
+        push_field(message, strength.unwrap_or(NO_STRENGTH));
     }
     message.extend([",", itoa::Buffer::new().format(time_ms.unwrap_or(now_ms))]);
     if basket.is_some() || time_ms.is_none() {

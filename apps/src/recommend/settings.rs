@@ -4,8 +4,8 @@ use engine::{Config, ConfigError, Hyperparameter};
 use recommender::Source;
 
 use super::weights::Weights;
-use crate::delimited::DecimalMark;
-use crate::events::time::DateOrder;
+use crate::catalogue;
+use crate::events::FileSettings;
 
 const LEAVES: &str = "recommend.hyperparams.leaves";
 
@@ -15,8 +15,8 @@ pub(crate) struct Settings {
     pub leaves: Hyperparameter,
     /// The first value given, for an evaluation, which searches nothing.
     pub first_leaves: usize,
-    pub decimal_mark: DecimalMark,
-    pub date_order: DateOrder,
+    pub files: FileSettings,
+    pub item_columns: catalogue::Settings,
 }
 
 impl Settings {
@@ -38,8 +38,8 @@ impl Settings {
                 .collect::<Result<_, _>>()?,
             first_leaves: first_leaves.expect("the values were checked"),
             leaves,
-            decimal_mark: DecimalMark::read(config)?,
-            date_order: DateOrder::read(config)?,
+            files: FileSettings::read(config)?,
+            item_columns: catalogue::Settings::read(config)?,
         })
     }
 }

@@ -3,24 +3,7 @@
 use engine::{BadRecord, Config, ConfigError};
 
 use crate::delimited::{parse_number, plain_name};
-
-const MAX_NAME_BYTES: usize = 64;
-/// The strength of a number below `dislike-below`, unless it is lower itself.
-const DISLIKE: f32 = -5.0;
-
-/// A name has the strength of the first of these that it contains, so `add_to_cart`, `Purchased`
-/// and `remove_from_cart` all work. A dislike lasts, so a word with other uses must begin the name
-/// (`^`) or end it (`$`): `returning_visit` is none.
-const USUAL: [(f32, &[&str]); 8] = [
-    (DISLIKE, &["dislik", "thumbsdown", "thumbdown", "downvot", "notinterested", "^hate", "^hide"]),
-    (DISLIKE, &["refund", "return$", "returned$", "hide$"]),
-    (-1.0, &["skip$", "skipped$"]),
-    (0.0, &["impression", "remove", "unlik", "unfav", "unsubscrib", "cancel"]),
-    (5.0, &["buy", "bought", "purchas", "order", "transaction"]),
-    (3.0, &["cart", "basket", "checkout", "lik", "love", "fav", "wish", "save", "bookmark"]),
-    (3.0, &["thumbsup", "thumbup", "upvot", "share", "download", "subscrib"]),
-    (1.0, &["view", "click", "seen", "open", "visit", "detail", "play", "read", "watch", "listen"]),
-];
+use crate::events::{DISLIKE, is_event_name, usual_strength};
 
 #[derive(Default)]
 pub(crate) struct Weights {
@@ -62,6 +45,11 @@ impl Weights {
         }
     }
 
+    /// Whether the settings give this name a weight.
+    pub fn is_set(&self, name: &str) -> bool {
+        !self.given.is_empty() && self.given.iter().any(|it| it.0 == plain_name(name))
+    }
+
     /// The strength of a number, or of a name that is usual or set.
     #[inline]
     pub fn known(&self, text: &str) -> Option<f32> {
@@ -72,28 +60,8 @@ impl Weights {
         }
         let name = is_event_name(text).then(|| plain_name(text))?;
         let given = self.given.iter().find(|it| it.0 == name).map(|it| it.1);
-        given.or_else(|| usual(&name))
+        given.or_else(|| usual_strength(text))
     }
-}
-
-/// A name that undoes a usual one, as `unsave` does, has no strength.
-fn usual(name: &str) -> Option<f32> {
-    let stems =
-        || USUAL.iter().flat_map(|(strength, stems)| stems.iter().map(|it| (*strength, *it)));
-    let mut undone = ["undo", "un"].into_iter().filter_map(|prefix| name.strip_prefix(prefix));
-    if undone.any(|rest| stems().any(|(_, it)| rest.starts_with(it.trim_matches(['^', '$'])))) {
-        return Some(0.0);
-    }
-    let marked = format!("^{name}$");
-    stems().find(|(_, stem)| marked.contains(stem)).map(|(strength, _)| strength)
-}
-
-/// What stands for a missing or endless number is no name.
-fn is_event_name(text: &str) -> bool {
-    let is_missing = |word: &&str| word.eq_ignore_ascii_case(text);
-    text.len() <= MAX_NAME_BYTES
-        && text.starts_with(char::is_alphabetic)
-        && !["nan", "na", "n/a", "null", "none", "inf", "infinity"].iter().any(is_missing)
 }
 
 #[cfg(test)]

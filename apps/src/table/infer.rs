@@ -1,15 +1,28 @@
 //! Works out the columns from a first file or from an imported model.
 
-use engine::{AppError, Config, FirstInput, Inferred, InputError, Lines, Setting};
+use engine::{AppError, Config, FirstInput, Inferred, InputError, Lines, Overlay, Setting};
 
-use super::header::name_list;
+use super::dates::has_clock;
+use super::guess::{Content, Guess, without_total};
+use super::header::is_first_header;
 use super::pmml_columns;
-use super::row::is_missing;
-use super::schema::{Columns, Kind, MAX_COLUMNS, Task, configured_names, key, listed};
-use crate::delimited::{DecimalMark, Reader, is_name, parse_number};
+use super::schema::{Kind, Task};
+use super::settings::{MAX_COLUMNS, configured_names, key, listed};
+use crate::delimited::{DateOrder, DecimalMark, Reader, column, is_number, name_list, parse_date};
 use crate::pmml;
 
 pub(super) const SAMPLE_ROWS: usize = 10_000;
+
+/// What the first input says of the columns.
+#[derive(Default)]
+struct Found {
+    names: Vec<String>,
+    kinds: Vec<Kind>,
+    target: Option<usize>,
+    dates: Vec<usize>,
+    /// How dates and numbers are written, and the like.
+    more: Overlay,
+}
 
 /// Infers the names and kinds of the columns that `oryx.input-schema` leaves open.
 pub fn infer(config: &Config, input: FirstInput, task: Task) -> Result<Inferred, AppError> {
@@ -20,42 +33,32 @@ pub fn infer(config: &Config, input: FirstInput, task: Task) -> Result<Inferred,
     if !given.is_empty() && has_types {
         return Ok(Inferred::default());
     }
-    let (names, mut kinds, target) = match input {
+    let Found { names, kinds, target, dates, more } = match input {
         FirstInput::File(lines) => from_file(config, lines, given, task)?,
-        FirstInput::Model(model) => pmml_columns::columns(&pmml::parse(model)?)?,
+        FirstInput::Model(model) => {
+            let (names, kinds, target) = pmml_columns::columns(&pmml::parse(model)?)?;
+            check_width(names.len())?;
+            let stated = stated_kinds(config, &names)?;
+            let kinds =
+                kinds.into_iter().zip(stated).map(|(own, stated)| stated.unwrap_or(own)).collect();
+            Found { names, kinds, target, ..Found::default() }
+        }
     };
-    if names.len() > MAX_COLUMNS {
-        return Err(AppError::new(format_args!(
-            "it has {} columns, more than the limit of {MAX_COLUMNS}",
-            names.len()
-        )));
-    }
-    let stated = [
-        ("categorical-features", Kind::Categorical),
-        ("numeric-features", Kind::Numeric),
-        ("ignored-features", Kind::Ignored),
-        ("id-features", Kind::Ignored),
-    ];
-    if config.list(&key("numeric-features")).is_some() {
-        kinds.fill(Kind::Categorical);
-    }
-    for (name, kind) in stated {
-        listed(config, name, &names)?.into_iter().flatten().for_each(|column| kinds[column] = kind);
-    }
     let target = target.or(listed(config, "target-feature", &names)?
         .filter(|all| all.len() == 1)
         .map(|all| all[0]));
 
-    let of_kind = |kind| {
-        Vec::from_iter(
-            names.iter().zip(&kinds).filter(|(_, it)| **it == kind).map(|(name, _)| name.clone()),
-        )
+    let named = |keeps: &dyn Fn(usize) -> bool| {
+        Vec::from_iter((0..names.len()).filter(|&at| keeps(at)).map(|at| names[at].clone()))
     };
+    let of_kind = |kind| Setting::List(named(&|at| kinds[at] == kind));
     let settings = [
         ("feature-names", Setting::List(names.clone())),
         ("numeric-features", Setting::Unset),
-        ("categorical-features", Setting::List(of_kind(Kind::Categorical))),
-        ("ignored-features", Setting::List(of_kind(Kind::Ignored))),
+        ("categorical-features", of_kind(Kind::Categorical)),
+        ("ignored-features", of_kind(Kind::Ignored)),
+        ("date-features", Setting::List(named(&|at| dates.contains(&at)))),
+        ("included-features", config.setting(&key("included-features")).clone()),
     ];
     let settings = settings
         .into_iter()
@@ -65,11 +68,14 @@ pub fn infer(config: &Config, input: FirstInput, task: Task) -> Result<Inferred,
         let columns = listed(config, &format!("{role}-feature"), &names)?;
         roles.extend(columns.into_iter().flatten().map(|column| (column, role)));
     }
-    for (kind, label) in
-        [(Kind::Numeric, "numeric"), (Kind::Categorical, "categorical"), (Kind::Ignored, "ignored")]
-    {
-        let mut shown = of_kind(kind);
-        shown.retain(|name| roles.iter().all(|&(column, _)| names[column] != *name));
+    for label in ["numeric", "date", "categorical", "ignored"] {
+        let label_of = |at: usize| match kinds[at] {
+            Kind::Numeric if dates.contains(&at) => "date",
+            Kind::Numeric => "numeric",
+            Kind::Categorical => "categorical",
+            Kind::Ignored => "ignored",
+        };
+        let shown = named(&|at| label_of(at) == label && roles.iter().all(|it| it.0 != at));
         if !shown.is_empty() {
             report += &format!("inferred {label} columns: {}\n", name_list(&shown));
         }
@@ -85,10 +91,53 @@ pub fn infer(config: &Config, input: FirstInput, task: Task) -> Result<Inferred,
         };
         report += &format!("the target is {:?}, {how}\n", names[target]);
     }
-    Ok(Inferred {
-        settings: settings.map(|(name, setting)| (key(name), setting)).collect(),
-        report,
-    })
+    let settings = settings.map(|(name, setting)| (key(name), setting)).chain(more).collect();
+    Ok(Inferred { settings, report })
+}
+
+fn check_width(width: usize) -> Result<(), AppError> {
+    match width {
+        ..=MAX_COLUMNS => Ok(()),
+        _ => Err(AppError::new(format_args!(
+            "it has {width} columns, more than the limit of {MAX_COLUMNS}"
+        ))),
+    }
+}
+
+/// The kinds that the user gives.
+fn stated_kinds(config: &Config, names: &[String]) -> Result<Vec<Option<Kind>>, AppError> {
+    let others = config.list(&key("numeric-features")).map(|_| Kind::Categorical);
+    let mut kinds = vec![others; names.len()];
+    for (name, kind) in [
+        ("categorical-features", Kind::Categorical),
+        ("numeric-features", Kind::Numeric),
+        ("date-features", Kind::Numeric),
+        ("ignored-features", Kind::Ignored),
+        ("id-features", Kind::Ignored),
+    ] {
+        listed(config, name, names)?.into_iter().flatten().for_each(|at| kinds[at] = Some(kind));
+    }
+    Ok(kinds)
+}
+
+/// The kind of a column that nobody has stated, with a warning if that leaves it out. One that
+/// `is_wanted` is not left out.
+pub(super) fn kind_of(name: &str, guess: &Guess, task: Task, is_wanted: bool) -> Kind {
+    let cause = match guess.content {
+        Content::Text if task != Task::Prediction && !is_wanted => return Kind::Ignored,
+        Content::Dates if task != Task::Prediction => {
+            Some("holds dates, which would outweigh the rest")
+        }
+        _ => guess.id_cause,
+    };
+    if let Some(cause) = cause.filter(|_| !is_wanted) {
+        let option = engine::shell_word(name);
+        tracing::warn!(
+            "column {name:?} is left out, since it {cause}; --include {option} keeps it"
+        );
+        return Kind::Ignored;
+    }
+    if guess.content == Content::Text { Kind::Categorical } else { Kind::Numeric }
 }
 
 fn from_file(
@@ -96,125 +145,114 @@ fn from_file(
     lines: &mut Lines,
     given: Vec<String>,
     task: Task,
-) -> Result<Columns, AppError> {
+) -> Result<Found, AppError> {
     let mut reader =
         Reader::open(lines, SAMPLE_ROWS, Some(given.len()).filter(|&width| width > 0))?;
-    let mark = reader.decimal_mark(DecimalMark::read(config)?);
-    let is_number = |field: &str| is_number(field, mark);
-    let mut header = reader.take_header(|row, below| {
-        let (numeric, text): (Vec<_>, Vec<_>) =
-            (0..row.len()).partition(|&column| is_numeric(below, column, mark));
-        let is_scale = is_scale(numeric.iter().filter_map(|&column| number_in(&row[column])));
-        let is_word = |column: usize| {
-            !is_number(&row[column])
-                && !is_missing(&row[column], Kind::Numeric)
-                && (is_scale || !is_value_with_unit(&row[column], below, column))
+    check_width(reader.width())?;
+    let names = names_of(config, &mut reader, given)?;
+    let columns_in = |name| listed(config, name, &names).map(Option::unwrap_or_default);
+    let (stated, targets) = (stated_kinds(config, &names)?, columns_in("target-feature")?);
+    let roles = [columns_in("weight-feature")?, columns_in("time-feature")?].concat();
+    let wanted = [columns_in("included-features")?, targets.clone(), roles.clone()].concat();
+
+    let rows = without_total(reader.sample());
+    let guesses =
+        Vec::from_iter(names.iter().zip(0..).map(|(name, at)| Guess::new(name, rows, at, task)));
+    let is_usable = |at: usize| {
+        let is_used = guesses[at].id_cause.is_none()
+            && (task == Task::Prediction || guesses[at].content == Content::Numbers);
+        !targets.contains(&at) && stated[at].map_or(is_used, |kind| kind != Kind::Ignored)
+    };
+    // With nothing else to learn from, a number is worth a try.
+    let has_others = (0..names.len()).any(is_usable);
+    let (mut kinds, mut dates) = (Vec::new(), columns_in("date-features")?);
+    for (at, guess) in guesses.iter().enumerate() {
+        let is_wanted = wanted.contains(&at) || !has_others && guess.content == Content::Numbers;
+        let kind = match stated[at] {
+            None if guess.content == Content::Dates && targets.contains(&at) => Kind::Categorical,
+            // A time may be now a date and now a number, but then it predicts nothing.
+            None if guess.content == Content::Dates
+                && roles.contains(&at)
+                && column(rows, at).any(is_number) =>
+            {
+                Kind::Ignored
+            }
+            None => kind_of(&names[at], guess, task, is_wanted),
+            Some(kind) => kind,
         };
-        let recurs =
-            |column: &usize| below.iter().any(|other| other.get(*column) == Some(&row[*column]));
-        let target = config.list(&key("target-feature")).unwrap_or_default();
-        let names_target = target.iter().any(|name| {
-            !is_number(name) && row.iter().any(|field| field.eq_ignore_ascii_case(name))
-        });
-        let words = numeric.iter().filter(|&&column| is_word(column)).count();
-        let is_as_wide = below.first().is_none_or(|next| next.len() == row.len());
-        is_as_wide
-            && (names_target
-                || 2 * words > numeric.len()
-                || numeric.is_empty() && !text.iter().any(recurs))
-    });
-    let rows = reader.sample();
+        dates.extend(
+            (kind == Kind::Numeric && guess.content == Content::Dates && !dates.contains(&at))
+                .then_some(at),
+        );
+        let is_told = stated[at] == Some(Kind::Ignored)
+            || kind == Kind::Ignored && guess.id_cause.is_some() && task == Task::Prediction;
+        if let Some(warning) =
+            guess.warning(kind, config.flag(&key("merge-spellings"))?).filter(|_| !is_told)
+        {
+            tracing::warn!("{warning}");
+        }
+        kinds.push(kind);
+    }
+    let numbers = Vec::from_iter(
+        (0..names.len()).filter(|at| kinds[*at] == Kind::Numeric && !dates.contains(at)),
+    );
+    let more = notation(config, &mut reader, &numbers, &dates)?;
+    Ok(Found { names, kinds, target: None, dates, more })
+}
+
+fn names_of(
+    config: &Config,
+    reader: &mut Reader,
+    given: Vec<String>,
+) -> Result<Vec<String>, AppError> {
+    let targets = config.list(&key("target-feature")).unwrap_or_default();
+    let mut header = reader.take_header(|row, below| is_first_header(&targets, row, below));
+    if reader.sample().iter().all(Vec::is_empty) {
+        // The first row may be there, but broken.
+        reader.for_each(|line, _, row| row.map(drop).map_err(|it| InputError::at(line, it)))?;
+        return Err(AppError::new("it holds no rows to infer the columns from"));
+    }
     // A separator at the end of every line starts no column.
     if let Some(names) = &mut header {
-        let is_void = |at: usize| rows.iter().all(|row| row.get(at).is_none_or(String::is_empty));
+        let is_void = |at: usize| column(reader.sample(), at).next().is_none();
         while names.len() > 1 && names[names.len() - 1].is_empty() && is_void(names.len() - 1) {
             names.pop();
         }
     }
-    let widths = rows.iter().map(Vec::len);
-    let width = header
-        .as_ref()
-        .map(Vec::len)
-        .or_else(|| crate::delimited::commonest(widths).map(|(width, _)| width));
-    let Some(width) = width.filter(|_| !rows.is_empty()) else {
-        // The first row may be there, but broken.
-        reader.for_each(|line, _, row| row.map(drop).map_err(|it| InputError::at(line, it)))?;
-        return Err(AppError::new("it holds no rows to infer the columns from"));
-    };
-    let names = if given.is_empty() {
-        distinct(header.unwrap_or_else(|| vec![String::new(); width]))
-    } else {
-        given
-    };
-    for (column, name) in names.iter().enumerate() {
-        if let Some(unit) = unit(&rows, column) {
-            tracing::warn!(
-                "column {name:?} counts as text; remove its {unit:?} to make it numeric"
-            );
-        }
-    }
-    let kinds = (0..names.len())
-        .map(
-            |column| {
-                if is_numeric(&rows, column, mark) { Kind::Numeric } else { task.kind_of_text() }
-            },
-        )
-        .collect();
-    Ok((names, kinds, None))
+    let header = header.unwrap_or_else(|| vec![String::new(); reader.width()]);
+    check_width(header.len())?;
+    Ok(if given.is_empty() { distinct(header) } else { given })
 }
 
-/// An ambiguous number such as 1,234 counts as a number; reading refuses it with its line.
-fn is_number(field: &str, mark: DecimalMark) -> bool {
-    mark.plain(field).map_or(true, |plain| parse_number(&plain).is_some())
-}
+/// How the file writes its `numbers` and its `dates`. One row to score may not show that.
+fn notation(
+    config: &Config,
+    reader: &mut Reader,
+    numbers: &[usize],
+    dates: &[usize],
+) -> Result<Overlay, AppError> {
+    let marks = reader.decimal_marks(numbers, [DecimalMark::read(config)?, DecimalMark::Unknown]);
+    let has_comma =
+        |(at, _): &(&usize, _)| column(reader.sample(), **at).any(|it| it.contains(','));
+    let mut marks = Vec::from_iter(numbers.iter().zip(marks).filter(has_comma).map(|it| it.1));
+    marks.dedup();
+    let mark = DecimalMark::NAMES[1..].iter().find(|(_, mark)| marks == [*mark]);
 
-/// A few stray words make a column's rows bad, not the column categorical.
-pub(super) fn is_numeric(rows: &[Vec<String>], column: usize, mark: DecimalMark) -> bool {
-    let present = rows
-        .iter()
-        .filter_map(|row| row.get(column))
-        .filter(|field| !is_missing(field, Kind::Categorical));
-    let votes = present.map(|field| {
-        if is_number(field, mark) || is_missing(field, Kind::Numeric) { 1 } else { -1 }
-    });
-    votes.sum::<i64>() >= 0
-}
-
-/// A field's number, without its unit.
-fn number_in(field: &str) -> Option<f64> {
-    parse_number(field.trim_matches(|c: char| !c.is_ascii_digit() && c != '-'))
-}
-
-/// Whether the numbers rise in even steps, as those of `1st,2nd,3rd` or `10%,50%,90%` do.
-fn is_scale(numbers: impl Iterator<Item = f64>) -> bool {
-    let steps = Vec::from_iter(Vec::from_iter(numbers).windows(2).map(|it| it[1] - it[0]));
-    steps.len() >= 2 && steps.iter().all(|step| (step - steps[0]).abs() < steps[0] * 1e-6)
-}
-
-/// Whether `field` is a number like those below it, but for a unit: `5.1cm` above 4.9 and 5.4 is a
-/// bad value, and `400nm` above them is a name.
-fn is_value_with_unit(field: &str, below: &[Vec<String>], column: usize) -> bool {
-    let others = || below.iter().filter_map(|row| parse_number(row.get(column)?));
-    let (least, most) =
-        (others().fold(f64::INFINITY, f64::min), others().fold(f64::NEG_INFINITY, f64::max));
-    let margin = (most - least) + most.abs() / 2.0;
-    !is_name(field)
-        && number_in(field).is_some_and(|it| (least - margin..=most + margin).contains(&it))
-}
-
-/// What all values of a column have beside a number, such as `km` or `$`.
-fn unit(rows: &[Vec<String>], column: usize) -> Option<&str> {
-    let values = rows.iter().filter_map(|row| row.get(column));
-    let mut units = values.filter(|field| !is_missing(field, Kind::Numeric)).map(|field| {
-        let is_digit = |c: char| c.is_ascii_digit() || ".,-+ ".contains(c);
-        let unit = field.trim_matches(is_digit);
-        // A word before a number is a name, such as `u12`.
-        let is_label = field.starts_with(char::is_alphabetic);
-        (unit.len() < field.len() && !is_label && !unit.contains(is_digit)).then_some(unit)
-    });
-    let first = units.next()??;
-    let is_unit = !first.is_empty() && !first.eq_ignore_ascii_case("e");
-    (is_unit && units.all(|unit| unit == Some(first))).then_some(first)
+    let order = reader.date_order(dates, [DateOrder::read(config)?, DateOrder::Unknown])?;
+    let mut times = dates.iter().flat_map(|&at| column(reader.sample(), at));
+    let has_hours = times.any(|it| parse_date(it, order).is_ok_and(|it| it.is_some_and(has_clock)));
+    let order = DateOrder::NAMES[1..].iter().find(|(_, it)| *it == order);
+    let parts = ["month", "day", "weekday", "hour"].map(String::from);
+    let found = [
+        ("decimal-mark", mark.map(|it| Setting::Text(it.0.into()))),
+        ("date-order", order.map(|it| Setting::Text(it.0.into()))),
+        ("date-parts", has_hours.then(|| Setting::List(parts.into()))),
+    ];
+    let open = found
+        .into_iter()
+        .map(|(name, it)| (key(name), it))
+        .filter(|(key, _)| !config.is_given(key));
+    Ok(open.filter_map(|(key, setting)| Some((key, setting?))).collect())
 }
 
 /// A column without a name is named by its number, and a repeated name gets that added.

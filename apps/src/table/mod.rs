@@ -40,14 +40,22 @@
 
 mod answers;
 mod coded;
+mod dates;
 pub(crate) mod drift;
+mod export;
+mod file;
+mod guess;
 mod header;
 mod infer;
+mod layout;
 mod pmml_columns;
 mod read;
 mod revise;
 mod row;
 mod schema;
+mod settings;
+mod spellings;
+mod totals;
 
 pub(crate) use self::answers::{answer_each, collect_each, distinct_names, write_each};
 pub(crate) use self::coded::CodedRows;
@@ -57,3 +65,4 @@ pub(crate) use self::read::write_routes;
 pub use self::revise::revise;
 pub use self::row::Row;
 pub use self::schema::{DEFAULTS, Kind, Schema, Task};
+pub(crate) use self::spellings::ByCategory;

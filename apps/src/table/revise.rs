@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use engine::{AppError, Config, Inferred, Lines, Overlay, Revision, Setting};
 
-use super::header::{Header, name_list};
-use super::infer::{SAMPLE_ROWS, is_numeric};
-use super::schema::{
-    Kind, MAX_COLUMNS, Schema, Task, configured_names, earlier_widths, key, listed,
-};
-use crate::delimited::Reader;
+use super::guess::{Content, Guess, without_total};
+use super::header::Header;
+use super::infer::{SAMPLE_ROWS, kind_of};
+use super::schema::{Kind, Schema, Task};
+use super::settings::{MAX_COLUMNS, configured_names, earlier_widths, key, listed};
+use crate::delimited::{Reader, name_list};
 
 /// The settings that state a kind; of two, the later one wins.
 const STATED: [(&str, Kind); 2] =
@@ -30,9 +30,9 @@ pub fn revise(config: &Config, revision: Revision, task: Task) -> Result<Inferre
     let mut widths = BTreeSet::from_iter(stated_widths.iter().copied());
     widths.extend(widths_of(revision.built_with, &names));
 
-    let found = match revision.file {
-        Some(lines) if stated_names != names => new_in_file(config, lines, task)?,
-        _ => Vec::new(),
+    let (found, dates) = match revision.file {
+        Some(lines) if stated_names != names => new_in_file(config, revision.given, lines, task)?,
+        _ => Default::default(),
     };
     // Whoever lists the columns has chosen among those of the files.
     let added: Vec<(String, Kind)> = if stated_names.is_empty() {
@@ -64,6 +64,16 @@ pub fn revise(config: &Config, revision: Revision, task: Task) -> Result<Inferre
         set("earlier-widths", widths.iter().map(usize::to_string).collect());
     }
 
+    let is_included = |name: &String| {
+        columns_in(revision.given, "included-features", &names).iter().any(|&it| names[it] == *name)
+    };
+    if names[first_added..].iter().any(is_included) && differs("included-features") {
+        set(
+            "included-features",
+            revision.given.list(&key("included-features")).unwrap_or_default(),
+        );
+    }
+
     let mut kinds = vec![Kind::Numeric; width];
     kinds.extend(added.iter().map(|(_, kind)| *kind));
     for (setting, kind) in STATED {
@@ -88,6 +98,14 @@ pub fn revise(config: &Config, revision: Revision, task: Task) -> Result<Inferre
     };
     for (setting, kind) in STATED.into_iter().filter(|(_, kind)| changed.contains(kind)) {
         set(setting, of_kind(kind, 0));
+    }
+    let dates =
+        Vec::from_iter(of_kind(Kind::Numeric, width).into_iter().filter(|it| dates.contains(it)));
+    if !dates.is_empty() {
+        set(
+            "date-features",
+            [config.list(&key("date-features")).unwrap_or_default(), dates].concat(),
+        );
     }
     let used = "older rows count as missing there, and --ignore leaves a column out";
     for (kind, label, advice) in [
@@ -127,17 +145,28 @@ fn widths_of(settings: &Overlay, names: &[String]) -> Vec<usize> {
     widths.filter(|width| (1..names.len()).contains(width)).collect()
 }
 
-/// The named columns of a file's header that the schema lacks.
+/// The named columns of a file's header that the schema lacks, and which of them hold dates.
+type NewColumns = (Vec<(String, Kind)>, Vec<String>);
+
 fn new_in_file(
     config: &Config,
+    given: &Config,
     lines: &mut Lines,
     task: Task,
-) -> Result<Vec<(String, Kind)>, AppError> {
-    let Ok(schema) = Schema::read(config, task) else { return Ok(Vec::new()) };
-    let mut reader = Reader::open(lines, SAMPLE_ROWS, Some(schema.names.len()))?;
-    let Some(header) = Header::take(&mut reader, &schema, false) else { return Ok(Vec::new()) };
-    let (rows, mark) = (reader.sample(), reader.decimal_mark(schema.decimal_mark));
-    let kind = |at| if is_numeric(&rows, at, mark) { Kind::Numeric } else { task.kind_of_text() };
-    let named = header.unknown().into_iter().filter(|&at| !header.names[at].is_empty());
-    Ok(named.map(|at| (header.names[at].clone(), kind(at))).collect())
+) -> Result<NewColumns, AppError> {
+    let Ok(schema) = Schema::read(config, task) else { return Ok(Default::default()) };
+    let mut reader = Reader::open(lines, SAMPLE_ROWS, Some(schema.width))?;
+    let Some(header) = Header::take(&mut reader, &schema, false)? else {
+        return Ok(Default::default());
+    };
+    let (rows, (mut columns, mut dates)) = (without_total(reader.sample()), NewColumns::default());
+    let stated = ["included-features", "categorical-features", "ignored-features"];
+    let stated = Vec::from_iter(stated.into_iter().filter_map(|it| given.list(&key(it))).flatten());
+    for at in header.unknown().into_iter().filter(|&at| !header.names[at].is_empty()) {
+        let (name, guess) = (&header.names[at], Guess::new(&header.names[at], rows, at, task));
+        let is_stated = stated.iter().any(|it| it.eq_ignore_ascii_case(name));
+        columns.push((name.clone(), kind_of(name, &guess, task, is_stated)));
+        dates.extend((guess.content == Content::Dates).then(|| name.clone()));
+    }
+    Ok((columns, dates))
 }

@@ -1,14 +1,16 @@
 //! The columns of a table, from the settings under `oryx.input-schema`.
 
-use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use engine::{Config, ConfigError, OutlierCheck};
 use serde_json::{Value, json};
 
-use crate::delimited::DecimalMark;
+use super::dates::{self, DatePart};
+use super::settings::{
+    column_with_role, columns, configured_names, date_parts, earlier_widths, key, listed,
+};
+use crate::delimited::{DateOrder, DecimalMark};
 
-pub(super) const MAX_COLUMNS: usize = 20_000;
 /// Real data has long tails: KDD Cup's largest byte count is 135 times the next.
 const OUTLIER_FACTOR: f64 = 1000.0;
 
@@ -25,13 +27,6 @@ pub enum Task {
     Prediction,
     /// As `Clustering`, but a column that the settings call categorical is used too.
     MixedClustering,
-}
-
-impl Task {
-    /// The kind that inference gives a column of text.
-    pub(super) fn kind_of_text(self) -> Kind {
-        if self == Self::Prediction { Kind::Categorical } else { Kind::Ignored }
-    }
 }
 
 /// What a column holds.
@@ -53,14 +48,27 @@ pub(super) type Columns = (Vec<String>, Vec<Kind>, Option<usize>);
 /// A table's columns, by which files and messages are read.
 #[derive(Clone, Debug)]
 pub struct Schema {
+    /// Those of a row's columns, and then of the parts of its dates.
     pub(crate) names: Vec<String>,
+    /// How many of those a row has.
+    pub(crate) width: usize,
     pub(crate) kinds: Vec<Kind>,
     pub(crate) target: Option<usize>,
     /// The columns that are used: the predictors in order, and then the target.
     pub(crate) active: Vec<usize>,
     /// For each column, its place among those.
     pub(super) places: Vec<Option<usize>>,
-    pub(super) decimal_mark: DecimalMark,
+    /// For each column, the one that it is read from: itself, unless it is part of a date.
+    sources: Vec<usize>,
+    /// For each of a row's columns, whether it holds dates. A date's parts follow it in `active`.
+    are_dates: Vec<bool>,
+    pub(super) has_dates: bool,
+    pub(super) date_parts: Vec<DatePart>,
+    /// The mark and the order that are set for all files, and those that the first file had.
+    pub(super) decimal_marks: [DecimalMark; 2],
+    pub(super) date_orders: [DateOrder; 2],
+    pub(super) merges_spellings: bool,
+    pub(super) included: Vec<usize>,
     /// The columns whose valid values are stated.
     pub(super) ranges: Vec<(usize, RangeInclusive<f64>)>,
     pub(super) weight: Option<usize>,
@@ -69,112 +77,16 @@ pub struct Schema {
     pub(super) earlier_widths: Vec<usize>,
 }
 
-pub(super) fn key(name: &str) -> String {
-    format!("input-schema.{name}")
-}
-
-/// The names that the settings give, if any.
-pub(super) fn configured_names(config: &Config) -> Result<Vec<String>, ConfigError> {
-    let rule = format!("must be at most the limit of {MAX_COLUMNS} columns");
-    let count: usize =
-        config.checked(&key("num-features"), &rule, |count| *count <= MAX_COLUMNS)?;
-    let names = config.list(&key("feature-names")).unwrap_or_default();
-    if names.len() > MAX_COLUMNS || foldhash::HashSet::from_iter(&names).len() < names.len() {
-        return Err(config
-            .invalid(&key("feature-names"), format_args!("must be different names, and {rule}")));
-    }
-    Ok(if names.is_empty() { (0..count).map(|column| column.to_string()).collect() } else { names })
-}
-
-/// The columns that a setting lists; `None` if it is not set.
-pub(super) fn listed(
-    config: &Config,
-    name: &str,
-    names: &[String],
-) -> Result<Option<Vec<usize>>, ConfigError> {
-    // One name may hold a comma.
-    let given = match config.setting(&key(name)) {
-        engine::Setting::Text(whole) if names.contains(whole) => Some(vec![whole.clone()]),
-        _ => config.list(&key(name)),
-    };
-    given.map(|given| columns(config, name, &given, names)).transpose()
-}
-
-/// The columns that `given` names, numbers or spans, for the setting `name`.
-fn columns(
-    config: &Config,
-    name: &str,
-    given: &[String],
-    names: &[String],
-) -> Result<Vec<usize>, ConfigError> {
-    let by_name: foldhash::HashMap<&str, usize> =
-        names.iter().map(String::as_str).zip(0..).collect();
-    let find = |given: &str| {
-        let named = by_name
-            .get(given)
-            .copied()
-            .or_else(|| names.iter().position(|name| name.eq_ignore_ascii_case(given)));
-        let (first, last) = given.split_once('-').unwrap_or((given, given));
-        let numbered = || {
-            first
-                .parse()
-                .ok()
-                .zip(last.parse().ok())
-                .filter(|&(first, last)| first <= last && last < names.len())
-        };
-        named.map(|at| (at, at)).or_else(numbered).map(|(first, last)| first..=last).ok_or_else(
-            || {
-                let shown = names[..names.len().min(40)].join(", ");
-                config.invalid(
-                    &key(name),
-                    format_args!(
-                        "names {given:?}, which is none of the {} columns: {shown}",
-                        names.len()
-                    ),
-                )
-            },
-        )
-    };
-    let ranges = given.iter().map(|given| find(given)).collect::<Result<Vec<_>, _>>()?;
-    Ok(ranges.into_iter().flatten().collect())
-}
-
-/// The one column that a setting names, which must be none of the `taken`.
-fn column_with_role(
-    config: &Config,
-    name: &str,
-    names: &[String],
-    task: Task,
-    taken: &[Option<usize>],
-) -> Result<Option<usize>, ConfigError> {
-    let rule = match listed(config, name, names)?.as_deref() {
-        None => return Ok(None),
-        Some(_) if task != Task::Prediction => "cannot be set for clustering; use --ignore",
-        Some(&[column]) if !taken.contains(&Some(column)) => return Ok(Some(column)),
-        Some([_]) => "names a column that has another use; the target, weight and time must differ",
-        Some(_) => "must be one column",
-    };
-    Err(config.invalid(&key(name), rule))
-}
-
-/// The widths that a table of `width` columns once had, in rising order.
-pub(super) fn earlier_widths(config: &Config, width: usize) -> Result<Vec<usize>, ConfigError> {
-    let key = key("earlier-widths");
-    let parse = |text: &String| text.parse().ok().filter(|it| (1..width).contains(it));
-    let widths: Option<BTreeSet<usize>> =
-        config.list(&key).unwrap_or_default().iter().map(parse).collect();
-    widths.map(Vec::from_iter).ok_or_else(|| {
-        config.invalid(
-            &key,
-            format_args!("must be whole numbers above 0 and below the {width} columns"),
-        )
-    })
-}
-
 impl Schema {
     /// Reads and checks `oryx.input-schema`. Until the columns are set or inferred, it fails.
     pub fn read(config: &Config, task: Task) -> Result<Self, ConfigError> {
-        let (names, decimal_mark) = (configured_names(config)?, DecimalMark::read(config)?);
+        let mut names = configured_names(config)?;
+        let decimal_marks =
+            [DecimalMark::read(config)?, config.choice(&key("decimal-mark"), &DecimalMark::NAMES)?];
+        let date_orders =
+            [DateOrder::read(config)?, config.choice(&key("date-order"), &DateOrder::NAMES)?];
+        let (parts, merges_spellings) =
+            (date_parts(config)?, config.flag(&key("merge-spellings"))?);
         let mut stated = Vec::new();
         for given in config.names(&key("ranges")) {
             stated.extend(config.range(&key(&format!("ranges.{given}")))?.map(|it| (given, it)));
@@ -202,6 +114,8 @@ impl Schema {
         };
         let mut kinds = vec![others; names.len()];
         chosen.into_iter().for_each(|column| kinds[column] = kind);
+        let dated = listed(config, "date-features", &names)?.unwrap_or_default();
+        dated.iter().for_each(|&column| kinds[column] = Kind::Numeric);
         for unused in ["id-features", "ignored-features"] {
             listed(config, unused, &names)?
                 .into_iter()
@@ -221,8 +135,20 @@ impl Schema {
                 );
             }
         };
-        let weight = column_with_role(config, "weight-feature", &names, task, &[target])?;
-        let time = column_with_role(config, "time-feature", &names, task, &[target, weight])?;
+        let weight = column_with_role(
+            config,
+            "weight-feature",
+            &names,
+            task == Task::Prediction,
+            &[target],
+        )?;
+        let time = column_with_role(
+            config,
+            "time-feature",
+            &names,
+            task == Task::Prediction,
+            &[target, weight],
+        )?;
         for column in weight.into_iter().chain(time.filter(|&it| kinds[it] != Kind::Numeric)) {
             kinds[column] = Kind::Ignored;
         }
@@ -236,9 +162,30 @@ impl Schema {
                 names[column]
             )));
         }
-        let predictors = (0..names.len())
-            .filter(|&column| kinds[column] != Kind::Ignored && Some(column) != target);
-        let active: Vec<usize> = predictors.chain(target).collect();
+        let (width, earlier_widths) = (names.len(), earlier_widths(config, names.len())?);
+        let included = listed(config, "included-features", &names)?.unwrap_or_default();
+        let (mut are_dates, mut sources) = (vec![false; width], Vec::from_iter(0..width));
+        dated.iter().for_each(|&column| are_dates[column] = kinds[column] == Kind::Numeric);
+        if target.is_some_and(|column| are_dates[column]) {
+            return refuse_target("cannot be a date; make it a number or a class");
+        }
+        let mut active = Vec::new();
+        for column in Vec::from_iter(
+            (0..width).filter(|&it| kinds[it] != Kind::Ignored && Some(it) != target),
+        ) {
+            active.push(column);
+            for (part, _) in parts.iter().filter(|_| are_dates[column]) {
+                let mut name = format!("{}.{part}", names[column]);
+                while names.contains(&name) {
+                    name.push('_');
+                }
+                active.push(names.len());
+                names.push(name);
+                kinds.push(Kind::Numeric);
+                sources.push(column);
+            }
+        }
+        active.extend(target);
         if active.len() == usize::from(target.is_some()) {
             return Err(ConfigError::new(
                 "no column is left to learn from; check the separator and --ignore",
@@ -249,7 +196,7 @@ impl Schema {
         let mut ranges = Vec::new();
         for (given, range) in stated {
             let setting = format!("ranges.{given}");
-            for column in columns(config, &setting, &[given], &names)? {
+            for column in columns(config, &setting, &[given], &names[..width])? {
                 if kinds[column] != Kind::Numeric {
                     return Err(
                         config.invalid(&key(&setting), "is for a column that is not numeric")
@@ -258,14 +205,21 @@ impl Schema {
                 ranges.push((column, range.clone()));
             }
         }
-        let earlier_widths = earlier_widths(config, names.len())?;
         Ok(Self {
             names,
+            width,
             kinds,
             target,
             active,
             places,
-            decimal_mark,
+            sources,
+            has_dates: are_dates.contains(&true),
+            are_dates,
+            date_parts: parts.into_iter().map(|(_, part)| part).collect(),
+            decimal_marks,
+            date_orders,
+            merges_spellings,
+            included,
             ranges,
             weight,
             time,
@@ -286,15 +240,37 @@ impl Schema {
     /// How many predictors were added since [`Self::columns`] had `count` of them, as for an older
     /// generation; `None` if it never had. They are the last predictors.
     pub fn gained_since(&self, count: usize) -> Option<usize> {
-        let added = |width| self.predictors().iter().filter(|&&column| column >= width).count();
+        let added =
+            |width| self.predictors().iter().filter(|&&it| self.sources[it] >= width).count();
         let gained = self.active.len().checked_sub(count)?;
         (gained == 0 || self.earlier_widths.iter().any(|&it| added(it) == gained)).then_some(gained)
+    }
+
+    /// The names of a row's columns.
+    pub(super) fn own_names(&self) -> &[String] {
+        &self.names[..self.width]
+    }
+
+    /// Whether a column holds dates, or a part of them.
+    #[inline]
+    pub(super) fn is_date(&self, column: usize) -> bool {
+        self.are_dates[self.sources[column]]
+    }
+
+    /// The column of a row from which the value at `place` is read.
+    pub(crate) fn source(&self, place: usize) -> usize {
+        self.sources[self.active[place]]
+    }
+
+    /// The place of the date of which the value at `place` is a part.
+    pub(crate) fn date_of(&self, place: usize) -> Option<usize> {
+        self.places[self.source(place)].filter(|&date| date != place)
     }
 
     /// Whether a whole row may have this many columns.
     #[inline]
     pub(super) fn takes_width(&self, width: usize) -> bool {
-        width == self.names.len() || self.earlier_widths.contains(&width)
+        width == self.width || self.earlier_widths.contains(&width)
     }
 
     /// The name and kind of each value of a row: the predictors in order, and then any target.
@@ -327,16 +303,29 @@ impl Schema {
     /// A whole row as text, from the value at each place among the active columns.
     pub(crate) fn line(&self, mut value: impl FnMut(usize) -> String) -> String {
         let mut line = String::new();
-        for (column, place) in self.places.iter().enumerate() {
+        for (column, place) in self.places[..self.width].iter().enumerate() {
+            let mut field = place.map(&mut value).unwrap_or_default();
+            if self.is_date(column)
+                && let Ok(days) = field.parse()
+            {
+                field = dates::iso(dates::from_days(days));
+            }
             line.extend((column > 0).then_some(','));
-            crate::delimited::push_field(&mut line, &place.map(&mut value).unwrap_or_default());
+            crate::delimited::push_field(&mut line, &field);
         }
         line
     }
 
     /// For the console and `--json`.
     pub(crate) fn describe(&self) -> Value {
-        let column = |at: usize| json!({ "name": self.names[at], "kind": self.kinds[at], "target": self.target == Some(at) });
-        (0..self.names.len()).map(column).collect()
+        let column = |at: usize| {
+            let mut column = json!({ "name": self.names[at], "kind": self.kinds[at], "target": self.target == Some(at) });
+            if self.is_date(at) {
+                let parts = (self.width..self.names.len()).filter(|&it| self.sources[it] == at);
+                column["date_parts"] = parts.map(|it| self.names[it].as_str()).collect();
+            }
+            column
+        };
+        (0..self.width).map(column).collect()
     }
 }

@@ -2,6 +2,7 @@
 
 mod batch;
 mod checkpoint;
+mod files;
 mod record;
 mod serving;
 mod speed;
@@ -9,7 +10,10 @@ mod text;
 
 use std::collections::BTreeMap;
 
-use engine::{App, AppError, AppInfo, Artifacts, BadRecord, Config, ConfigError, ForeignParts};
+use engine::{
+    App, AppError, AppInfo, Artifacts, BadRecord, Config, ConfigError, ForeignParts, InputError,
+    Lines, Spool,
+};
 
 /// The wordcount app. It has no settings.
 pub struct Wordcount;
@@ -41,6 +45,10 @@ impl App for Wordcount {
 
     fn parse<'a>(&self, message: &'a str) -> Result<Self::Record<'a>, BadRecord> {
         record::Words::parse(message)
+    }
+
+    fn read(&self, lines: &mut Lines, spool: &mut Spool) -> Result<(), InputError> {
+        files::read(lines, spool)
     }
 
     fn import(&self, model: &str, _: ForeignParts, out: &mut Artifacts) -> Result<(), AppError> {

@@ -22,6 +22,8 @@ pub enum Param {
     Flag,
     /// Text that may be given several times.
     Texts,
+    /// Text that is given once.
+    Text,
 }
 
 /// The part of a route that does not depend on the app's types.

@@ -7,5 +7,5 @@ mod request;
 pub(crate) use endpoint::Endpoint;
 pub use endpoint::{Method, Param};
 pub use reply::{ApiError, Reply, Shape};
-pub(crate) use request::Part;
 pub use request::Request;
+pub(crate) use request::{Part, Remarks};

@@ -201,7 +201,7 @@ impl ApiError {
 impl From<InputError> for ApiError {
     fn from(error: InputError) -> Self {
         match error.fault {
-            InputFault::Content => Self::bad_request(error),
+            InputFault::Content | InputFault::DryRun => Self::bad_request(error),
             InputFault::Size => Self::too_large(error),
             InputFault::Disk => Self::unavailable(error),
         }

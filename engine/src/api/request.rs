@@ -1,8 +1,8 @@
 //! A request as a handler sees it: matched, with its body already received.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::BTreeSet;
-use std::io::{Read, Seek};
+use std::io::Seek;
 use std::sync::Arc;
 
 use encoding_rs::Encoding;
@@ -10,9 +10,16 @@ use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
 use tempfile::SpooledTempFile;
 
+use crate::formats::Unpacker;
 use crate::{ApiError, InputError, Lines};
 
-const ZIP_MAGIC: [u8; 4] = *b"PK\x03\x04";
+/// What a request's sender is to be told beside the answer.
+#[derive(Default)]
+pub(crate) struct Remarks {
+    pub warnings: BTreeSet<String>,
+    /// The undeclared parameters that no handler has asked for, each with what to say of it.
+    pub unread: Vec<(String, String)>,
+}
 
 /// One file of a body, as it arrived.
 pub(crate) struct Part {
@@ -26,17 +33,16 @@ pub struct Request {
     /// The path's parameters, still percent-encoded.
     raw_segments: Vec<String>,
     segments: Vec<String>,
-    query: Vec<(String, String)>,
+    pub(crate) query: Vec<(String, String)>,
     /// The `Idempotency-Key` header.
     pub(crate) idempotency_key: Option<Vec<u8>>,
     /// The size of the body's files, which may be packed.
     pub(crate) body_bytes: u64,
-    parts: RefCell<Vec<Part>>,
-    unpacked_left: Cell<u64>,
+    body: RefCell<Option<(Vec<Part>, Unpacker)>>,
     /// Hashes what was read, so that a repeat of the request can be told from another one.
     digest: RefCell<blake3::Hasher>,
-    /// What the body's readers [warn](Lines::warn) of. Whoever answers holds the other handle.
-    pub(crate) warnings: Option<Arc<Mutex<BTreeSet<String>>>>,
+    /// Whoever answers holds the other handle.
+    pub(crate) remarks: Option<Arc<Mutex<Remarks>>>,
 }
 
 impl Request {
@@ -49,18 +55,16 @@ impl Request {
             query: form_urlencoded::parse(query.as_bytes()).into_owned().collect(),
             idempotency_key: None,
             body_bytes: 0,
-            parts: RefCell::default(),
-            unpacked_left: Cell::new(0),
+            body: RefCell::default(),
             digest: RefCell::default(),
-            warnings: None,
+            remarks: None,
         })
     }
 
-    pub(crate) fn set_body(&mut self, mut parts: Vec<Part>, max_unpacked_bytes: u64) {
+    pub(crate) fn set_body(&mut self, mut parts: Vec<Part>, unpacker: Unpacker) {
         // Each file stands at its end, where it was last written.
         self.body_bytes = parts.iter_mut().flat_map(|part| part.bytes.stream_position()).sum();
-        self.parts = parts.into();
-        self.unpacked_left.set(max_unpacked_bytes);
+        self.body = Some((parts, unpacker)).into();
     }
 
     pub(crate) fn digest(&self) -> blake3::Hash {
@@ -80,6 +84,14 @@ impl Request {
 
     /// Every value of a query parameter.
     pub fn values<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
+        if let Some(remarks) = &self.remarks {
+            remarks.lock().unread.retain(|(unread, _)| unread != name);
+        }
+        self.peek(name)
+    }
+
+    /// As [`Self::values`], but the parameter does not count as one that the route knows.
+    pub(crate) fn peek<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
         self.query.iter().filter(move |(known, _)| known == name).map(|(_, value)| value.as_str())
     }
 
@@ -98,43 +110,40 @@ impl Request {
         self.values(name).next().map(parse).transpose()
     }
 
+    /// Tells the sender, in the header `X-Gemsbok-Warning`, of something in the query or the body
+    /// that does not refuse it.
+    pub fn warn(&self, warning: impl ToString) {
+        if let Some(remarks) = &self.remarks {
+            remarks.lock().warnings.insert(warning.to_string());
+        }
+    }
+
     /// Reads the body: once if it is plain, otherwise once for each file in it, unpacked.
     /// The route must have declared a [body](crate::Route::body).
     pub fn each_part(
         &self,
         mut read: impl FnMut(&mut Lines) -> Result<(), ApiError>,
     ) -> Result<(), ApiError> {
-        for Part { name, encoding, mut bytes } in self.parts.take() {
-            let mut read_file = |name: Option<&str>, file: &mut dyn Read| {
-                let mut lines = Lines::open(file, encoding, self.unpacked_left.get())?;
-                read(&mut lines).map_err(|error| error.in_file(name))?;
-                if let Some(warnings) = &self.warnings {
-                    warnings.lock().extend(lines.take_warnings());
-                }
-                self.unpacked_left.set(lines.bytes_left());
+        let Some((parts, mut unpacker)) = self.body.take() else { return Ok(()) };
+        let columns = Vec::from_iter(self.peek("columns")).join(",");
+        for Part { name, encoding, bytes } in parts {
+            let mut refusal = None;
+            unpacker.encoding = encoding;
+            let outcome = unpacker.each(bytes, None, &mut |inner, lines| {
+                lines.columns = Some(columns.clone()).filter(|it| !it.is_empty());
+                read(lines).map_err(|error| {
+                    InputError::new(
+                        refusal.insert(error.in_file(Some(inner).filter(|it| !it.is_empty()))),
+                    )
+                })?;
+                lines.take_warnings().into_iter().for_each(|warning| self.warn(warning));
                 self.digest.borrow_mut().update(lines.digest().as_bytes());
-                Ok::<(), ApiError>(())
-            };
-            let mut magic = [0; 4];
-            let is_zip = bytes.rewind().and_then(|()| bytes.read_exact(&mut magic)).is_ok()
-                && magic == ZIP_MAGIC;
-            bytes.rewind().map_err(InputError::disk)?;
-            if !is_zip {
-                read_file(name.as_deref(), &mut bytes)?;
-                continue;
-            }
-            let broken =
-                |error| ApiError::bad_request(format_args!("the zip file cannot be read: {error}"));
-            let mut archive = zip::ZipArchive::new(bytes).map_err(broken)?;
-            for index in 0..archive.len() {
-                let mut file = archive.by_index(index).map_err(broken)?;
-                let name = String::from_utf8_lossy(file.name_raw()).into_owned();
-                // macOS adds a binary shadow of each file to the archives that it makes.
-                if file.is_file() && !name.starts_with("__MACOSX/") && !name.ends_with(".DS_Store")
-                {
-                    read_file(Some(&name), &mut file)?;
-                }
-            }
+                Ok(())
+            });
+            outcome.map_err(|error| refusal.unwrap_or(error.into()).in_file(name.as_deref()))?;
+        }
+        if !columns.is_empty() {
+            self.digest.borrow_mut().update(columns.as_bytes());
         }
         Ok(())
     }

@@ -109,6 +109,10 @@ impl<A: App> Plugin for Adapter<A> {
         self.app.export(generation, folder)
     }
 
+    fn export_history(&self, history: &History, out: &mut Export) -> Result<(), AppError> {
+        self.app.export_history(history, out)
+    }
+
     fn announce(
         &self,
         from: &Generation,

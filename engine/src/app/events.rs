@@ -1,4 +1,4 @@
-//! The input as one worker sees it.
+//! The input as an app sees it: one worker's share, or all of history.
 
 use operators::team::Team;
 
@@ -43,10 +43,15 @@ impl<R> Event<R> {
         place: &Place,
         message: &'a str,
     ) -> Result<Self, BadRecord> {
-        let &Place { sequence, fresh, arrived_ms, partition, latest_ms } = place;
         let record = app.parse(message)?;
         screen.admit(|check| app.checked_value(&record, check))?;
-        Ok(Self { sequence, fresh, record, arrived_ms, partition, latest_ms })
+        Ok(Self::at(place, record))
+    }
+
+    #[inline(always)]
+    fn at(place: &Place, record: R) -> Self {
+        let &Place { sequence, fresh, arrived_ms, partition, latest_ms } = place;
+        Self { sequence, fresh, record, arrived_ms, partition, latest_ms }
     }
 }
 
@@ -75,5 +80,25 @@ impl<A: App> Events<'_, A> {
             visit(Event::parse(self.app, self.screen, place, message)?);
             Ok(())
         })
+    }
+}
+
+/// The messages that an app has stored and can parse, less what was erased.
+pub struct History<'a>(pub(crate) &'a dyn Fn(Visit) -> Result<(), AppError>);
+
+impl History<'_> {
+    /// Visits each message in the order of a build. Every call gives the same ones.
+    pub fn for_each(
+        &self,
+        mut visit: impl FnMut(Event<&str>) -> Result<(), AppError>,
+    ) -> Result<(), AppError> {
+        let mut outcome = Ok(());
+        self.0(&mut |place, message| {
+            if outcome.is_ok() {
+                outcome = visit(Event::at(place, message));
+            }
+            Ok(())
+        })?;
+        outcome
     }
 }

@@ -29,7 +29,7 @@ pub use drift::{ColumnDrift, Drift};
 pub use epoch::{Epoch, Epochs, Output, PerEpoch};
 pub(crate) use epoch::{Report, time_of};
 pub(crate) use events::Feed;
-pub use events::{Event, Events};
+pub use events::{Event, Events, History};
 pub use frame::{Frame, Update};
 pub use outliers::OutlierCheck;
 pub(crate) use outliers::{Finding, Limits, Screen};
@@ -41,8 +41,8 @@ pub use serving::{Model, PredictOptions, Summary, WriteRow};
 pub use speed::Speed;
 
 use crate::{
-    AppError, AppInfo, Artifacts, BadRecord, Config, ConfigError, Generation, Hyperparameter,
-    InputError, Lines, NoteSpool, Overlay, Spool,
+    AppError, AppInfo, Artifacts, BadRecord, Cell, Config, ConfigError, Export, Format, Generation,
+    Hyperparameter, InputError, Lines, NoteSpool, Overlay, Spool,
 };
 
 /// A kind of model that Gemsbok keeps live. One value serves a whole process.
@@ -69,9 +69,10 @@ pub trait App: Sized + Send + Sync + 'static {
 
     /// Turns a user's file or request body into messages. By default each line is one.
     fn read(&self, lines: &mut Lines, spool: &mut Spool) -> Result<(), InputError> {
+        let has_header = matches!(lines.format(), Format::Parquet | Format::Export);
         while let Some(line) = lines.next_line()? {
             match self.parse(line.text) {
-                _ if line.text.is_empty() => {}
+                _ if line.text.is_empty() || has_header && line.number == 1 => {}
                 Ok(_) => spool.accept(line.text)?,
                 Err(cause) => spool.refuse(line.number, line.text, cause)?,
             }
@@ -149,6 +150,13 @@ pub trait App: Sized + Send + Sync + 'static {
         _events: Events<Self>,
     ) -> Result<Summary, AppError> {
         Err(AppError::unsupported(Self::INFO.name, "evaluate"))
+    }
+
+    /// `gemsbok export`: writes history as a table that [`read`](Self::read) takes back. By default
+    /// a row is one whole message.
+    fn export_history(&self, history: &History, out: &mut Export) -> Result<(), AppError> {
+        out.whole_messages()?;
+        history.for_each(|event| out.row(&[Cell::Text(event.record)], event.arrived_ms))
     }
 
     /// Makes a generation from a model that another program wrote.

@@ -37,6 +37,7 @@ pub(crate) trait Plugin: Send + Sync {
     ) -> Result<(), AppError>;
     fn import(&self, model: &str, rest: ForeignParts, out: &mut Artifacts) -> Result<(), AppError>;
     fn export(&self, generation: &Generation, folder: &Path) -> Result<(), AppError>;
+    fn export_history(&self, history: &History, out: &mut Export) -> Result<(), AppError>;
     fn announce(
         &self,
         from: &Generation,

@@ -57,19 +57,29 @@ pub(super) struct Options {
     /// The port to serve on; 0 takes a free one [default: 8080]
     #[arg(long, global = true)]
     pub port: Option<u16>,
+    /// The columns of events, by name or by number from 0, as in user=CustomerID,item=1; the
+    /// roles are user, item, strength, time and basket
+    #[arg(long, global = true, value_name = "ROLE=COL,...")]
+    pub columns: Option<String>,
+    /// The same for a catalogue; the roles are id, title, tags, hidden and visible
+    #[arg(long, global = true, value_name = "ROLE=COL,...")]
+    pub item_columns: Option<String>,
     /// The column to predict, by name or by number from 0
     #[arg(long, global = true, value_name = "COL")]
     pub target: Option<String>,
     /// Columns to leave out; numbers may be ranges, as in 5-9
     #[arg(long, global = true, value_name = "COL,...")]
     pub ignore: Option<String>,
+    /// Columns to use, though they look like ids or row numbers; for k-means, also dates
+    #[arg(long, global = true, value_name = "COL,...")]
+    pub include: Option<String>,
     /// Columns that hold categories, though they may look like numbers
     #[arg(long, global = true, value_name = "COL,...")]
     pub categorical: Option<String>,
     /// A column that says how much each row counts
     #[arg(long, global = true, value_name = "COL")]
     pub weight: Option<String>,
-    /// A column of numbers or ISO dates; the latest rows then test a model
+    /// A column of numbers or dates; the latest rows then test a model
     #[arg(long, global = true, value_name = "COL")]
     pub time: Option<String>,
     /// The encoding of files that are not UTF-8, such as windows-1252
@@ -106,16 +116,20 @@ pub(super) enum LogFormat {
 
 #[derive(Args, Default)]
 pub(super) struct AppArgs {
-    /// Input to add; - is standard input. `recommend` also takes the folder of `als`
+    /// CSV, JSON, Parquet or .xlsx, also packed or in a folder; - is standard input. `recommend`
+    /// also takes the folder of `als`
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
     /// Stay up and answer over HTTP, keeping state under --dir
     #[arg(long)]
     pub serve: bool,
+    /// Show how the files' columns are understood, and stop
+    #[arg(long)]
+    pub dry_run: bool,
     /// Use the bundled sample, in a temporary folder
     #[arg(long, conflicts_with = "files")]
     pub sample: bool,
-    /// A catalogue of items: CSV or JSON lines
+    /// A catalogue of items
     #[arg(long, value_name = "FILE")]
     pub items: Option<PathBuf>,
     /// Go on past bad rows, and list them in FILE [default: skipped-rows.tsv]
@@ -149,6 +163,8 @@ pub(super) enum Command {
     Predict(PredictArgs),
     /// Compare recommenders on the latest events of some files, or of --dir
     Evaluate(EvaluateArgs),
+    /// Write the events under --dir as Parquet or CSV
+    Export(ExportArgs),
     /// Load a server at a fixed rate, and report its latencies
     Bench(BenchArgs),
     /// Add the SequenceFiles of an Oryx data-dir to history
@@ -259,12 +275,21 @@ pub(super) struct EvaluateArgs {
     /// Events; - is standard input [default: the history under --dir]
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
-    /// A catalogue of items: CSV or JSON lines
+    /// A catalogue of items
     #[arg(long, value_name = "FILE")]
     pub items: Option<PathBuf>,
     /// Go on past bad rows, and list them in FILE [default: skipped-rows.tsv]
     #[arg(long, value_name = "FILE", num_args = 0..=1, require_equals = true, default_missing_value = "skipped-rows.tsv")]
     pub skip_bad_rows: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(super) struct ExportArgs {
+    /// Ends in .parquet or .csv; - is CSV on standard output
+    pub file: PathBuf,
+    /// Also write the catalogue, as JSON lines
+    #[arg(long, value_name = "FILE")]
+    pub items: Option<PathBuf>,
 }
 
 #[derive(Args)]

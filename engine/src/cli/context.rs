@@ -4,7 +4,6 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Once};
 
-use encoding_rs::Encoding;
 use object_store::PutMode;
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +13,7 @@ use crate::cluster::Dataflow;
 use crate::config::{self, Origin, Sources};
 use crate::deployment::Deployment;
 use crate::error::{Error, Result};
+use crate::formats::Unpacker;
 use crate::storage::Store;
 use crate::{
     AppError, Config, ConfigError, FirstInput, InputError, Lines, Overlay, Revision, Setting,
@@ -21,6 +21,8 @@ use crate::{
 
 pub(super) const MEMORY_FILE: &str = "gemsbok.json";
 const DEFAULTS_KEY: &str = "ml.defaults";
+/// A folder remembers these too, beside the settings that shape a model.
+const MAPPINGS: [&str; 2] = ["input.columns", "input.item-columns"];
 const DEFAULT_PARENT: &str = "gemsbok-data";
 /// The file that Oryx's launcher reads when it is given none.
 const DEFAULT_CONF: &str = "oryx.conf";
@@ -38,6 +40,9 @@ pub(super) struct Memory {
     /// Hashes of the paths of the folders that were brought over.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub adopted: Vec<String>,
+    /// Hashes of the files that were read from folders of parts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<String>,
     /// Stands for `oryx.ml.defaults` until there is a generation.
     #[serde(default)]
     has_current_defaults: bool,
@@ -52,6 +57,8 @@ pub(super) struct Context<'a> {
     /// What the app has revised, to be told once the folder remembers it.
     reports: Vec<String>,
     pub dir: PathBuf,
+    /// Where files wait, if not in `dir`.
+    pub spool_elsewhere: Option<PathBuf>,
     pub memory: Memory,
     pub apps: &'a [Registered],
     warned: Once,
@@ -106,6 +113,7 @@ impl<'a> Context<'a> {
             built_with: Overlay::new(),
             reports: Vec::new(),
             dir,
+            spool_elsewhere: None,
             memory,
             apps,
             warned: Once::new(),
@@ -191,7 +199,7 @@ impl<'a> Context<'a> {
         let plugin = self.configure(self.app()?)?;
         crate::batch::Settings::read(&self.config, plugin.hyperparameters())?;
         crate::speed::Settings::read(&self.config)?;
-        self.encoding()?;
+        self.unpacker()?;
         Ok(plugin)
     }
 
@@ -215,7 +223,7 @@ impl<'a> Context<'a> {
         crate::speed::Settings::read(config)?;
         super::supervisor::silence_timeout(config)?;
         options.membership()?.team_config(config, Dataflow::Batch)?;
-        self.encoding()?;
+        self.unpacker()?;
         self.deployment()?;
         let is_named = config.optional::<String>("app")?.is_some();
         let hyperparameters = match is_named.then(|| self.app()).transpose()? {
@@ -269,10 +277,26 @@ impl<'a> Context<'a> {
             !matches!(origin, Origin::Default | Origin::Inferred | Origin::EarlierDefault)
         };
         self.memory.settings = self.config.sections(&["plugin", "input-schema", name], is_users);
+        let is_mapping = |key: &str, origin: &Origin| MAPPINGS.contains(&key) && is_users(origin);
+        self.memory.settings.extend(self.config.select(is_mapping));
         self.memory.app = Some(name.to_owned());
         store(&self.dir)?.put_json(MEMORY_FILE, &self.memory, PutMode::Overwrite)?;
-        self.reports.drain(..).for_each(|line| tracing::info!("{line}"));
+        self.report();
         Ok(())
+    }
+
+    pub fn report(&mut self) {
+        self.reports.drain(..).for_each(|line| tracing::info!("{line}"));
+    }
+
+    /// Whether the user gives another value than the folder remembers.
+    pub fn changes(&self, key: &str) -> bool {
+        self.config.is_given(key) && self.memory.settings.get(key) != Some(self.config.setting(key))
+    }
+
+    /// Whether the state is an earlier release's, once that is [recalled](Self::recall).
+    pub fn is_earlier(&self) -> bool {
+        !self.memory.has_current_defaults
     }
 
     /// An app command has its folder to itself; layers that were started apart share one.
@@ -289,19 +313,13 @@ impl<'a> Context<'a> {
         })
     }
 
-    pub fn encoding(&self) -> Result<&'static Encoding> {
-        let label: String = self.config.get("input.encoding")?;
-        let unknown = || {
-            self.config
-                .invalid("input.encoding", "is not a known encoding, such as utf-8 or windows-1252")
-        };
-        Ok(Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(unknown)?)
+    pub fn spool_folder(&self) -> PathBuf {
+        let own = Some(self.dir.clone()).filter(|dir| dir.is_dir());
+        self.spool_elsewhere.clone().or(own).unwrap_or_else(std::env::temp_dir)
     }
 
-    /// Opens a user's file; `-` is standard input.
-    pub fn lines(&self, path: &Path) -> Result<Lines<'static>> {
-        let lines = Lines::open(open(path)?, self.encoding()?, u64::MAX);
-        Ok(lines.map_err(|error| error.in_file(path.display()))?)
+    pub fn unpacker(&self) -> Result<Unpacker> {
+        Ok(Unpacker::new(&self.config, self.spool_folder())?)
     }
 
     /// What `gemsbok config` prints.
@@ -397,6 +415,9 @@ fn shorthands(options: &Options) -> Overlay {
         ("serving.api.port", &port),
         ("serving.api.secure-port", &port),
         ("input.encoding", &options.encoding),
+        ("input.columns", &options.columns),
+        ("input.item-columns", &options.item_columns),
+        ("input-schema.included-features", &options.include),
         ("input-schema.target-feature", &options.target),
         ("input-schema.ignored-features", &options.ignore),
         ("input-schema.categorical-features", &options.categorical),

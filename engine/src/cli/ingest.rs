@@ -1,99 +1,154 @@
 //! Brings an app command's files into the topics. All are checked before any is stored.
 
+use std::cell::RefCell;
 use std::fs::File;
-use std::io::{BufWriter, IsTerminal, Read, Seek};
+use std::io::BufWriter;
+use std::ops::RangeInclusive;
 use std::path::Path;
+use std::rc::Rc;
 use std::sync::Arc;
-
-use indicatif::{ProgressBar, ProgressStyle};
 
 use super::adopt;
 use super::args::{AppArgs, Options};
-use super::context::{self, Context};
+use super::context::Context;
+use super::source::Source;
 use crate::app::Plugin;
 use crate::deployment::Deployment;
 use crate::error::{Error, Result};
+use crate::formats::Previews;
 use crate::input::{Reader, Start};
 use crate::topic::{Role, WriteTag};
-use crate::{FirstInput, InputError, Lines, Spool, upload};
+use crate::{AppInfo, FirstInput, InputError, Lines, Spool, upload};
 
-/// A file that can be read twice: once to infer settings, and once for its records.
-pub(super) struct Source {
-    name: String,
-    file: File,
-}
-
-impl Source {
-    pub fn open(path: &Path, spool_folder: &Path) -> Result<Self> {
-        let name = path.display().to_string();
-        match File::open(path) {
-            Ok(file) if file.metadata().is_ok_and(|it| it.is_file()) => Ok(Self { name, file }),
-            Ok(pipe) => Self::copy(name, pipe, spool_folder),
-            Err(_) => Self::copy(name, context::open(path)?, spool_folder),
-        }
-    }
-
-    pub fn copy(name: String, mut source: impl Read, spool_folder: &Path) -> Result<Self> {
-        let mut file = tempfile::tempfile_in(spool_folder).map_err(InputError::disk)?;
-        std::io::copy(&mut source, &mut file)
-            .map_err(|error| InputError::new(error).in_file(&name))?;
-        Ok(Self { name, file })
-    }
-
-    fn read<T>(
-        &self,
-        encoding: &'static encoding_rs::Encoding,
-        read: impl FnOnce(&mut Lines) -> Result<T, InputError>,
-    ) -> Result<T> {
-        let bar = progress_bar(
-            self.file.metadata().map_or(0, |it| it.len()),
-            format!("reading {}", self.name),
-        );
-        let lines = (&self.file)
-            .rewind()
-            .map_err(InputError::new)
-            .and_then(|()| Lines::open(bar.wrap_read(&self.file), encoding, u64::MAX));
-        let read = |mut lines: Lines| {
-            let outcome = read(&mut lines);
-            for warning in lines.take_warnings() {
-                bar.suspend(|| tracing::warn!("{}: {warning}", self.name));
-            }
-            outcome
-        };
-        Ok(lines.and_then(read).map_err(|error| error.in_file(&self.name))?)
-    }
-}
-
-/// Shows on a terminal only, and leaves no trace.
-pub(super) fn progress_bar(length: u64, message: String) -> ProgressBar {
-    let style =
-        ProgressStyle::with_template("{msg} {wide_bar} {percent}%").expect("the template is valid");
-    let bar = if std::io::stderr().is_terminal() {
-        ProgressBar::new(length)
-    } else {
-        ProgressBar::hidden()
-    };
-    bar.with_style(style).with_message(message).with_finish(indicatif::ProgressFinish::AndClear)
-}
+/// The most counts of records under which a file of an earlier release is looked for.
+const EARLIER_COUNTS: usize = 1 << 20;
 
 /// What a command was given to read.
 pub(super) struct Inputs<'a> {
     pub files: Vec<Source>,
     pub folders: Vec<Context<'a>>,
     pub items: Option<Source>,
+    /// The hashes of the new parts among the files' folders.
+    parts: Vec<String>,
+    /// `--columns` and `--item-columns`.
+    columns: [Option<String>; 2],
 }
 
 impl<'a> Inputs<'a> {
     pub fn open(context: &Context<'a>, options: &Options, args: &AppArgs) -> Result<Self> {
-        let items = args.items.as_deref().map(|path| Source::open(path, &context.dir));
-        let mut inputs = Self { files: Vec::new(), folders: Vec::new(), items: items.transpose()? };
+        let (spool_folder, info) = (&context.spool_folder(), &context.app()?.info);
+        let columns = [options.columns.clone(), options.item_columns.clone()];
+        if !info.maps_columns && columns.iter().any(Option::is_some) {
+            return Err(Error::usage(format_args!(
+                "{} takes no --columns; a table's are chosen by --target, --ignore and --categorical",
+                info.name
+            )));
+        }
+        let items =
+            args.items.as_deref().map(|path| Source::open(path, spool_folder)).transpose()?;
+        let (files, folders, parts) = Default::default();
+        let mut inputs = Self { files, folders, items, parts, columns };
         for path in &args.files {
-            match adopt::open(context, options, path)? {
-                Some(folder) => inputs.folders.push(folder),
-                None => inputs.files.push(Source::open(path, &context.dir)?),
+            if let Some(folder) = adopt::open(context, options, path)? {
+                inputs.folders.push(folder);
+                continue;
+            }
+            let mut source = Source::open(path, spool_folder)?;
+            if let Some(parts) = source.keep_new_parts(&context.memory.parts)? {
+                inputs.parts.extend(parts);
+                inputs.files.push(source);
             }
         }
         Ok(inputs)
+    }
+
+    /// Adds the app's sample, less its last `held_back` lines.
+    pub fn add_sample(&mut self, info: &AppInfo, held_back: usize, folder: &Path) -> Result<()> {
+        let lines = Vec::from_iter(info.sample.lines());
+        let text = lines[..lines.len() - held_back].join("\n");
+        self.files.push(Source::copy("the sample".into(), text.as_bytes(), folder)?);
+        if self.items.is_none() && !info.sample_notes.is_empty() {
+            let (name, notes) = ("the sample's items".into(), info.sample_notes);
+            self.items = Some(Source::copy(name, notes.as_bytes(), folder)?);
+        }
+        Ok(())
+    }
+
+    /// Works out the settings from the files, and has the app read each. Nothing is stored.
+    pub fn check(
+        &self,
+        context: &mut Context,
+        skipped: Option<&Path>,
+        previews: &Rc<RefCell<Previews>>,
+    ) -> Result<(Vec<Checked>, Option<Checked>)> {
+        let mut is_first = !context.has_inferred();
+        for source in &self.files {
+            source.read_by(context.unpacker()?, None, &mut |lines| match std::mem::take(
+                &mut is_first,
+            ) {
+                true => context.infer(FirstInput::File(lines)),
+                false => context.revise(Some(lines)).map(drop).map_err(InputError::new),
+            })?;
+        }
+        context.settle()?;
+        context.recall()?;
+        let (plugin, now_ms) = (context.plugin()?, crate::clock::now_ms());
+        let create = |path| File::create(path).map_err(Error::file("write", path));
+        let report = skipped.map(create).transpose()?;
+        let check = |source: &Source, columns: &Option<String>, read: Read| {
+            let mut spool = Spool::new(context.spool_folder());
+            spool.set_now(now_ms);
+            if let Some(report) = &report {
+                let report = report.try_clone().map_err(InputError::disk)?;
+                spool.skip_bad_rows(Box::new(BufWriter::new(report)));
+            }
+            let (mut digest, mut count) = (None::<blake3::Hash>, 0);
+            source.read(context, Some(previews), &mut |lines| {
+                lines.columns = columns.clone();
+                read(&*plugin, lines, &mut spool)?;
+                let own = lines.digest();
+                digest = Some(
+                    digest.map_or(own, |it| blake3::keyed_hash(it.as_bytes(), own.as_bytes())),
+                );
+                count += lines.count();
+                Ok(())
+            })?;
+            let name = source.name.clone();
+            if let Some(path) = skipped.filter(|_| spool.skipped() > 0) {
+                let (rows, path) = (spool.skipped(), path.display());
+                tracing::warn!("{name}: skipped {rows} bad rows, listed in {path}");
+            }
+            let digest = digest.unwrap_or_else(|| blake3::hash(b""));
+            Ok::<_, Error>(Checked { name, spool, digest, lines: count })
+        };
+        let [columns, item_columns] = &self.columns;
+        let files = self.files.iter().map(|it| check(it, columns, |app, a, b| app.read(a, b)));
+        let files = files.collect::<Result<_>>()?;
+        let items =
+            self.items.iter().map(|it| check(it, item_columns, |app, a, b| app.read_notes(a, b)));
+        Ok((files, items.last().transpose()?))
+    }
+}
+
+type Read = fn(&dyn Plugin, &mut Lines, &mut Spool) -> Result<(), InputError>;
+
+/// A file whose rows were all accepted or skipped.
+pub(super) struct Checked {
+    name: String,
+    spool: Spool,
+    digest: blake3::Hash,
+    lines: u64,
+}
+
+impl Checked {
+    /// With other rows skipped, the same bytes are another write.
+    fn tag(&self, records: u64) -> WriteTag {
+        WriteTag::of(blake3::keyed_hash(self.digest.as_bytes(), &records.to_le_bytes()), None)
+    }
+
+    /// An earlier release may have taken other lines for a header, or kept rows that are now left out.
+    fn earlier_counts(&self) -> RangeInclusive<u64> {
+        self.spool.accepted().saturating_sub(1).max(1)..=self.lines
     }
 }
 
@@ -103,76 +158,49 @@ pub(super) struct Ingested {
     pub skipped_rows: u64,
 }
 
-pub(super) fn ingest(
-    context: &mut Context,
-    Inputs { files: sources, folders, items }: &Inputs,
-    args: &AppArgs,
-) -> Result<Ingested> {
-    let (deployment, encoding) = (context.deployment()?, context.encoding()?);
-    for (at, source) in sources.iter().enumerate() {
-        source.read(encoding, |lines| match at {
-            0 if !context.has_inferred() => context.infer(FirstInput::File(lines)),
-            _ => context.revise(Some(lines)).map(drop).map_err(InputError::new),
-        })?;
+pub(super) fn ingest(context: &mut Context, inputs: &Inputs, args: &AppArgs) -> Result<Ingested> {
+    let deployment = context.deployment()?;
+    deployment.spool_folder()?;
+    let (files, items) = inputs.check(context, args.skip_bad_rows.as_deref(), &Rc::default())?;
+    let skipped_rows = files.iter().chain(&items).map(|it| it.spool.skipped()).sum();
+    let (mut ingested, plugin) =
+        (Ingested { skipped_rows, calls_for_build: false }, context.plugin()?);
+    if context.changes("input.columns") && deployment.history.index()?.begun {
+        tracing::warn!(
+            "--columns is for new files; to read those that {} holds in this way, use another --dir",
+            context.dir.display()
+        );
     }
-    context.settle()?;
-    context.recall()?;
-    let plugin = context.plugin()?;
-    let report = args
-        .skip_bad_rows
-        .as_deref()
-        .map(|path| File::create(path).map_err(Error::file("write", path)))
-        .transpose()?;
-    let (mut ingested, now_ms) = (Ingested::default(), crate::clock::now_ms());
-    let mut check =
-        |source: &Source, read: &dyn Fn(&mut Lines, &mut Spool) -> Result<(), InputError>| {
-            let mut spool = Spool::new(deployment.spool_folder()?);
-            spool.set_now(now_ms);
-            if let Some(report) = &report {
-                spool.skip_bad_rows(Box::new(BufWriter::new(
-                    report.try_clone().map_err(InputError::disk)?,
-                )));
-            }
-            let digest =
-                source.read(encoding, |lines| read(lines, &mut spool).map(|()| lines.digest()))?;
-            if let Some(path) = args.skip_bad_rows.as_ref().filter(|_| spool.skipped() > 0) {
-                tracing::warn!(
-                    "{}: skipped {} bad rows, listed in {}",
-                    source.name,
-                    spool.skipped(),
-                    path.display()
-                );
-            }
-            ingested.skipped_rows += spool.skipped();
-            // With other rows skipped, the same bytes are another write.
-            let digest = blake3::keyed_hash(digest.as_bytes(), &spool.accepted().to_le_bytes());
-            Ok::<_, Error>((source.name.clone(), spool, WriteTag::of(digest, None)))
-        };
-    let files: Vec<_> = sources
-        .iter()
-        .map(|it| check(it, &|lines, spool| plugin.read(lines, spool)))
-        .collect::<Result<_>>()?;
-    let items = items
-        .as_ref()
-        .map(|it| check(it, &|lines, spool| plugin.read_notes(lines, spool)))
-        .transpose()?;
 
     context.remember()?;
     // History must begin before whatever this command and its server store.
     let start = Start::read(&context.config)?;
-    if !files.is_empty() || !folders.is_empty() || matches!(start, Start::End) {
+    if !files.is_empty() || !inputs.folders.is_empty() || matches!(start, Start::End) {
         start.begin(&deployment)?;
     }
-    for folder in folders {
+    for folder in &inputs.folders {
         ingested.calls_for_build |= adopt::copy(folder, context, &*plugin)?;
     }
-    ingested.calls_for_build |= store_files(&deployment, &*plugin, files)?;
-    if let Some((name, spool, tag)) = items {
-        if context.memory.catalogues.contains(&tag.id) {
+    ingested.calls_for_build |= store_files(&deployment, &*plugin, files, context.is_earlier())?;
+    if !inputs.parts.is_empty() {
+        context.memory.parts.extend_from_slice(&inputs.parts);
+        context.remember()?;
+    }
+    if let Some(mut items) = items {
+        if let Some(columns) = context.config.optional::<String>("input.item-columns")? {
+            items.digest = blake3::keyed_hash(items.digest.as_bytes(), columns.as_bytes());
+        }
+        let (name, id) = (&items.name, items.tag(items.spool.accepted()).id);
+        let is_known = |id: &String| context.memory.catalogues.contains(id);
+        let earlier =
+            items.earlier_counts().take(if context.is_earlier() { EARLIER_COUNTS } else { 0 });
+        if items.spool.accepted() == 0 {
+            tracing::warn!("{name} holds no items");
+        } else if is_known(&id) || earlier.into_iter().any(|count| is_known(&items.tag(count).id)) {
             tracing::info!("{name} was already ingested, so it is skipped");
         } else {
-            upload::append(&deployment, Role::Control, &*plugin, [(spool, None)])?;
-            context.memory.catalogues = vec![tag.id];
+            upload::append(&deployment, Role::Control, &*plugin, [(items.spool, None)])?;
+            context.memory.catalogues = vec![id];
             ingested.calls_for_build |=
                 plugin.info().learns_from_notes && deployment.models.releases()?.active.is_some();
             context.remember()?;
@@ -181,26 +209,30 @@ pub(super) fn ingest(
     Ok(ingested)
 }
 
+/// `is_earlier` says that an earlier release made the folder.
 fn store_files(
     deployment: &Arc<Deployment>,
     plugin: &dyn Plugin,
-    files: Vec<(String, Spool, WriteTag)>,
+    files: Vec<Checked>,
+    is_earlier: bool,
 ) -> Result<bool> {
     if files.is_empty() {
         return Ok(false);
     }
     let (ledger, mut stored) = (Reader::ledger_now(deployment)?, Vec::new());
-    for (name, spool, tag) in files {
-        match spool.accepted() {
-            0 => tracing::warn!("{name} holds no records"),
-            records if ledger.count(&tag.id) >= records || stored.contains(&tag.id) => {
-                tracing::info!("{name} was already ingested, so it is skipped");
-            }
-            records => {
-                stored.push(tag.id.clone());
-                upload::append(deployment, Role::Input, plugin, [(spool, Some(tag))])?;
-                tracing::info!("{name}: stored {records} records");
-            }
+    for file in files {
+        let (name, records) = (&file.name, file.spool.accepted());
+        let (tag, is_whole) =
+            (file.tag(records), |count| ledger.count(&file.tag(count).id) >= count);
+        let mut earlier = file.earlier_counts().take(if is_earlier { EARLIER_COUNTS } else { 0 });
+        if records == 0 {
+            tracing::warn!("{name} holds no records");
+        } else if is_whole(records) || stored.contains(&tag.id) || earlier.any(is_whole) {
+            tracing::info!("{name} was already ingested, so it is skipped");
+        } else {
+            stored.push(tag.id.clone());
+            upload::append(deployment, Role::Input, plugin, [(file.spool, Some(tag))])?;
+            tracing::info!("{name}: stored {records} records");
         }
     }
     Ok(!stored.is_empty())

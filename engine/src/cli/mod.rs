@@ -6,7 +6,9 @@ mod backup;
 mod bench;
 mod client;
 mod context;
+mod dry_run;
 mod evaluate;
+mod export;
 mod ingest;
 mod launch;
 mod layer;
@@ -15,8 +17,10 @@ mod output;
 mod predict;
 mod report;
 mod session;
+mod source;
 mod supervisor;
 mod topics;
+mod trial;
 
 use std::io::{ErrorKind, IsTerminal};
 use std::process::ExitCode;
@@ -27,6 +31,7 @@ use self::args::{AppArgs, Command, Layer, LogFormat, Options, Root};
 use self::context::Context;
 use self::output::print;
 use self::session::Session;
+pub use self::trial::Trial;
 use crate::app::Registered;
 use crate::error::{Error, Result};
 use crate::{App, Config, ConfigError};
@@ -96,6 +101,12 @@ impl Cli {
         }
     }
 
+    /// For this project's own tests; no release promises it.
+    #[doc(hidden)]
+    pub fn trial(&self, app: &str, settings: &[(&str, &str)]) -> Trial<'_> {
+        Trial::new(&self.apps, app, settings)
+    }
+
     fn grammar(&self) -> clap::Command {
         let apps = self.apps.iter().map(|app| {
             AppArgs::augment_args(clap::Command::new(app.info.name)).about(app.info.about)
@@ -105,6 +116,9 @@ impl Cli {
     }
 
     fn run_app(&self, options: &Options, app: &str, args: &AppArgs) -> Result<()> {
+        if args.dry_run {
+            return dry_run::run(&self.apps, options, app, args);
+        }
         let mut session = Session::start(&self.apps, options, app, args)?;
         if args.serve || session.is_follower {
             return session.stay_up();
@@ -131,6 +145,7 @@ impl Cli {
             Command::Models(command) => models::run(recalled()?, command, options.json),
             Command::Predict(args) => predict::run(&recalled()?, options, &args),
             Command::Evaluate(args) => evaluate::run(&self.apps, options, args),
+            Command::Export(args) => export::run(&recalled()?, &args),
             Command::Bench(args) => bench::run(&self.apps, options, &args),
             Command::Backup { to } => backup::run(&context()?, &to),
             Command::Config => {

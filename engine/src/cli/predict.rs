@@ -1,14 +1,16 @@
 //! `gemsbok predict`: the answers that a server would give, written to standard output.
 
 use std::io::{self, BufWriter, Write};
+use std::rc::Rc;
 
 use serde_json::Value;
 
 use super::args::{Options, PredictArgs};
 use super::context::Context;
+use super::source::Source;
 use crate::error::{Error, Result};
 use crate::text::{cell, inert};
-use crate::{AppError, InputError, PredictOptions, control, speed, updates};
+use crate::{AppError, InputError, Lines, PredictOptions, control, speed, updates};
 
 pub(super) fn run(context: &Context, options: &Options, args: &PredictArgs) -> Result<()> {
     let (deployment, plugin) = (context.existing_deployment()?, context.plugin()?);
@@ -22,7 +24,6 @@ pub(super) fn run(context: &Context, options: &Options, args: &PredictArgs) -> R
     model.apply_notes(&*notes, None);
     model.settle(&*notes);
 
-    let mut lines = args.file.as_deref().map(|path| context.lines(path)).transpose()?;
     let mut sink = Sink::new(options.json || args.format == "jsonl");
     let wanted = PredictOptions {
         top: args.top as usize,
@@ -32,17 +33,20 @@ pub(super) fn run(context: &Context, options: &Options, args: &PredictArgs) -> R
         keep: args.keep.clone(),
     };
     let mut failure = None;
-    let outcome = model.predict(&*notes, lines.as_mut(), &wanted, &mut |row| {
-        sink.write(row).map_err(|error| AppError::new(failure.insert(error)))
-    });
-    if let Some((lines, path)) = lines.as_mut().zip(args.file.as_ref()) {
-        lines.take_warnings().iter().for_each(|it| tracing::warn!("{}: {it}", path.display()));
-    }
+    let mut predict = |lines: Option<&mut Lines>| {
+        model.predict(&*notes, lines, &wanted, &mut |row| {
+            sink.write(row).map_err(|error| AppError::new(failure.insert(error)))
+        })
+    };
+    let outcome = match &args.file {
+        None => predict(None).map_err(Error::usage),
+        Some(path) => Source::open_once(path)?.read(context, Some(&Rc::default()), &mut |lines| {
+            lines.columns.clone_from(&options.columns);
+            predict(Some(lines)).map_err(InputError::new)
+        }),
+    };
     failure.map_or_else(|| sink.flush(), Err).map_err(Error::io("write the predictions"))?;
-    outcome.map_err(|error| match &args.file {
-        Some(path) => InputError::new(error).in_file(path.display()).into(),
-        None => Error::usage(error),
-    })
+    outcome
 }
 
 enum Sink {

@@ -10,8 +10,9 @@ use serde_json::Value;
 use super::args::{AppArgs, Options};
 use super::client::{Client, block_on};
 use super::context::Context;
-use super::ingest::{Ingested, Inputs, Source, ingest, progress_bar};
+use super::ingest::{Ingested, Inputs, ingest};
 use super::launch::Launch;
+use super::source::progress_bar;
 use super::supervisor::Supervisor;
 use crate::app::Registered;
 use crate::clock::now_ms;
@@ -93,15 +94,7 @@ impl Session {
                 live_lines = lines.split_off(
                     lines.len() - if args.serve { 0 } else { LIVE_LINES.min(lines.len() / 3) },
                 );
-                inputs.files.push(Source::copy(
-                    "the sample".into(),
-                    lines.join("\n").as_bytes(),
-                    &context.dir,
-                )?);
-                if inputs.items.is_none() && !info.sample_notes.is_empty() {
-                    let (name, notes) = ("the sample's items".into(), info.sample_notes);
-                    inputs.items = Some(Source::copy(name, notes.as_bytes(), &context.dir)?);
-                }
+                inputs.add_sample(info, live_lines.len(), &context.dir)?;
             }
             ingested = ingest(&mut context, &inputs, args)?;
             _ = std::fs::remove_file(context.dir.join(URL_FILE));

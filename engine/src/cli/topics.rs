@@ -89,7 +89,7 @@ pub(super) fn input(context: &Context, args: &InputArgs) -> Result<()> {
     let refuse = |error: InputError| error.in_file(args.input_file.display());
     let source = formats::unzipped(context::open(&args.input_file)?)
         .map_err(|error| refuse(InputError::new(error)))?;
-    let mut source = BufReader::new(formats::decoded(source, context.encoding()?));
+    let mut source = BufReader::new(formats::decoded(source, context.unpacker()?.encoding));
     let (limit, partitions) =
         (topic.max_message_bytes().max(crate::MAX_LINE_BYTES), topic.partitions()?);
     let is_spread = args.keyed && partitions > 1;

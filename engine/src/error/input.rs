@@ -17,6 +17,8 @@ pub(crate) enum InputFault {
     Content,
     Size,
     Disk,
+    /// Nobody's: the preview was all that was wanted.
+    DryRun,
 }
 
 impl InputError {
@@ -34,8 +36,14 @@ impl InputError {
         Self { fault, ..self }
     }
 
+    /// Each container around a file adds its own name in front.
     pub(crate) fn in_file(self, name: impl Display) -> Self {
-        Self { name: Some(name.to_string()), ..self }
+        let inner = self.name.map(|inner| format!(": {inner}")).unwrap_or_default();
+        Self { name: Some(crate::text::printable(&name.to_string()) + &inner), ..self }
+    }
+
+    pub(crate) fn advising(self, advice: impl Display) -> Self {
+        Self { cause: format!("{} ({advice})", self.cause), ..self }
     }
 
     pub(crate) fn disk(error: impl Display) -> Self {

@@ -21,8 +21,8 @@ const IN_MEMORY_BYTES: usize = 64 << 10;
 const MAX_PARTS: usize = 256;
 /// A part's head, like a request's, has no need of more.
 const MAX_PART_HEAD_BYTES: usize = 1 << 20;
-/// All of these are read as lines. A form's type is what `curl --data-binary` sends unasked.
-const TYPES: [&str; 13] = [
+/// The content tells these apart. A form's type is what `curl --data-binary` sends unasked.
+const TYPES: [&str; 22] = [
     "",
     "text/plain",
     "text/csv",
@@ -35,6 +35,16 @@ const TYPES: [&str; 13] = [
     "application/gzip",
     "application/x-gzip",
     "application/zip",
+    "application/x-zip-compressed",
+    "application/zstd",
+    "application/x-bzip2",
+    "application/vnd.apache.parquet",
+    "application/x-parquet",
+    "application/parquet",
+    "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    // Browsers on Windows give this for a CSV file.
+    "application/vnd.ms-excel",
+    "application/csv",
     "multipart/form-data",
 ];
 
@@ -97,10 +107,11 @@ fn decode(
     let source: Box<dyn Read> = match coding {
         "gzip" | "x-gzip" => Box::new(flate2::read::MultiGzDecoder::new(packed)),
         "deflate" => Box::new(flate2::read::ZlibDecoder::new(packed)),
+        "zstd" => Box::new(zstd::Decoder::new(packed).map_err(InputError::disk)?),
         other => {
             return Err(ApiError::new(
                 415,
-                format_args!("the Content-Encoding {other} is not gzip or deflate"),
+                format_args!("the Content-Encoding {other} is not gzip, deflate or zstd"),
             ));
         }
     };

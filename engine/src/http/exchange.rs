@@ -13,6 +13,7 @@ use super::respond::{self, Response};
 use super::router::{self, Miss};
 use super::site::Site;
 use super::{body, console};
+use crate::formats::Budget;
 use crate::{ApiError, Request};
 
 const PROBES: [&str; 2] = ["/health", "/ready"];
@@ -94,7 +95,10 @@ impl Site {
         request.idempotency_key = headers.get("idempotency-key").map(|key| key.as_bytes().to_vec());
         if route.body.is_some() {
             let parts = body::receive(headers, body, &self.settings, &self.spool_folder).await?;
-            request.set_body(parts, self.settings.max_unpacked_bytes);
+            let mut unpacker = self.settings.unpacker.clone();
+            unpacker.budget = Budget::of_request(self.settings.max_unpacked_bytes);
+            unpacker.spool_folder.clone_from(&self.spool_folder);
+            request.set_body(parts, unpacker);
         }
         respond::answer(self.service.clone().handle(endpoint, request).await?, headers)
     }

@@ -53,6 +53,7 @@ fn operation(endpoint: &Endpoint) -> Value {
             let schema = match kind {
                 Param::Integer => json!({ "type": "integer" }),
                 Param::Flag => json!({ "type": "boolean" }),
+                Param::Text => json!({ "type": "string" }),
                 Param::Texts => json!({ "type": "array", "items": { "type": "string" } }),
             };
             json!({ "name": name, "in": "query", "description": meaning, "schema": schema })

@@ -9,6 +9,7 @@ use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
+use crate::formats::Unpacker;
 use crate::storage::{Register, StorageError, Store};
 use crate::{Config, ConfigError};
 
@@ -35,6 +36,7 @@ pub(crate) struct Settings {
     pub(super) allowed_hosts: Vec<String>,
     pub(super) max_body_bytes: u64,
     pub(super) max_unpacked_bytes: u64,
+    pub(super) unpacker: Unpacker,
     pub(super) max_connections: usize,
     pub(super) idle_timeout: Duration,
 }
@@ -92,6 +94,7 @@ impl Settings {
                 .collect(),
             allowed_hosts: config.list(&key("allowed-hosts")).unwrap_or_default(),
             max_body_bytes: positive("max-body-bytes")?,
+            unpacker: Unpacker::new(config, Default::default())?,
             max_unpacked_bytes: positive("max-unpacked-bytes")?,
             max_connections: positive("max-connections")?.min(1 << 20) as usize,
             idle_timeout: Duration::from_secs(positive("idle-timeout-sec")?.min(1 << 24)),

@@ -5,17 +5,17 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
 
-use super::admin;
 use super::service::Serving;
-use crate::api::Endpoint;
+use super::{admin, parameters};
+use crate::api::{Endpoint, Remarks};
 use crate::app::Effect;
 use crate::http::{Answer, Service};
 use crate::{ApiError, AppInfo, Method, Request};
 
 type Answering = BoxFuture<'static, Result<Answer, ApiError>>;
 
-/// The most warnings about one body.
-const MAX_WARNINGS: usize = 3;
+/// The most warnings about one request.
+const MAX_WARNINGS: usize = 8;
 /// A client that keeps sending the same must not fill the log.
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -73,13 +73,24 @@ impl Service for Serving {
     }
 
     fn handle(self: Arc<Self>, endpoint: usize, mut request: Request) -> Answering {
-        if request.body_bytes == 0 {
+        if request.body_bytes == 0 && request.query.is_empty() {
             return self.route(endpoint, request);
         }
-        let warnings = request.warnings.insert(Arc::default()).clone();
+        let remarks = request.remarks.insert(Arc::default()).clone();
+        for (name, fault) in parameters::faults(&self.endpoints[endpoint], &request) {
+            match name {
+                _ if self.info().refuses_unknown_parameters => {
+                    return Box::pin(std::future::ready(Err(ApiError::bad_request(fault))));
+                }
+                Some(name) => remarks.lock().unread.push((name, fault)),
+                None => request.warn(fault),
+            }
+        }
         Box::pin(async move {
             let answer = self.clone().route(endpoint, request).await?;
-            let warnings = Vec::from_iter(warnings.lock().iter().take(MAX_WARNINGS).cloned());
+            let Remarks { warnings, unread } = std::mem::take(&mut *remarks.lock());
+            let all = unread.into_iter().map(|(_, fault)| fault).chain(warnings);
+            let warnings = Vec::from_iter(all.take(MAX_WARNINGS));
             if warnings.is_empty() {
                 return Ok(answer);
             }

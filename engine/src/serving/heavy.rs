@@ -62,8 +62,9 @@ pub(crate) struct Turn {
 
 impl Kind {
     pub fn of(route: usize, request: &Request) -> Self {
-        let number =
-            |name| request.integer(name).ok().flatten().unwrap_or(0).clamp(0, 1 << 40) as u64;
+        let number = |name| {
+            request.peek(name).next().and_then(|it| it.parse().ok()).unwrap_or(0_u64).min(1 << 40)
+        };
         let rows = number("howMany")
             + number("offset")
             + request.segments().len() as u64

@@ -8,6 +8,7 @@ mod loader;
 mod meters;
 mod metrics;
 mod overview;
+mod parameters;
 mod problems;
 mod served_model;
 mod service;

@@ -53,6 +53,8 @@ pub(super) struct GrowParams<C> {
     pub criterion: C,
     pub bins: Vec<Bins>,
     pub features_per_split: usize,
+    /// Each feature that is part of another, with that one.
+    pub parts: Vec<(u32, u32)>,
     pub max_depth: usize,
     pub max_leaves: usize,
 }
@@ -69,6 +71,11 @@ impl<C: Criterion> GrowParams<C> {
             drawn.swap(place, other);
         }
         drawn.truncate(count);
+        for (part, whole) in &self.parts {
+            if drawn.contains(part) && !drawn.contains(whole) && node.varying.contains(whole) {
+                drawn.push(*whole);
+            }
+        }
     }
 
     /// Applies a decision: splits `node` in `nodes`, and gives `open` the children that may

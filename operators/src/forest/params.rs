@@ -21,6 +21,12 @@ pub trait TrainingSet {
     fn weight(&self, _row: usize) -> f64 {
         1.0
     }
+
+    /// The feature of which this one is a part, as a month is of a date. A forest's node that draws
+    /// the part tries the whole too, or a trend would be cut along the calendar for want of better.
+    fn whole_of(&self, _feature: usize) -> Option<usize> {
+        None
+    }
 }
 
 /// What a feature holds.

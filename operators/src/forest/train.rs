@@ -195,8 +195,16 @@ impl Setup {
         let task =
             Task { worker, peers, rows: binning.rows, trees, subtree_rows, is_weighted, random };
         let features_per_split = self.params.features_per_split(binning.bins.len());
-        let growth =
-            GrowParams { criterion, bins: binning.bins, features_per_split, max_depth, max_leaves };
+        let part = |feature: usize| Some((feature as u32, rows.whole_of(feature)? as u32));
+        let parts = (0..binning.bins.len()).filter_map(part).collect();
+        let growth = GrowParams {
+            criterion,
+            bins: binning.bins,
+            features_per_split,
+            parts,
+            max_depth,
+            max_leaves,
+        };
         if growth.bins.iter().all(|bins| bins.codes() <= 256) {
             Box::new(TreeLevel::<u8, C>::new(task, growth, rows))
         } else {

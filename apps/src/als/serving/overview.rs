@@ -43,9 +43,15 @@ impl Recommender {
         top: usize,
         write: WriteRow,
     ) -> Result<(), AppError> {
-        write_lists(&self.checkpoint.users.ids, catalogue, users, write, |id| {
-            let chain = app.rescorers.ask(|provider| provider.recommend(&[id], &[]));
-            Ok(self.top(id, top, &chain.map_err(AppError::new)?))
-        })
+        write_lists(
+            &self.checkpoint.users.ids,
+            catalogue,
+            users.map(|it| (it, &app.settings.files)),
+            write,
+            |id| {
+                let chain = app.rescorers.ask(|provider| provider.recommend(&[id], &[]));
+                Ok(self.top(id, top, &chain.map_err(AppError::new)?))
+            },
+        )
     }
 }

@@ -70,7 +70,8 @@ impl Recommender {
 
 /// Recommends for the mean of the first `users` segments, moved by the events in the others.
 fn recommend(served: &Served<Als>, request: &Request, users: usize) -> Answer {
-    let (params, model) = (ListParams::read(request, Paging::Capped)?, served.model()?);
+    let (params, model) =
+        (ListParams::read(request, served.notes, Paging::Capped)?, served.model()?);
     let (falls_back, events) = (request.flag("fallback"), context(served, request, users)?);
     let ids: Vec<&str> = request.segments().iter().take(users).map(String::as_str).collect();
     let known_users = ids.iter().filter(|id| !falls_back || model.user(id).is_some());
@@ -106,7 +107,8 @@ fn recommend(served: &Served<Als>, request: &Request, users: usize) -> Answer {
 }
 
 fn similarity(served: &Served<Als>, request: &Request) -> Answer {
-    let (params, model) = (ListParams::read(request, Paging::Capped)?, served.model()?);
+    let (params, model) =
+        (ListParams::read(request, served.notes, Paging::Capped)?, served.model()?);
     let (rows, vectors): (Vec<_>, Vec<_>) =
         request.segments().iter().map(|id| found(model.item(id), id)).collect::<Result<_, _>>()?;
     let arguments = rescorer_params(request);
@@ -186,8 +188,11 @@ fn rank_known(
 }
 
 fn because(served: &Served<Als>, request: &Request) -> Answer {
-    let (params, model, ids) =
-        (ListParams::read(request, Paging::Uncapped)?, served.model()?, request.segments());
+    let (params, model, ids) = (
+        ListParams::read(request, served.notes, Paging::Uncapped)?,
+        served.model()?,
+        request.segments(),
+    );
     let (_, item) = found(model.item(&ids[1]), &ids[1])?;
     rank_known(served, &params, model.checkpoint.users.ids.find(&ids[0]), false, |known| {
         cosine(known, item)
@@ -195,14 +200,18 @@ fn because(served: &Served<Als>, request: &Request) -> Answer {
 }
 
 fn most_surprising(served: &Served<Als>, request: &Request) -> Answer {
-    let (params, id) = (ListParams::read(request, Paging::Uncapped)?, &request.segments()[0]);
+    let (params, id) =
+        (ListParams::read(request, served.notes, Paging::Uncapped)?, &request.segments()[0]);
     let (user, vector) = found(served.model()?.user(id), id)?;
     rank_known(served, &params, Some(user), true, |known| dot(known, vector))
 }
 
 fn most_popular_items(served: &Served<Als>, request: &Request) -> Answer {
-    let (params, model, arguments) =
-        (ListParams::read(request, Paging::Any)?, served.model()?, rescorer_params(request));
+    let (params, model, arguments) = (
+        ListParams::read(request, served.notes, Paging::Any)?,
+        served.model()?,
+        rescorer_params(request),
+    );
     let chain = served.app.rescorers.ask(|provider| provider.popular_items(&arguments))?;
     let allowed = model.lists().allowed(model.search.every_row(), &params, []);
     let counted = model
@@ -223,7 +232,7 @@ fn most_active_users(served: &Served<Als>, request: &Request) -> Answer {
 }
 
 fn popular_representative_items(served: &Served<Als>, request: &Request) -> Answer {
-    let (params, model) = (ListParams::read(request, Paging::Any)?, served.model()?);
+    let (params, model) = (ListParams::read(request, served.notes, Paging::Any)?, served.model()?);
     let (allowed, features) =
         (model.lists().allowed(model.search.all(), &params, []), model.search.features());
     let along = |feature| {

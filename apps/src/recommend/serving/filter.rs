@@ -25,7 +25,10 @@ impl<'a> Filter<'a> {
         let content = recommender.model.content();
         let [all, any, none] = [&params.tags.all, &params.tags.any, &params.tags.none]
             .map(|tags| tags.iter().map(|tag| content.tag(tag)).collect());
-        let excluded = params.excluded.iter().filter_map(|id| recommender.items.find(id)).collect();
+        let excluded = params
+            .excluded(&recommender.items)
+            .filter_map(|id| recommender.items.find(id))
+            .collect();
         Self { recommender, params, chain, all, any, none, excluded }
     }
 

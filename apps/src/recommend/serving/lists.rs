@@ -149,7 +149,7 @@ fn answer(
     users: usize,
     question: Question,
 ) -> Answer {
-    let (params, own) = (ListParams::read(request, Paging::Capped)?, served.model()?);
+    let (params, own) = (ListParams::read(request, served.notes, Paging::Capped)?, served.model()?);
     if users > MAX_GROUP {
         return Err(ApiError::bad_request(format_args!("a group has at most {MAX_GROUP} users")));
     }
@@ -233,7 +233,7 @@ fn with_reasons(
 }
 
 fn trending(served: &Served<Recommend>, request: &Request) -> Answer {
-    let (params, own) = (ListParams::read(request, Paging::Capped)?, served.model()?);
+    let (params, own) = (ListParams::read(request, served.notes, Paging::Capped)?, served.model()?);
     let arguments = rescorer_params(request);
     let chain = served.app.rescorers.ask(|provider| provider.popular_items(&arguments))?;
     let filter = Filter::new(own, &params, &chain);
@@ -277,7 +277,8 @@ fn id_of(value: serde_json::Value) -> Option<String> {
 
 /// Items that are unknown or disliked come last with the score 0, in the order given.
 fn rank(served: &Served<Recommend>, request: &Request) -> Answer {
-    let (mut params, own) = (ListParams::read(request, Paging::Capped)?, served.model()?);
+    let (mut params, own) =
+        (ListParams::read(request, served.notes, Paging::Capped)?, served.model()?);
     let (id, ids) = (request.segments()[0].as_str(), ids_to_rank(request)?);
     if request.integer("howMany")?.is_none() {
         params.count = ids.len();
@@ -291,12 +292,11 @@ fn rank(served: &Served<Recommend>, request: &Request) -> Answer {
 
     let items = Vec::from_iter(ids.iter().filter_map(|id| own.item(id)));
     let scores = HashMap::from_iter(items.iter().zip(own.model.estimate(&profile, &items, 0.0)));
+    let excluded = HashSet::from_iter(params.excluded(&own.items));
     let entries = ids.iter().filter_map(|id| {
         let score = match own.item(id) {
             Some(item) => filter.matches(item).then(|| scores[&item])?,
-            None => {
-                (!filter.needs_tags() && !params.excluded.contains(&id.as_str())).then_some(0.0)?
-            }
+            None => (!filter.needs_tags() && !excluded.contains(id.as_str())).then_some(0.0)?,
         };
         Some((id, chain.score(id, score.into()))).filter(|(_, score)| !score.is_nan())
     });

@@ -76,9 +76,15 @@ impl Model<Recommend> for Recommender {
         top: usize,
         write: WriteRow,
     ) -> Result<(), AppError> {
-        write_lists(&self.users, catalogue, users, write, |id| {
-            let chain = app.rescorers.ask(|provider| provider.recommend(&[id], &[]));
-            Ok(lists::top(self, id, top, &chain.map_err(AppError::new)?))
-        })
+        write_lists(
+            &self.users,
+            catalogue,
+            users.map(|it| (it, &app.settings.files)),
+            write,
+            |id| {
+                let chain = app.rescorers.ask(|provider| provider.recommend(&[id], &[]));
+                Ok(lists::top(self, id, top, &chain.map_err(AppError::new)?))
+            },
+        )
     }
 }

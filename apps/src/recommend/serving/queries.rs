@@ -38,7 +38,7 @@ pub(super) fn routes() -> Vec<Route<Recommend>> {
 }
 
 fn similarity(served: &Served<Recommend>, request: &Request) -> Answer {
-    let (params, own) = (ListParams::read(request, Paging::Capped)?, served.model()?);
+    let (params, own) = (ListParams::read(request, served.notes, Paging::Capped)?, served.model()?);
     let items = request.segments().iter().map(|id| found(own.item(id), id));
     let (items, arguments) = (items.collect::<Result<Vec<_>, _>>()?, rescorer_params(request));
     let chain = served.app.rescorers.ask(|provider| provider.similar_items(&arguments))?;
@@ -80,7 +80,8 @@ fn rank_known(
     sign: f32,
     score: impl Fn(u32) -> f32,
 ) -> Answer {
-    let (params, own) = (ListParams::read(request, Paging::Uncapped)?, served.model()?);
+    let (params, own) =
+        (ListParams::read(request, served.notes, Paging::Uncapped)?, served.model()?);
     let no_rules = Chain::default();
     let filter = Filter::new(own, &params, &no_rules);
     let known = user.into_iter().flat_map(|user| own.model.histories.known(user));
@@ -104,7 +105,7 @@ fn most_surprising(served: &Served<Recommend>, request: &Request) -> Answer {
 }
 
 fn most_popular_items(served: &Served<Recommend>, request: &Request) -> Answer {
-    let (params, own) = (ListParams::read(request, Paging::Any)?, served.model()?);
+    let (params, own) = (ListParams::read(request, served.notes, Paging::Any)?, served.model()?);
     let arguments = rescorer_params(request);
     let chain = served.app.rescorers.ask(|provider| provider.popular_items(&arguments))?;
     let filter = Filter::new(own, &params, &chain);
@@ -115,7 +116,7 @@ fn most_popular_items(served: &Served<Recommend>, request: &Request) -> Answer {
 }
 
 fn popular_representative_items(served: &Served<Recommend>, request: &Request) -> Answer {
-    let (params, own) = (ListParams::read(request, Paging::Any)?, served.model()?);
+    let (params, own) = (ListParams::read(request, served.notes, Paging::Any)?, served.model()?);
     let no_rules = Chain::default();
     let filter = Filter::new(own, &params, &no_rules);
     let items = own.model.representatives(&|item| filter.allows(item));

@@ -14,7 +14,7 @@ use operators::timely::dataflow::operators::Exchange;
 
 use super::profile::{Bins, FIRST_COMMON, MISSING, Profile, RARE, UNSEEN, bin_of_number};
 use super::window::{Group, Window};
-use crate::table::{Row, Schema};
+use crate::table::{ByCategory, Row, Schema};
 
 /// The key of a message that sets counts. Its payload is a list of `[bin, count]`.
 pub(crate) const KEY: &str = "DRIFT";
@@ -37,7 +37,7 @@ pub(crate) struct Monitor {
 
 enum Binning {
     Edges(Vec<f64>),
-    Categories(HashMap<String, u8>),
+    Categories(ByCategory<u8>),
 }
 
 impl Monitor {
@@ -69,7 +69,7 @@ impl Monitor {
         }
         for (place, label) in &event.record.labels {
             if let Some((at, Binning::Categories(known))) = &self.columns[*place] {
-                bins[*at] = known.get(&**label).copied().unwrap_or(UNSEEN);
+                bins[*at] = known.get(label).unwrap_or(UNSEEN);
             }
         }
         Observation { arrived_ms: event.arrived_ms.unwrap_or(0), bins }

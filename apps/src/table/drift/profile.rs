@@ -90,11 +90,9 @@ impl Profile {
             totals
         });
         // Time moves on by its nature.
-        let watched = totals
-            .into_iter()
-            .flatten()
-            .enumerate()
-            .filter(|(place, _)| schema.time != Some(schema.active[*place]));
+        let watched = totals.into_iter().flatten().enumerate().filter(|(place, _)| {
+            schema.time != Some(schema.active[*place]) && !schema.is_date(schema.active[*place])
+        });
         let column = |(place, counts): (usize, Vec<u64>)| {
             let name = schema.names[schema.active[place]].clone();
             match is_numeric[place] {

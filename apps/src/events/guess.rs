@@ -1,0 +1,302 @@
+//! Works out which column of a file of events has which role, from their names and first values.
+
+use foldhash::HashSet;
+
+use super::roles::{Fit, Named, Role, named};
+use super::time;
+use super::usual::usual_strength;
+use crate::delimited::{
+    DateOrder, Mapping, column, is_date, is_number, is_numbered, name_list, parse_number,
+    plain_name, suggestion, words,
+};
+
+/// Columns with such names are neither users nor items, wherever they stand.
+const NO_IDS: &str =
+    "price amount cost total revenue currency country city region category status comment text";
+
+/// Each role's column.
+pub(super) type Places = [Option<usize>; 5];
+
+/// How an app uses events.
+pub(crate) struct Uses<'a> {
+    /// If so, it also takes the names of events rather than a number beside them.
+    pub baskets: bool,
+    /// Whether a field is a number, or the name of an event that has a weight.
+    pub is_strength: &'a (dyn Fn(&str) -> bool + Sync),
+    /// What a negative quantity does.
+    pub of_returns: &'static str,
+}
+
+/// A header, if there is one, and the first rows.
+pub(super) struct File<'a> {
+    pub header: Option<&'a [String]>,
+    pub width: usize,
+    /// The fields of a JSON object have none.
+    pub has_order: bool,
+    pub rows: &'a [Vec<String>],
+    pub uses: &'a Uses<'a>,
+}
+
+impl File<'_> {
+    pub fn roles(&self) -> &'static [Role] {
+        &Role::ALL[..4 + usize::from(self.uses.baskets)]
+    }
+
+    pub fn name(&self, at: usize) -> String {
+        self.header.map_or(at.to_string(), |names| format!("{:?}", names[at]))
+    }
+
+    fn are_most(&self, at: usize, test: impl Fn(&str) -> bool) -> bool {
+        let values = || column(self.rows, at).take(100);
+        2 * values().filter(|it| test(it)).count() > values().count()
+    }
+
+    fn suggestion(&self, places: Places) -> String {
+        let pairs = self.roles().iter().filter_map(|&it| Some((it.name(), places[it as usize]?)));
+        suggestion("--columns", self.header, pairs)
+    }
+
+    /// A user or an item that the mapping leaves out goes by its name.
+    pub fn mapped(&self, mapping: &Mapping, is_given: bool) -> Result<Places, String> {
+        let mut places = [None; 5];
+        for (role, at) in mapping.resolve(self.header, self.width)? {
+            if places.contains(&Some(at)) {
+                return Err(format!("column {} has two roles", self.name(at)));
+            }
+            let own = self.header.and_then(|names| named(&names[at]));
+            if !is_given
+                && mapping.has_numbers()
+                && own.is_some_and(|it| it.role < Role::Basket && it.role as usize != role)
+            {
+                return Err("its header says otherwise".into());
+            }
+            places[role] = Some(at);
+        }
+        for role in [Role::User, Role::Item]
+            .into_iter()
+            .filter(|&it| places[it as usize].is_none())
+            .collect::<Vec<_>>()
+        {
+            let mut free = self
+                .candidates(role)
+                .into_iter()
+                .map(|it| it.0)
+                .filter(|&at| !places.contains(&Some(at)));
+            places[role as usize] =
+                Some(free.next().ok_or(format!("they name no {}", role.name()))?);
+        }
+        Ok(places)
+    }
+
+    /// The columns that are named for a role, from the best fit down.
+    fn candidates(&self, role: Role) -> Vec<(usize, Named)> {
+        let all = self.header.unwrap_or_default().iter().enumerate();
+        let all =
+            all.filter_map(|(at, name)| Some((at, named(name).filter(|it| it.role == role)?)));
+        let mut all = Vec::from_iter(all);
+        all.sort_by_key(|(_, named)| named.fit);
+        all
+    }
+
+    pub fn understood(&self, warnings: &mut Vec<String>) -> Result<Places, String> {
+        let Some(header) = self.header.filter(|names| !is_numbered(names)) else {
+            return Ok(self.by_position(warnings));
+        };
+        let unindexed = Vec::from_iter((0..header.len()).filter(|&at| !is_index(&header[at])));
+        let usual =
+            Role::ALL.map(|role| unindexed.get(role as usize).copied().filter(|_| self.has_order));
+        let (mut places, mut doubts) = ([None; 5], Vec::new());
+        for role in [Role::User, Role::Item] {
+            let (chosen, rival) = self.id_column(role, usual[role as usize]);
+            places[role as usize] = chosen;
+            if let Some([one, other]) =
+                chosen.zip(rival).map(|(a, b)| [a, b].map(|at| self.name(at)))
+            {
+                doubts.push(format!("both {one} and {other} may be the {}", role.name()));
+            }
+        }
+        places[2] = self.strength_column(usual[2], warnings);
+        places[3] = self.time_column();
+        places[4] = self.candidates(Role::Basket).first().map(|it| it.0);
+        let unnamed =
+            Vec::from_iter(unindexed.iter().copied().filter(|&at| named(&header[at]).is_none()));
+        let guessed = self.fill_by_position(&mut places, usual, &unnamed);
+        if places[..2] == usual[..2] {
+            let typed = self.suggestion(places);
+            warnings.extend(
+                doubts.drain(..).map(|doubt| format!("{doubt}; it is read as with {typed}")),
+            );
+        }
+        for role in [Role::User, Role::Item] {
+            if places[role as usize].is_none() {
+                // Only as an example: any column that is free.
+                let mut free =
+                    unnamed.iter().filter(|&&at| self.may_be_id(at)).chain(&unindexed).copied();
+                places[role as usize] = free.find(|&at| !places[..4].contains(&Some(at)));
+                places[4] = places[4].filter(|&at| Some(at) != places[role as usize]);
+                doubts.push(format!("none is named like the {}", role.name()));
+            }
+        }
+        let typed = self.suggestion(places);
+        if !doubts.is_empty() {
+            let (names, doubts) = (name_list(header), doubts.join(", and "));
+            return Err(match places[..2].contains(&None) {
+                true => {
+                    format!("of its columns ({names}), {doubts}; an event needs a user and an item")
+                }
+                false => format!(
+                    "of its columns ({names}), {doubts}; name the right ones, as in {typed} or, over HTTP, with ?columns="
+                ),
+            });
+        }
+        if !guessed.is_empty() {
+            let guessed = guessed.join(", ");
+            warnings.push(format!(
+                "by position, not by name, it takes {guessed}; to change that, start from {typed}"
+            ));
+        }
+        Ok(places)
+    }
+
+    /// Gives open roles to `unnamed` columns, where the named ones stand in their `usual` places or
+    /// no other column is left. Returns what it did, in words.
+    fn fill_by_position(
+        &self,
+        places: &mut Places,
+        usual: Places,
+        unnamed: &[usize],
+    ) -> Vec<String> {
+        let is_in_order = (0..4).all(|role| places[role].is_none() || places[role] == usual[role]);
+        let is_plain = usual[4].is_none() || places[2..4].iter().any(Option::is_some);
+        let is_forced = unnamed.len() == places[..2].iter().filter(|it| it.is_none()).count();
+        let mut guessed = Vec::new();
+        for &role in Role::ALL[..4].iter().filter(|_| self.has_order) {
+            let is_free = |at: &usize| unnamed.contains(at) && !places.contains(&Some(*at));
+            let at_place =
+                |role: Role| usual[role as usize].filter(|at| is_in_order && is_free(at));
+            let guess = match role {
+                _ if places[role as usize].is_some() => continue,
+                Role::Strength => at_place(role).filter(|&at| self.may_be_strength(at)),
+                Role::Time => {
+                    let third =
+                        || at_place(Role::Strength).filter(|&at| self.may_be_time(at, false));
+                    at_place(role).filter(|&at| self.may_be_time(at, true)).or_else(third)
+                }
+                _ if is_forced => {
+                    unnamed.iter().copied().find(is_free).filter(|&at| self.may_be_id(at))
+                }
+                _ => at_place(role).filter(|&at| is_plain && self.may_be_id(at)),
+            };
+            guessed.extend(guess.map(|at| format!("{} as the {}", self.name(at), role.name())));
+            places[role as usize] = guess;
+        }
+        guessed
+    }
+
+    fn by_position(&self, warnings: &mut Vec<String>) -> Places {
+        let first = usize::from(self.header.is_some_and(|names| names[0] == "index"));
+        let (roles, width) = (self.roles().len(), self.width);
+        if width > first + roles
+            && (first + roles..width).any(|at| column(self.rows, at).next().is_some())
+        {
+            warnings.push(format!(
+                "only {roles} of its {width} columns are used; --columns chooses others"
+            ));
+        }
+        let counts_up =
+            column(self.rows, first).zip(0_u32..).all(|(value, row)| value == row.to_string());
+        if counts_up && width > 2 && self.rows.len() >= 10 {
+            warnings
+                .push("its users count up from 0; if those are row numbers, give --columns".into());
+        }
+        Role::ALL.map(|role| Some(first + role as usize))
+    }
+
+    /// The best column, and one with as good a claim that holds other ids.
+    fn id_column(&self, role: Role, usual: Option<usize>) -> (Option<usize>, Option<usize>) {
+        let all = self.candidates(role);
+        let in_place = all.iter().find(|(at, it)| Some(*at) == usual && it.fit <= Fit::Word);
+        let is_shadowed =
+            |own: &Named| all.iter().any(|(_, it)| it.word == own.word && it.fit < own.fit);
+        let in_place = in_place.filter(|(_, it)| !is_shadowed(it));
+        let Some(&(at, best)) = in_place.or(all.first()) else { return (None, None) };
+        let is_rival = |&&(other, it): &&(usize, Named)| {
+            let is_as_good = it.fit == best.fit || it.fit <= Fit::Word && it.word != best.word;
+            other != at && is_as_good && best.fit != Fit::Label && !self.are_alike(at, other)
+        };
+        (Some(at), all.iter().find(is_rival).map(|it| it.0))
+    }
+
+    /// Whether each value of one column goes with just one of the other, as a code does with its name.
+    fn are_alike(&self, one: usize, other: usize) -> bool {
+        let pairs = HashSet::from_iter(self.rows.iter().map(|row| (row.get(one), row.get(other))));
+        let (ones, others): (HashSet<_>, HashSet<_>) = pairs.iter().copied().unzip();
+        // Values that never repeat would match whatever they were.
+        ones.len() == pairs.len()
+            && others.len() == pairs.len()
+            && 10 * pairs.len() < 9 * self.rows.len()
+    }
+
+    fn strength_column(&self, usual: Option<usize>, warnings: &mut Vec<String>) -> Option<usize> {
+        let mut all = self.candidates(Role::Strength);
+        all.retain(|&(at, it)| {
+            it.fit <= Fit::Word || self.are_most(at, |value| self.is_strength(value))
+        });
+        // A blank deletes, so a column that has none is the safer one.
+        let has_blanks = |at| column(self.rows, at).count() < self.rows.len();
+        all.sort_by_key(|&(at, it)| {
+            let is_preferred = self.uses.baskets && it.names_events();
+            (!is_preferred, Some(at) != usual, has_blanks(at), it.fit, at)
+        });
+        if let [(chosen, _), (other, _), ..] = all[..] {
+            let [chosen, other] = [chosen, other].map(|at| self.name(at));
+            warnings.push(format!(
+                "the strength is {chosen}, and {other} is not used; --columns changes that"
+            ));
+        }
+        all.first().map(|it| it.0)
+    }
+
+    fn time_column(&self) -> Option<usize> {
+        let all = self.candidates(Role::Time);
+        let sound = all.iter().find(|(at, it)| self.may_be_time(*at, it.fit == Fit::Word));
+        sound.or(all.first().filter(|(_, it)| it.fit == Fit::Word)).map(|it| it.0)
+    }
+
+    fn is_strength(&self, value: &str) -> bool {
+        (self.uses.is_strength)(value) || is_number(value) || usual_strength(value).is_some()
+    }
+
+    fn is_id(&self, at: usize) -> bool {
+        let words = self.header.map(|names| words(&names[at])).unwrap_or_default();
+        words.last().is_some_and(|last| ["id", "code", "no", "number"].contains(&last.as_str()))
+    }
+
+    fn may_be_id(&self, at: usize) -> bool {
+        let words = self.header.map(|names| words(&names[at])).unwrap_or_default();
+        !words.last().is_some_and(|last| NO_IDS.split(' ').any(|it| it == last))
+            && !self.are_most(at, |value| parse_number(value).is_some_and(|it| it.fract() != 0.0))
+    }
+
+    fn may_be_strength(&self, at: usize) -> bool {
+        !self.is_id(at)
+            && self.are_most(at, |it| self.is_strength(it))
+            && !self.may_be_time(at, false)
+    }
+
+    /// With `takes_small`, also numbers that only put events in order.
+    fn may_be_time(&self, at: usize, takes_small: bool) -> bool {
+        let is_time = |value: &str| match parse_number(value) {
+            Some(count) => {
+                (takes_small || count >= 3e8) && time::parse(value, DateOrder::Unknown).is_ok()
+            }
+            None => is_date(value),
+        };
+        !self.is_id(at) && self.are_most(at, is_time)
+    }
+}
+
+/// What pandas and R call the row numbers that they write.
+fn is_index(name: &str) -> bool {
+    ["", "unnamed0", "index", "indexlevel0", "level0"].contains(&plain_name(name).as_str())
+}

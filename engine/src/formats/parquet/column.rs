@@ -1,0 +1,277 @@
+//! One column of a Parquet file as text, by its type.
+
+use std::io::Write;
+
+use jiff::Timestamp;
+use jiff::tz::Offset;
+use parquet::basic::{ConvertedType, LogicalType, TimeUnit};
+use parquet::column::page::PageReader;
+use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
+use parquet::data_type::{
+    BoolType, ByteArrayType, DataType, DoubleType, FixedLenByteArrayType, FloatType, Int32Type,
+    Int64Type, Int96Type,
+};
+use parquet::errors::Result as ParquetResult;
+use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor};
+
+use crate::formats::cells::{push_integer, push_number, push_single, push_text, push_time};
+use crate::formats::lines::Format;
+use crate::{InputError, MAX_LINE_BYTES};
+
+const DAY_MS: i64 = 86_400_000;
+
+/// What a stored integer or string of bytes stands for.
+#[derive(Clone, Copy, PartialEq)]
+enum Meaning {
+    Itself,
+    Text,
+    Unsigned,
+    Decimal { scale: usize },
+    Date,
+    Time { per_ms: i64 },
+    Uuid,
+    HalfFloat,
+}
+
+/// A reader, and the values of its latest batch.
+struct Batch<T: DataType>(ColumnReaderImpl<T>, Vec<T::T>);
+
+enum Values {
+    Flags(Batch<BoolType>),
+    Integers(Batch<Int32Type>),
+    Longs(Batch<Int64Type>),
+    Times(Batch<Int96Type>),
+    Singles(Batch<FloatType>),
+    Doubles(Batch<DoubleType>),
+    Bytes(Batch<ByteArrayType>),
+    FixedBytes(Batch<FixedLenByteArrayType>),
+}
+
+pub(super) struct Column {
+    values: Values,
+    meaning: Meaning,
+    format: Format,
+    /// Parquet's levels: how much of each entry's path is there, and 0 where a row begins.
+    defined: Vec<i16>,
+    repeated: Vec<i16>,
+    fully_defined: i16,
+    is_list: bool,
+    next_entry: usize,
+    next_value: usize,
+}
+
+/// A field of a struct is `outer.inner`. A list's path has two more steps, which mean nothing.
+pub(super) fn name(column: &ColumnDescriptor) -> String {
+    let is_filler = |step: &str| ["list", "element", "item", "array", "bag"].contains(&step);
+    let steps = column.path().parts().iter().enumerate();
+    let kept =
+        steps.filter(|(at, step)| *at == 0 || column.max_rep_level() == 0 || !is_filler(step));
+    Vec::from_iter(kept.map(|(_, step)| step.as_str())).join(".")
+}
+
+pub(super) fn is_numeric(column: &ColumnDescriptor) -> bool {
+    use parquet::basic::Type::*;
+    column.max_rep_level() == 0
+        && [INT32, INT64, FLOAT, DOUBLE].contains(&column.physical_type())
+        && [Meaning::Itself, Meaning::Unsigned].contains(&meaning(column))
+}
+
+fn meaning(column: &ColumnDescriptor) -> Meaning {
+    use ConvertedType::*;
+    match (column.logical_type_ref(), column.converted_type()) {
+        (Some(LogicalType::Timestamp(time)), _) => Meaning::Time {
+            per_ms: match time.unit {
+                TimeUnit::MILLIS => 1,
+                TimeUnit::MICROS => 1000,
+                TimeUnit::NANOS => 1_000_000,
+            },
+        },
+        (Some(LogicalType::Uuid), _) => Meaning::Uuid,
+        (Some(LogicalType::Float16), _) => Meaning::HalfFloat,
+        (_, TIMESTAMP_MILLIS) => Meaning::Time { per_ms: 1 },
+        (_, TIMESTAMP_MICROS) => Meaning::Time { per_ms: 1000 },
+        (_, DATE) => Meaning::Date,
+        (_, DECIMAL) => Meaning::Decimal { scale: column.type_scale().clamp(0, 76) as usize },
+        (_, UINT_8 | UINT_16 | UINT_32 | UINT_64) => Meaning::Unsigned,
+        (_, UTF8 | ENUM | JSON) => Meaning::Text,
+        _ => Meaning::Itself,
+    }
+}
+
+impl<T: DataType> Batch<T> {
+    fn load(&mut self, rows: usize, levels: [&mut Vec<i16>; 2]) -> ParquetResult<usize> {
+        self.1.clear();
+        let [defined, repeated] = levels.map(Some);
+        Ok(self.0.read_records(rows, defined, repeated, &mut self.1)?.0)
+    }
+}
+
+impl Column {
+    pub fn new(column: ColumnDescPtr, pages: Box<dyn PageReader>, format: Format) -> Self {
+        use ColumnReader::*;
+        let values = match get_column_reader(column.clone(), pages) {
+            BoolColumnReader(it) => Values::Flags(Batch(it, Vec::new())),
+            Int32ColumnReader(it) => Values::Integers(Batch(it, Vec::new())),
+            Int64ColumnReader(it) => Values::Longs(Batch(it, Vec::new())),
+            Int96ColumnReader(it) => Values::Times(Batch(it, Vec::new())),
+            FloatColumnReader(it) => Values::Singles(Batch(it, Vec::new())),
+            DoubleColumnReader(it) => Values::Doubles(Batch(it, Vec::new())),
+            ByteArrayColumnReader(it) => Values::Bytes(Batch(it, Vec::new())),
+            FixedLenByteArrayColumnReader(it) => Values::FixedBytes(Batch(it, Vec::new())),
+        };
+        Self {
+            values,
+            meaning: meaning(&column),
+            format,
+            defined: Vec::new(),
+            repeated: Vec::new(),
+            fully_defined: column.max_def_level(),
+            is_list: column.max_rep_level() > 0,
+            next_entry: 0,
+            next_value: 0,
+        }
+    }
+
+    /// Decodes up to so many more rows, and says how many there were.
+    pub fn load(&mut self, rows: usize) -> ParquetResult<usize> {
+        self.defined.clear();
+        self.repeated.clear();
+        (self.next_entry, self.next_value) = (0, 0);
+        let levels = [&mut self.defined, &mut self.repeated];
+        match &mut self.values {
+            Values::Flags(it) => it.load(rows, levels),
+            Values::Integers(it) => it.load(rows, levels),
+            Values::Longs(it) => it.load(rows, levels),
+            Values::Times(it) => it.load(rows, levels),
+            Values::Singles(it) => it.load(rows, levels),
+            Values::Doubles(it) => it.load(rows, levels),
+            Values::Bytes(it) => it.load(rows, levels),
+            Values::FixedBytes(it) => it.load(rows, levels),
+        }
+    }
+
+    /// Appends the next row's cell. A null is empty.
+    #[inline(always)]
+    pub fn push_next(&mut self, row: &mut Vec<u8>) -> Result<(), InputError> {
+        if self.is_list {
+            return self.push_list(row);
+        }
+        if self.takes_value() { self.push_value(row, self.format) } else { Ok(()) }
+    }
+
+    /// Passes an entry, and says whether it has a value.
+    #[inline(always)]
+    fn takes_value(&mut self) -> bool {
+        self.next_entry += 1;
+        self.defined.get(self.next_entry - 1).is_none_or(|&level| level == self.fully_defined)
+    }
+
+    /// A list is a JSON array of texts.
+    #[cold]
+    fn push_list(&mut self, row: &mut Vec<u8>) -> Result<(), InputError> {
+        let (mut items, mut bytes) = (Vec::new(), 0);
+        loop {
+            if self.takes_value() {
+                let mut item = Vec::new();
+                self.push_value(&mut item, Format::Text)?;
+                bytes += item.len() + 1;
+                items.push(String::from_utf8_lossy(&item).into_owned());
+            }
+            if bytes > MAX_LINE_BYTES {
+                return Err(InputError::new(format_args!(
+                    "a list is longer than the limit of {MAX_LINE_BYTES} bytes; leave its column out"
+                )));
+            }
+            if self.repeated.get(self.next_entry).is_none_or(|&level| level == 0) {
+                break;
+            }
+        }
+        let text =
+            if items.is_empty() { String::new() } else { serde_json::json!(items).to_string() };
+        push_text(row, text.as_bytes(), false)
+    }
+
+    #[inline(always)]
+    fn push_value(&mut self, row: &mut Vec<u8>, format: Format) -> Result<(), InputError> {
+        let (at, meaning) = (self.next_value, self.meaning);
+        self.next_value += 1;
+        match &self.values {
+            Values::Doubles(it) => push_number(row, it.1[at]),
+            Values::Singles(it) => push_single(row, it.1[at]),
+            Values::Integers(it) if meaning == Meaning::Unsigned => {
+                push_integer(row, it.1[at].cast_unsigned())
+            }
+            Values::Integers(it) => push_long(row, it.1[at].into(), meaning),
+            Values::Longs(it) => push_long(row, it.1[at], meaning),
+            Values::Flags(it) => _ = write!(row, "{}", it.1[at]),
+            Values::Times(it) => push_time(row, it.1[at].to_millis()),
+            Values::Bytes(it) => push_bytes(row, it.1[at].data(), meaning, format)?,
+            Values::FixedBytes(it) => push_bytes(row, it.1[at].data(), meaning, format)?,
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+fn push_long(row: &mut Vec<u8>, long: i64, meaning: Meaning) {
+    match meaning {
+        Meaning::Time { per_ms } => push_time(row, long.div_euclid(per_ms)),
+        Meaning::Unsigned => push_integer(row, long.cast_unsigned()),
+        Meaning::Decimal { scale } => push_decimal(row, long.into(), scale),
+        Meaning::Date
+            if let Ok(time) = Timestamp::from_millisecond(long.saturating_mul(DAY_MS)) =>
+        {
+            _ = write!(row, "{}", Offset::UTC.to_datetime(time).date())
+        }
+        _ => push_integer(row, long),
+    }
+}
+
+fn push_decimal(row: &mut Vec<u8>, unscaled: i128, scale: usize) {
+    let digits = format!("{:0width$}", unscaled.unsigned_abs(), width = scale + 1);
+    let (whole, fraction) = digits.split_at(digits.len() - scale);
+    let (sign, fraction) = (if unscaled < 0 { "-" } else { "" }, fraction.trim_end_matches('0'));
+    _ = write!(row, "{sign}{whole}{}{fraction}", if fraction.is_empty() { "" } else { "." });
+}
+
+/// In [`Format::Text`], text needs no quotes.
+#[inline]
+fn push_bytes(
+    row: &mut Vec<u8>,
+    bytes: &[u8],
+    meaning: Meaning,
+    format: Format,
+) -> Result<(), InputError> {
+    let is_text = || !bytes.contains(&0) && str::from_utf8(bytes).is_ok();
+    match (meaning, bytes) {
+        (Meaning::Text, _) if format == Format::Text => row.extend_from_slice(bytes),
+        (Meaning::Text, _) => push_text(row, bytes, format == Format::Export)?,
+        (Meaning::Itself, _) if is_text() => return push_bytes(row, bytes, Meaning::Text, format),
+        (Meaning::Decimal { scale }, [first, rest @ ..]) => {
+            let next = |sum: i128, byte: &u8| sum.checked_mul(256)?.checked_add((*byte).into());
+            let unscaled = rest.iter().try_fold(first.cast_signed().into(), next);
+            let cause = "a decimal has more than the limit of 38 digits; store it as a double";
+            push_decimal(row, unscaled.ok_or_else(|| InputError::new(cause))?, scale);
+        }
+        (Meaning::HalfFloat, &[low, high]) => push_single(row, from_half(low, high)),
+        _ => {
+            for (at, byte) in bytes.iter().take(MAX_LINE_BYTES).enumerate() {
+                let has_dash = meaning == Meaning::Uuid && [4, 6, 8, 10].contains(&at);
+                _ = write!(row, "{}{byte:02x}", if has_dash { "-" } else { "" });
+            }
+        }
+    }
+    Ok(())
+}
+
+/// IEEE 754's binary16: a sign, 5 bits of exponent and 10 of fraction.
+fn from_half(low: u8, high: u8) -> f32 {
+    let fraction = f32::from(u16::from_le_bytes([low, high]) & 0x3ff) / 1024.0;
+    let size = match i32::from(high >> 2 & 0x1f) {
+        0 => fraction * 2_f32.powi(-14),
+        31 if fraction == 0.0 => f32::INFINITY,
+        31 => f32::NAN,
+        exponent => (1.0 + fraction) * 2_f32.powi(exponent - 15),
+    };
+    if high < 0x80 { size } else { -size }
+}

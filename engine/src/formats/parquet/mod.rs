@@ -1,0 +1,224 @@
+//! Parquet: one file, or the parts of a table.
+
+mod column;
+mod pages;
+
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use ::parquet::errors::ParquetError;
+use ::parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+
+use self::column::Column;
+use super::budget::{Budget, too_large};
+use super::cells::push_text;
+use super::export::{ARRIVED, MESSAGE};
+use super::lines::Format;
+use super::rows::{self, CHUNK_BYTES, ROW_END, Send, guarded};
+use crate::InputError;
+
+const MAX_FOOTER_BYTES: u32 = 64 << 20;
+const MAX_COLUMNS: usize = 20_000;
+/// So many cells are decoded at a time. With fewer, each column's dictionary keeps leaving the cache.
+const BATCH_CELLS: usize = 1 << 18;
+
+/// One file of a table.
+pub(super) struct Part {
+    pub file: Location,
+    /// For messages; empty if it is the only one.
+    pub name: String,
+    /// More columns, each with its one value.
+    pub partition: Vec<(String, String)>,
+}
+
+/// A folder may have more files than can be open at once.
+pub(super) enum Location {
+    Open(Arc<File>),
+    Path(PathBuf),
+}
+
+/// A part whose footer is read.
+struct Opened {
+    file: Arc<File>,
+    footer: ParquetMetaData,
+    /// Those of the file's columns, and then of the partition's.
+    names: Vec<String>,
+    constants: Vec<String>,
+}
+
+/// What the cells of a column come from.
+enum Cells<'a> {
+    Stored(Box<Column>),
+    Constant(&'a str),
+}
+
+/// The header and the rows under the first part's columns, and whether each of those is numeric.
+pub(super) fn rows(
+    parts: Vec<Part>,
+    mut budget: Budget,
+) -> Result<(impl Read, Format, Vec<bool>), InputError> {
+    let (mut all, mut numeric) = (Vec::new(), Vec::new());
+    for part in &parts {
+        let mut survey = || {
+            let opened = part.open()?;
+            // A cell takes at least its separator.
+            let rows = opened.footer.row_groups().iter().map(|it| it.num_rows().cast_unsigned());
+            budget.spend(
+                rows.fold(0, u64::saturating_add).saturating_mul(opened.names.len() as u64),
+            )?;
+            if all.is_empty() {
+                (all, numeric) = (opened.names.clone(), vec![true; opened.names.len()]);
+            }
+            let columns = opened.footer.file_metadata().schema_descr().columns();
+            for (at, is_numeric) in opened.order(&all)?.into_iter().zip(&mut numeric) {
+                *is_numeric &= columns.get(at).is_some_and(|it| column::is_numeric(it));
+            }
+            Ok(())
+        };
+        guarded(&mut survey).map_err(|it| part.blame(it))?;
+    }
+    let (names, format) = match &all[..] {
+        [only, last] if only == MESSAGE && last == ARRIVED => (vec![only.clone()], Format::Text),
+        [names @ .., last] if last == ARRIVED => (names.to_vec(), Format::Export),
+        _ => (all.clone(), Format::Parquet),
+    };
+    let decode = move |send: Send| {
+        let mut rows = Vec::new();
+        for (at, name) in names.iter().enumerate().filter(|_| format != Format::Text) {
+            push_text(&mut rows, name.as_bytes(), false)?;
+            rows.push(if at + 1 < names.len() { b',' } else { ROW_END });
+        }
+        for part in &parts {
+            let decoded = part.open().and_then(|opened| {
+                let order = opened.order(&all)?;
+                opened.decode(&order[..names.len()], format, &mut rows, send)
+            });
+            decoded.map_err(|it| part.blame(it))?;
+        }
+        send(&mut rows)
+    };
+    Ok((rows::in_background(decode)?, format, numeric))
+}
+
+impl Part {
+    fn blame(&self, error: InputError) -> InputError {
+        if self.name.is_empty() { error } else { error.in_file(&self.name) }
+    }
+
+    fn open(&self) -> Result<Opened, InputError> {
+        let file = match &self.file {
+            Location::Open(file) => file.clone(),
+            Location::Path(path) => File::open(path).map_err(InputError::new)?.into(),
+        };
+        // A file ends with its footer's length and four fixed bytes.
+        let (size, mut end) = (file.metadata().map_err(InputError::new)?.len(), [0; 8]);
+        _ = file.read_exact_at(&mut end, size.saturating_sub(8));
+        let [a, b, c, d, magic @ ..] = end;
+        if magic != *b"PAR1" {
+            return Err(InputError::new(
+                "the Parquet file is cut off or encrypted; write it again",
+            ));
+        }
+        if u32::from_le_bytes([a, b, c, d]) > MAX_FOOTER_BYTES {
+            return Err(too_large(
+                "its Parquet footer is past the limit of 64 MiB; write it with larger row groups",
+            ));
+        }
+        let footer = ParquetMetaDataReader::new().parse_and_finish(&*file).map_err(broken)?;
+        let columns = footer.file_metadata().schema_descr().columns();
+        if !(1..=MAX_COLUMNS).contains(&columns.len()) {
+            return Err(too_large(format_args!(
+                "it has {} columns, not 1 to the limit of {MAX_COLUMNS}",
+                columns.len()
+            )));
+        }
+        let mut names = Vec::from_iter(columns.iter().map(|it| column::name(it)));
+        let added = self.partition.iter().filter(|(key, _)| !names.contains(key));
+        let (keys, constants): (Vec<_>, _) = added.cloned().unzip();
+        names.extend(keys);
+        Ok(Opened { file, footer, names, constants })
+    }
+}
+
+impl Opened {
+    /// Where each of `names` stands in this part.
+    fn order(&self, names: &[String]) -> Result<Vec<usize>, InputError> {
+        if self.names == names {
+            return Ok((0..names.len()).collect());
+        }
+        let places = foldhash::HashMap::from_iter(self.names.iter().zip(0..));
+        let order: Option<Vec<_>> = names.iter().map(|name| places.get(name).copied()).collect();
+        order.filter(|_| places.len() == names.len()).ok_or_else(|| {
+            let [own, first] = [&self.names, names].map(|all| &all[..all.len().min(40)]);
+            InputError::new(format_args!(
+                "it has the columns {own:?}, but the first part {first:?}; give them as separate files"
+            ))
+        })
+    }
+
+    fn decode(
+        &self,
+        order: &[usize],
+        format: Format,
+        rows: &mut Vec<u8>,
+        send: Send,
+    ) -> Result<(), InputError> {
+        let batch = (BATCH_CELLS / order.len().max(1)).clamp(16, 8192);
+        for group in self.footer.row_groups() {
+            let (held, stored) = (pages::Held::default(), self.names.len() - self.constants.len());
+            let open = |&at: &usize| match at.checked_sub(stored) {
+                Some(constant) => Ok(Cells::Constant(&self.constants[constant])),
+                None => {
+                    let chunk = group.columns().get(at).ok_or_else(damaged)?;
+                    let pages = pages::open(&self.file, chunk, &held).map_err(broken)?;
+                    Ok(Cells::Stored(Column::new(chunk.column_descr_ptr(), pages, format).into()))
+                }
+            };
+            let mut columns: Vec<_> = order.iter().map(open).collect::<Result<_, InputError>>()?;
+            let mut left = group.num_rows().cast_unsigned() as usize;
+            while left > 0 {
+                let count = left.min(batch);
+                held.start_batch();
+                for cells in &mut columns {
+                    if let Cells::Stored(column) = cells
+                        && column.load(count).map_err(broken)? != count
+                    {
+                        return Err(damaged());
+                    }
+                }
+                for _ in 0..count {
+                    for cells in &mut columns {
+                        match cells {
+                            Cells::Stored(column) => column.push_next(rows)?,
+                            Cells::Constant(text) => push_text(rows, text.as_bytes(), false)?,
+                        }
+                        rows.push(b',');
+                    }
+                    rows.pop();
+                    rows.push(ROW_END);
+                    if rows.len() >= CHUNK_BYTES {
+                        send(rows)?;
+                    }
+                }
+                left -= count;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn damaged() -> InputError {
+    InputError::new("the Parquet file has fewer values than it says; write it again")
+}
+
+fn broken(error: ParquetError) -> InputError {
+    match error {
+        ParquetError::External(cause) if cause.is::<InputError>() => too_large(cause),
+        other => InputError::new(format_args!(
+            "the Parquet file cannot be read: {other}; write it again, with snappy, zstd, gzip or lz4"
+        )),
+    }
+}
