@@ -29,6 +29,16 @@ fn a_header_gives_the_roles_by_name() {
             "Order ID=basket Order Date=time Customer ID=user Product ID=item",
         ),
         ("Unnamed: 0,who,what,when\n0,1,2,2020-01-31\n", "who=user what=item when=time"),
+        ("user_id,item_id,watch_time\n1,2,578\n", "user_id=user item_id=item watch_time=strength"),
+        (
+            "user_id,friend_user_id,weight\n1,2,3\n",
+            "user_id=user friend_user_id=item weight=strength",
+        ),
+        ("order_id,product_id,qty\n1,2,3\n", "order_id=user product_id=item qty=strength"),
+        (
+            "event_date,event_timestamp,item_id,user_id\n20200131,1580461500000000,1,2\n",
+            "event_timestamp=time item_id=item user_id=user",
+        ),
         ("user,item,store_id\n1,2,3\n", "user=user item=item"),
         (
             r#"{"user": {"id": 1}, "properties": {"sku": "a", "price": 2}}"#,
@@ -49,7 +59,11 @@ fn a_doubtful_header_is_refused_with_the_columns_that_settle_it() {
             "buyer_id,user_id,sku\n1,2,A\n1,3,B\n",
             r#"both "buyer_id" and "user_id" may be the user"#,
         ),
-        ("InvoiceNo,StockCode,Quantity\n1,A,2\n1,B,2\n", "none is named like the user"),
+        (
+            "InvoiceNo,StockCode,Quantity,UnitPrice,Country\n1,A,2,2.5,NO\n",
+            "none is named like the user",
+        ),
+        ("movieId,title,genres\n1,Up,Comedy\n", "none is named like the user"),
         ("aa,bb,cc,dd,ee,ff\n1,2,3,4,5,6\n2,3,4,5,6,7\n", "none is named like the item"),
     ] {
         let site = Site::with("e.csv", text);
@@ -91,13 +105,16 @@ fn given_columns_turn_a_file_and_the_folder_remembers_them() {
     let server = site.serve(&format!("als {STILL}"));
     for (path, body) in [
         ("/ingest", "tent,u1,x,5"),
+        ("/ingest", "lamp,u1,x"),
         ("/ingest", "user,item,rating,time\nu2,tent,1,5"),
         ("/ingest", r#"[{"item": "tent", "user": "u3", "time": 5}]"#),
         ("/ingest?columns=user=Who,item=0,time=At", "What,At,Who\ntent,5,u4"),
     ] {
         server.post(path, body).expect(204);
     }
-    let stored = site.messages("d").split_off(40).join(" ");
+    let mut stored = site.messages("d").split_off(40);
+    assert!(stored.remove(1).starts_with("u1,lamp,1,"));
+    let stored = stored.join(" ");
     assert_eq!(stored, "u1,tent,1,5 u2,tent,1.0,5 u3,tent,1,5 u4,tent,1,5");
     assert_has(&server.post("/ingest?columns=user=Who,item=0", "a,b").expect(400), &["\"Who\""]);
 }
@@ -123,6 +140,21 @@ fn odd_rows_of_an_order_export_are_counted_and_explained() {
     assert_eq!(site.messages("d")[..3], first);
     site.write("o.csv", orders);
     site.refuses("als o.csv", 3, "date-order");
+    site.write("o.csv", "user,item,qty,date,price\na,b,\"1,200\",45352,2.5\n");
+    assert_has(
+        &site.log("als o.csv --dir e"),
+        &["times such as 45352 only put the events in order"],
+    );
+    assert_eq!(site.messages("e"), ["a,b,1200.0,45352"]);
+    site.write(
+        "o.csv",
+        "user,item,event,rating,date\n117,9.78044E+12,,4,20200131\n117.0,b,view,,20200131\n",
+    );
+    assert_has(&site.log("recommend o.csv --dir f"), &["lost its last digits"]);
+    assert_eq!(site.messages("f"), ["117,9.78044E+12,4,1580428800000", "117,b,view,1580428800000"]);
+    site.write("parts/0.csv", "item,user\ntent,a\n");
+    site.write("parts/1.csv", "map,b\n");
+    site.refuses("als parts", 3, "parts: 1.csv: it has no header");
     site.write("o.csv", "Sales,,\nu1,i1,1\nu2,i1,1\n");
     site.refuses("als o.csv", 3, "line 1: the item id is empty; if this line is a title");
 }
@@ -137,8 +169,7 @@ fn json_objects_are_events_and_only_null_deletes() {
         server.post("/ingest", json!(Vec::from_iter(many)).to_string()).headers["x-gemsbok-records"],
         "20000"
     );
-    let mixed =
-        json!([{ "user": "a", "item": "tent", "rating": null }, { "user": "a", "item": "lamp" }]);
+    let mixed = json!([{ "user": "a", "item": "tent", "rating": null }, { "user_id": "a", "item": "lamp" }]);
     assert_has(
         &server.post("/ingest", format!("{mixed:#}")).warnings(),
         &["1 of the rows have an empty strength"],
@@ -149,6 +180,7 @@ fn json_objects_are_events_and_only_null_deletes() {
     assert_eq!(known, ["lamp", "map"]);
     for (body, cause) in [
         (r#"{"user": "a"}"#, "none is named like the item"),
+        (r#"{"user": "a", "item": [1, 2]}"#, "the item is a list"),
         (r#"{"user": "", "item": "b"}"#, "the user id is empty"),
         (r#"{"user": ["a", "b"], "item": ["c", "d"]}"#, "an object for each row"),
         (r#"[{"user": "a", "item": "b"}"#, "cut off"),

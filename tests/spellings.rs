@@ -15,7 +15,7 @@ enum Field {
 }
 
 fn rows(random: &mut Random) -> Vec<Vec<Field>> {
-    let words = ["tent", "a, b", "say \"so\"", "x;y", "é", "two\nlines", "[1]", "back\\slash"];
+    let words = ["tent", "a, b", "say \"so\"", "x;y", "é", "two\nlines", "[x]", "back\\slash"];
     let row = |at| {
         let mut word = || Field::Text(words[random.below(words.len())].into());
         let (user, item) = (word(), word());

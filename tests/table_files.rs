@@ -33,6 +33,22 @@ fn ids_and_row_numbers_are_left_out_unless_included() {
         "customerID=feature months=feature calls=feature churn=target"
     );
     site.write(
+        "shuffled.csv",
+        table(",x,code,month", 50, |at, _| {
+            format!(
+                "{},{at}.5,{},2020-0{}",
+                at * 37 % 101,
+                ["250.83", "428", "V57"][at % 3],
+                1 + at % 9
+            )
+        }),
+    );
+    let shown = site.json("rdf shuffled.csv --target x --dry-run")["files"][0]["columns"].clone();
+    assert_eq!(
+        [&shown[0]["role"], &shown[2]["type"], &shown[3]["type"]],
+        ["ignored", "category", "date"]
+    );
+    site.write(
         "series.csv",
         table("day,rain,sold", 50, |at, random| format!("{at},{},{at}", random.below(3))),
     );
@@ -132,6 +148,24 @@ fn a_missing_column_is_named_and_the_others_may_come_in_any_order() {
         ["x1,x0,x2,y\n0,9,0,\n9,0,0,", r#"[{"x1": 0, "x0": 9, "x2": null}, {"x0": 0, "x1": 9}]"#]
     {
         assert_eq!(server.post("/predict", body).expect(200), "q\np\n", "{body}");
+    }
+}
+
+#[test]
+fn rows_far_down_a_large_file_are_read_and_refused_like_the_first() {
+    let row = "1.5,-20,0.000125,word,7\n";
+    let cli = apps::cli();
+    let trial = cli.trial("rdf", &[("input-schema.target-feature", "4")]);
+    for (odd, outcome) in [
+        ("1e3,,-.5, word ,+7", "1e3,,-.5,word,7"),
+        ("$1.5,NA,0.000125,a\\b,7", "1.5,NA,0.000125,\"a\\\\b\",7"),
+        ("1.5,1.2.3,0.000125,word,7", "line 10002: column 1"),
+        ("1.5,-20,0.000125,word,1e99", "line 10002: column 4"),
+        ("1.5,-20,0.000125,word,7,8", "line 10002: it has 6 columns"),
+    ] {
+        let read =
+            trial.read(format!("{}{odd}\n{row}", row.repeat(10_001)).as_bytes(), false, None);
+        assert_has(&read.map_or_else(|refusal| refusal, |all| all[10_001].clone()), &[outcome]);
     }
 }
 

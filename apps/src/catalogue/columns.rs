@@ -37,7 +37,7 @@ impl Settings {
 pub(super) struct Columns {
     pub header: Option<Vec<String>>,
     pub roles: Vec<Option<Role>>,
-    /// For each column, whether commas part its tags.
+    /// For each column, whether commas and semicolons part its tags.
     pub has_commas: Vec<bool>,
 }
 
@@ -137,6 +137,17 @@ fn understood(
     }
     if roles.iter().flatten().count() == 1 && header.len() > 1 && reader.separator().is_some() {
         reader.lines.warn("no column is named like a title or tags; name them with --item-columns");
+    }
+    let is_code = |&at: &usize| {
+        at != id
+            && events::item_fit(&header[at]).is_some_and(|it| it <= events::Fit::Qualified)
+            && id_rank(&header[at]).is_some()
+    };
+    if let Some(other) = (0..header.len()).find(is_code).filter(|_| reader.separator().is_some()) {
+        let (name, other, typed) = (&header[id], &header[other], typed(None));
+        reader.lines.warn(format_args!(
+            "the id is {name:?}; if the events name items by {other:?}, change that in {typed}"
+        ));
     }
     let is_flag = |&at: &usize| {
         ["published", "visible", "active", "enabled"].contains(&plain_name(&header[at]).as_str())

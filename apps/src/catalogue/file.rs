@@ -118,5 +118,7 @@ fn tags(cell: &str, has_commas: bool) -> Vec<String> {
     if let Some(listed) = cell.strip_prefix("['").and_then(|it| it.strip_suffix("']")) {
         return listed.split("', '").map(String::from).collect();
     }
-    cell.split(|c| c == '|' || c == ',' && has_commas).map(|tag| tag.trim().to_owned()).collect()
+    cell.split(|c| c == '|' || has_commas && [',', ';'].contains(&c))
+        .map(|tag| tag.trim().to_owned())
+        .collect()
 }

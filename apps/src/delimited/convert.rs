@@ -97,7 +97,7 @@ impl Reader<'_, '_> {
     ) -> Result<T, InputError> {
         let (splitter, convert, title_end) = (&*self.splitter.clone(), &convert, self.title_end);
         let mut take = |line, text: &str, outcome: Result<&str, BadRecord>| match outcome {
-            Err(cause) if line <= title_end => {
+            Err(cause) if line <= title_end && splitter.separator().is_some() => {
                 let advice = "if this line is a title, remove it or put a header below it";
                 take(line, text, Err(BadRecord::new(format_args!("{cause}; {advice}"))))
             }

@@ -5,12 +5,15 @@ use jiff::civil::{DateTime, Time};
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::Offset;
 
-const PLAIN_DATES: [&str; 13] = [
+const PLAIN_DATES: [&str; 16] = [
     "%Y-%m-%d",
     "%Y/%m/%d",
     "%Y.%m.%d",
     "%d.%m.%Y",
+    "%d.%m.%y",
     "%d %b %Y",
+    "%d %b %y",
+    "%b %d, %y",
     "%d-%b-%Y",
     "%d-%b-%y",
     "%b %d, %Y",
@@ -81,7 +84,10 @@ pub(crate) fn parse_date(text: &str, order: DateOrder) -> Result<Option<i64>, Ba
         let iso = || Offset::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
         let mail = || jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok();
         let time = zoned().or_else(iso).or_else(mail).map(|time| time.as_millisecond());
-        return Ok(time.or_else(|| by_patterns(text, &PLAIN_DATES)));
+        // A month stands for its first day. Anything shorter than 01.01.20 is likelier to be a version.
+        let month = || by_patterns(&format!("{text} 1"), &["%Y-%m %d", "%b %Y %d", "%B %Y %d"]);
+        let day = || (text.len() >= 8).then(|| by_patterns(text, &PLAIN_DATES))?;
+        return Ok(time.or_else(day).or_else(month));
     }
     let [day_first, month_first] =
         [DAY_FIRST, MONTH_FIRST].map(|it| move || by_patterns(text, &it));

@@ -59,6 +59,9 @@ impl Names {
                     },
                 );
             }
+            Value::Object(fields) if fields.is_empty() => {
+                return Err(BadRecord::new("the JSON object has no fields"));
+            }
             _ => return Err(BadRecord::new("the rows must be all JSON objects, or all arrays")),
         }
         Ok(())

@@ -29,4 +29,4 @@ pub(crate) use self::names::{is_name, is_numbered, name_list, plain_name, words}
 pub(crate) use self::numbers::{DecimalMark, is_number, parse_number, unit_of};
 pub(crate) use self::preview::{kind_of, preview};
 pub(crate) use self::reader::{Reader, column};
-pub(crate) use self::scan::{each_plain_field, short_decimal};
+pub(crate) use self::scan::{each_plain_field, leading_decimals, short_decimal};

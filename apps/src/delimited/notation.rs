@@ -3,7 +3,8 @@
 use engine::{Format, InputError};
 
 use super::dates::DateOrder;
-use super::numbers::DecimalMark;
+use super::numbers::{DecimalMark, is_number};
+use super::preview::kind_of;
 use super::reader::{MAX_AHEAD_BYTES, Reader, column};
 
 impl Reader<'_, '_> {
@@ -24,16 +25,26 @@ impl Reader<'_, '_> {
         let own = Vec::from_iter(
             columns.iter().map(|&at| DecimalMark::shown_by(column(&self.sample, at))),
         );
-        let shared = match (own.contains(&Point), own.contains(&Comma)) {
+        // Columns that are not used show the file's style too. Only a doubtful value needs them.
+        let is_doubtful = |(&at, own): (&usize, &DecimalMark)| {
+            *own == Unknown && column(&self.sample, at).any(|it| it.contains([',', '.']))
+        };
+        let others = if columns.iter().zip(&own).any(is_doubtful) { 0..self.width() } else { 0..0 };
+        let others = others.filter(|&at| kind_of(&self.sample, at) == "number");
+        let shown = Vec::from_iter(
+            others
+                .map(|at| DecimalMark::shown_by(column(&self.sample, at)))
+                .chain(own.iter().copied()),
+        );
+        let shared = match (shown.contains(&Point), shown.contains(&Comma)) {
             (true, false) => Point,
             (false, true) => Comma,
             _ if usual != Unknown => usual,
             _ if self.separator() == Some(";") => Either,
             _ => Unknown,
         };
-        let may_group = |&at: &usize| {
-            column(&self.sample, at).find(|it| it.contains('.') && it.parse::<f64>().is_ok())
-        };
+        let may_group =
+            |&at: &usize| column(&self.sample, at).find(|it| it.contains('.') && is_number(it));
         let doubtful = columns.iter().zip(&own).filter(|(_, own)| **own == Unknown);
         if shared == Either
             && let Some(value) = doubtful.map(|(at, _)| at).find_map(may_group)

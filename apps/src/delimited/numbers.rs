@@ -5,10 +5,11 @@ use std::borrow::Cow;
 use engine::{BadRecord, Config, ConfigError};
 
 /// Of two that begin or end alike, the longer comes first.
-const CURRENCIES: [&str; 37] = [
+const CURRENCIES: [&str; 44] = [
     "US$", "CA$", "AU$", "NZ$", "HK$", "MX$", "R$", "A$", "C$", "$", "€", "£", "¥", "￥", "₹", "₩",
     "₽", "₺", "₪", "₫", "฿", "₴", "₦", "₱", "USD ", "EUR ", "GBP ", "CHF ", "INR ", " USD", " EUR",
-    " GBP", " CHF", " INR", " kr", " zł", " Kč",
+    " GBP", " CHF", " INR", "Rs.", "Rs ", " SEK", " NOK", " DKK", " PLN", " CZK", " kr", " zł",
+    " Kč",
 ];
 /// Where these stand, a comma groups thousands.
 const WITH_POINT: [&str; 6] = ["$", "US$", "£", "¥", "￥", "₹"];
@@ -150,6 +151,10 @@ impl DecimalMark {
     pub fn plain(self, text: &str) -> Result<Cow<'_, str>, BadRecord> {
         let is_plain =
             |byte: u8| byte.is_ascii_digit() || byte == b'-' || byte == b'.' && self != Self::Comma;
+        // A spreadsheet's accounting format has a dash for 0.
+        if text.ends_with('-') && CURRENCIES.contains(&text.trim_end_matches('-').trim()) {
+            return Ok("0".into());
+        }
         if text.bytes().all(is_plain) || !text.bytes().any(|byte| byte.is_ascii_digit()) {
             return Ok(text.into());
         }

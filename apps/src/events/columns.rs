@@ -14,6 +14,7 @@ pub(super) struct Columns {
     pub width: usize,
     /// Whether a header or the user vouches for the roles.
     pub is_certain: bool,
+    pub is_mapped: bool,
 }
 
 impl Columns {
@@ -33,7 +34,13 @@ impl Columns {
             mapping.is_some_and(|it| it.is_header(row)) || is_header(is_value, row, below)
         });
         let width = header.as_ref().map_or_else(|| reader.width(), Vec::len);
-        let mut columns = Self { places: [None; 5], is_certain: header.is_some(), header, width };
+        let mut columns = Self {
+            places: [None; 5],
+            is_certain: header.is_some(),
+            is_mapped: false,
+            header,
+            width,
+        };
         let mut warnings = Vec::new();
         let file = File {
             header: columns.header.as_deref(),
@@ -73,6 +80,7 @@ impl Columns {
         columns.places = places;
         columns.places[4] = places[4].filter(|_| uses.baskets);
         columns.is_certain |= is_mapped;
+        columns.is_mapped = is_mapped;
         warnings.into_iter().for_each(|it| reader.lines.warn(it));
         Ok(columns)
     }
@@ -89,7 +97,20 @@ impl Columns {
                 "it is the export of a table; give --columns to read it as events",
             ));
         }
-        Ok(Self { places, width: header.len(), header: Some(header), is_certain: true })
+        Ok(Self {
+            places,
+            width: header.len(),
+            header: Some(header),
+            is_certain: true,
+            is_mapped: false,
+        })
+    }
+
+    /// A role's column, for a message.
+    pub fn name(&self, role: Role) -> String {
+        let at = self.places[role as usize].unwrap_or_default();
+        let name = self.header.as_ref().and_then(|names| names.get(at));
+        name.map_or(at.to_string(), |name| format!("{name:?}"))
     }
 
     pub fn named(&self, role: Role) -> Option<Named> {

@@ -87,9 +87,10 @@ pub(crate) fn read(
 
     let is_quantity = layout.columns.named(Role::Strength).is_some_and(|it| it.is_quantity());
     if accepted == 0 && remarks.without[0] + remarks.without[1] > 0 {
-        let role = if remarks.without[0] > 0 { "user" } else { "item" };
+        let role = if remarks.without[0] > 0 { Role::User } else { Role::Item };
+        let (role, column) = (role.name(), layout.columns.name(role));
         return Err(InputError::new(format_args!(
-            "the {role} id is empty, and no row has both ids"
+            "no row has both ids: the {role} id is empty, or a word such as NULL, in column {column}; --columns chooses another"
         )));
     }
     let returns = format!("a negative quantity, as returns do; {}", uses.of_returns);

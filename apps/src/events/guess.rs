@@ -11,8 +11,7 @@ use crate::delimited::{
 };
 
 /// Columns with such names are neither users nor items, wherever they stand.
-const NO_IDS: &str =
-    "price amount cost total revenue currency country city region category status comment text";
+const NO_IDS: &str = "price amount cost total revenue currency country city region category status comment text title description genres tags year";
 
 /// Each role's column.
 pub(super) type Places = [Option<usize>; 5];
@@ -59,7 +58,15 @@ impl File<'_> {
     /// A user or an item that the mapping leaves out goes by its name.
     pub fn mapped(&self, mapping: &Mapping, is_given: bool) -> Result<Places, String> {
         let mut places = [None; 5];
-        for (role, at) in mapping.resolve(self.header, self.width)? {
+        // As without a mapping, a row may end after its user and item.
+        let width = if is_given || self.header.is_some() { self.width } else { usize::MAX };
+        for (role, at) in mapping.resolve(self.header, width)? {
+            if at >= self.width && role > Role::Item as usize {
+                continue;
+            }
+            if at >= self.width {
+                return Err(format!("it has no column {at}"));
+            }
             if places.contains(&Some(at)) {
                 return Err(format!("column {} has two roles", self.name(at)));
             }
@@ -72,18 +79,10 @@ impl File<'_> {
             }
             places[role] = Some(at);
         }
-        for role in [Role::User, Role::Item]
-            .into_iter()
-            .filter(|&it| places[it as usize].is_none())
-            .collect::<Vec<_>>()
-        {
-            let mut free = self
-                .candidates(role)
-                .into_iter()
-                .map(|it| it.0)
-                .filter(|&at| !places.contains(&Some(at)));
-            places[role as usize] =
-                Some(free.next().ok_or(format!("they name no {}", role.name()))?);
+        for role in [Role::User, Role::Item] {
+            let mut named = self.candidates(role).into_iter().map(|it| Some(it.0));
+            let free = places[role as usize].or_else(|| named.find(|at| !places.contains(at))?);
+            places[role as usize] = Some(free.ok_or(format!("they name no {}", role.name()))?);
         }
         Ok(places)
     }
@@ -120,7 +119,10 @@ impl File<'_> {
         places[4] = self.candidates(Role::Basket).first().map(|it| it.0);
         let unnamed =
             Vec::from_iter(unindexed.iter().copied().filter(|&at| named(&header[at]).is_none()));
-        let guessed = self.fill_by_position(&mut places, usual, &unnamed);
+        let (by_name, guessed) = (places, self.fill_by_position(&mut places, usual, &unindexed));
+        if places[..2].contains(&None) {
+            places = by_name;
+        }
         if places[..2] == usual[..2] {
             let typed = self.suggestion(places);
             warnings.extend(
@@ -130,8 +132,11 @@ impl File<'_> {
         for role in [Role::User, Role::Item] {
             if places[role as usize].is_none() {
                 // Only as an example: any column that is free.
-                let mut free =
-                    unnamed.iter().filter(|&&at| self.may_be_id(at)).chain(&unindexed).copied();
+                let basket = places[4].filter(|_| role == Role::User);
+                let likely = basket
+                    .into_iter()
+                    .chain(unnamed.iter().copied().filter(|&at| self.may_be_id(at)));
+                let mut free = likely.chain(unindexed.iter().copied());
                 places[role as usize] = free.find(|&at| !places[..4].contains(&Some(at)));
                 places[4] = places[4].filter(|&at| Some(at) != places[role as usize]);
                 doubts.push(format!("none is named like the {}", role.name()));
@@ -158,22 +163,33 @@ impl File<'_> {
         Ok(places)
     }
 
-    /// Gives open roles to `unnamed` columns, where the named ones stand in their `usual` places or
-    /// no other column is left. Returns what it did, in words.
+    /// Gives open roles to some of the `columns`, where the named ones stand in their `usual` places or
+    /// no other is left. Returns what it did, in words.
     fn fill_by_position(
         &self,
         places: &mut Places,
         usual: Places,
-        unnamed: &[usize],
+        columns: &[usize],
     ) -> Vec<String> {
-        let is_in_order = (0..4).all(|role| places[role].is_none() || places[role] == usual[role]);
-        let is_plain = usual[4].is_none() || places[2..4].iter().any(Option::is_some);
-        let is_forced = unnamed.len() == places[..2].iter().filter(|it| it.is_none()).count();
+        let is_in_place = |role: usize| places[role].is_none() || places[role] == usual[role];
+        let (is_in_order, is_short) = ((0..4).all(is_in_place), usual[4].is_none());
+        let is_plain = is_short || places[2..4].iter().any(Option::is_some);
+        // Then the first two columns are the ids, whatever else their names may mean.
+        let leads_with_ids = is_short
+            && (2..4).all(is_in_place)
+            && places[..2].iter().flatten().all(|&at| usual[..2].contains(&Some(at)));
+        let open =
+            Vec::from_iter(columns.iter().copied().filter(|&at| !places.contains(&Some(at))));
+        let is_forced = open.len() == places[..2].iter().filter(|it| it.is_none()).count();
+        let role_of = |at: usize| named(&self.header?[at]).map(|it| it.role);
         let mut guessed = Vec::new();
         for &role in Role::ALL[..4].iter().filter(|_| self.has_order) {
-            let is_free = |at: &usize| unnamed.contains(at) && !places.contains(&Some(*at));
+            let is_free = |at: &usize| !places[..4].contains(&Some(*at));
+            // A `watch_time` is no time, and so may be the strength.
+            let is_open =
+                |at: &usize| is_free(at) && role_of(*at).is_none_or(|it| it == Role::Time);
             let at_place =
-                |role: Role| usual[role as usize].filter(|at| is_in_order && is_free(at));
+                |role: Role| usual[role as usize].filter(|at| is_in_order && is_open(at));
             let guess = match role {
                 _ if places[role as usize].is_some() => continue,
                 Role::Strength => at_place(role).filter(|&at| self.may_be_strength(at)),
@@ -182,15 +198,21 @@ impl File<'_> {
                         || at_place(Role::Strength).filter(|&at| self.may_be_time(at, false));
                     at_place(role).filter(|&at| self.may_be_time(at, true)).or_else(third)
                 }
-                _ if is_forced => {
-                    unnamed.iter().copied().find(is_free).filter(|&at| self.may_be_id(at))
-                }
-                _ => at_place(role).filter(|&at| is_plain && self.may_be_id(at)),
+                _ if leads_with_ids => usual[..2].iter().flatten().copied().find(is_free),
+                _ if is_forced => open.iter().copied().find(is_open),
+                _ => at_place(role).filter(|&at| is_plain && !self.never_repeats(at)),
             };
+            let guess = guess.filter(|&at| role > Role::Item || self.may_be_id(at));
             guessed.extend(guess.map(|at| format!("{} as the {}", self.name(at), role.name())));
             places[role as usize] = guess;
+            places[4] = places[4].filter(|&at| Some(at) != guess);
         }
         guessed
+    }
+
+    /// As the ids of the rows themselves do.
+    fn never_repeats(&self, at: usize) -> bool {
+        self.rows.len() >= 20 && HashSet::from_iter(column(self.rows, at)).len() == self.rows.len()
     }
 
     fn by_position(&self, warnings: &mut Vec<String>) -> Places {
@@ -240,7 +262,11 @@ impl File<'_> {
     fn strength_column(&self, usual: Option<usize>, warnings: &mut Vec<String>) -> Option<usize> {
         let mut all = self.candidates(Role::Strength);
         all.retain(|&(at, it)| {
-            it.fit <= Fit::Word || self.are_most(at, |value| self.is_strength(value))
+            let is_sparse =
+                Some(at) != usual && 2 * column(self.rows, at).count() < self.rows.len();
+            let is_sound =
+                it.fit <= Fit::Word || self.are_most(at, |value| self.is_strength(value));
+            is_sound && !(is_sparse && it.is_vague())
         });
         // A blank deletes, so a column that has none is the safer one.
         let has_blanks = |at| column(self.rows, at).count() < self.rows.len();
@@ -251,7 +277,7 @@ impl File<'_> {
         if let [(chosen, _), (other, _), ..] = all[..] {
             let [chosen, other] = [chosen, other].map(|at| self.name(at));
             warnings.push(format!(
-                "the strength is {chosen}, and {other} is not used; --columns changes that"
+                "the strength is {chosen}, rather than {other}; --columns changes that"
             ));
         }
         all.first().map(|it| it.0)
@@ -259,7 +285,9 @@ impl File<'_> {
 
     fn time_column(&self) -> Option<usize> {
         let all = self.candidates(Role::Time);
-        let sound = all.iter().find(|(at, it)| self.may_be_time(*at, it.fit == Fit::Word));
+        let is_sound = |(at, it): &&(usize, Named)| self.may_be_time(*at, it.fit == Fit::Word);
+        let is_coarse = |at| self.are_most(at, |it| time::compact_date(it).is_some());
+        let sound = all.iter().filter(is_sound).min_by_key(|(at, _)| is_coarse(*at));
         sound.or(all.first().filter(|(_, it)| it.fit == Fit::Word)).map(|it| it.0)
     }
 
@@ -274,8 +302,12 @@ impl File<'_> {
 
     fn may_be_id(&self, at: usize) -> bool {
         let words = self.header.map(|names| words(&names[at])).unwrap_or_default();
-        !words.last().is_some_and(|last| NO_IDS.split(' ').any(|it| it == last))
-            && !self.are_most(at, |value| parse_number(value).is_some_and(|it| it.fract() != 0.0))
+        let is_of_rows = ["id", "reviewid", "eventid", "rowid"].contains(&&*words.concat())
+            && self.never_repeats(at);
+        let is_other = words.last().is_some_and(|last| NO_IDS.split(' ').any(|it| it == last));
+        let is_measure =
+            self.are_most(at, |value| parse_number(value).is_some_and(|it| it.fract() != 0.0));
+        !(is_of_rows || is_other || is_measure)
     }
 
     fn may_be_strength(&self, at: usize) -> bool {

@@ -6,14 +6,12 @@ use engine::{BadRecord, ColumnPreview, Config, ConfigError, Format, InputError};
 
 use super::columns::Columns;
 use super::guess::Uses;
-use super::roles::Role;
+use super::id_column::{IdColumn, is_missing};
+use super::roles::{Role, named};
 use super::time;
 use crate::delimited::{
     ABSENT, DateOrder, DecimalMark, Mapping, Reader, column, kind_of, parse_date, preview,
 };
-
-/// What databases, R and spreadsheets write for a missing id.
-const NO_ID: [&str; 8] = ["NULL", "null", "NaN", "NA", "N/A", "#N/A", r"\N", "(not set)"];
 
 /// The settings under `oryx.input` that bear on events.
 pub(crate) struct FileSettings {
@@ -51,11 +49,12 @@ pub(super) struct Layout {
     pub columns: Columns,
     pub mark: DecimalMark,
     date_order: DateOrder,
-    /// For the user and the item: whether all ids end in `.0`, as pandas writes those beside a blank.
-    has_fractions: [bool; 2],
+    ids: [IdColumn; 2],
+    /// Whether times are days such as 20200131.
+    has_compact_dates: bool,
     /// An export's values are exact.
     is_export: bool,
-    /// An export has numbers here, and names in the strength's column.
+    /// Where an event that has no name has its strength.
     numbers: Option<usize>,
 }
 
@@ -73,27 +72,28 @@ impl Layout {
         let [strength, time] = [2, 3].map(|role| Vec::from_iter(columns.places[role]));
         let marks = reader.decimal_marks(&strength, [settings.decimal_mark, DecimalMark::Unknown]);
         let date_order = reader.date_order(&time, [settings.date_order, DateOrder::Unknown])?;
-        let may_change = columns.is_certain && !is_export && !settings.keeps_fractions;
-        let has_fractions = [Role::User, Role::Item].map(|role| {
-            let ids = columns.places[role as usize]
-                .into_iter()
-                .flat_map(|at| column(reader.sample(), at));
-            let ids = Vec::from_iter(ids.filter(|id| !NO_ID.contains(id)));
-            let has_them = may_change && !ids.is_empty() && ids.iter().all(|id| whole(id) != *id);
-            let example =
-                ids.first().filter(|_| has_them).map(|id| (id.to_string(), whole(id).to_owned()));
-            if let Some((id, whole)) = example {
-                reader.lines.warn(format_args!(
-                    "the {} {id} is read as {whole}, and the others likewise",
-                    role.name()
-                ));
-            }
-            has_them
-        });
-        let mut names = columns.header.iter().flatten();
-        let numbers = names.position(|name| name == "strength").filter(|_| is_export);
+        let ids = [Role::User, Role::Item]
+            .map(|it| IdColumn::new(reader, &columns, it, settings.keeps_fractions));
+        let times = || time.iter().flat_map(|&at| column(reader.sample(), at));
+        let has_compact_dates = columns.is_certain
+            && times().next().is_some()
+            && times().all(|it| time::compact_date(it).is_some());
+        let is_like_a_day =
+            |it: &str| time::compact_date(it).is_some() || matches!(it.parse(), Ok(30_000..60_000));
+        let day = times().next().filter(|_| !has_compact_dates && times().all(is_like_a_day));
+        if let Some(day) = day {
+            reader.lines.warn(format!(
+                "times such as {day} only put the events in order; if they are days, write them as 2020-01-31"
+            ));
+        }
+        let is_number = |name: &String| {
+            named(name).is_some_and(|it| it.role == Role::Strength && !it.names_events())
+        };
+        let has_names =
+            !columns.is_mapped && columns.named(Role::Strength).is_some_and(|it| it.names_events());
+        let numbers = columns.header.iter().flatten().position(is_number).filter(|_| has_names);
         let mark = marks.first().copied().unwrap_or(DecimalMark::Unknown);
-        Ok(Self { columns, mark, date_order, has_fractions, is_export, numbers })
+        Ok(Self { columns, mark, date_order, ids, has_compact_dates, is_export, numbers })
     }
 
     /// `None` for a row `without` a user or an item, which is counted there. `text` is the row as the file has it.
@@ -104,7 +104,7 @@ impl Layout {
         text: &str,
         without: &mut [u64; 2],
     ) -> Result<Option<Fields<'a>>, BadRecord> {
-        let Columns { places, header, is_certain, .. } = &self.columns;
+        let Columns { places, header, .. } = &self.columns;
         if let Some(header) = header {
             // Here a decimal comma would shift the fields, and the row would be misread.
             if fields.iter().skip(header.len()).any(|extra| !extra.is_empty()) {
@@ -118,41 +118,37 @@ impl Layout {
             }
         }
         let field = |role: Role| Some(&**fields.get(places[role as usize]?)?);
-        let (Some(user), Some(item)) = (field(Role::User), field(Role::Item)) else {
-            return Err(BadRecord::new(
-                "it needs at least a user and an item, with a comma, tab, semicolon or :: between them",
-            ));
-        };
-        if *is_certain && !self.is_export {
-            for (id, count) in [user, item].into_iter().zip(without) {
-                if id.is_empty() || id == ABSENT || NO_ID.contains(&id) {
-                    *count += 1;
-                    return Ok(None);
-                }
+        let (user, item) = match (self.ids[0].read(fields)?, self.ids[1].read(fields)?) {
+            (Some(user), Some(item)) => (user, item),
+            (user, _) => {
+                without[usize::from(user.is_some())] += 1;
+                return Ok(None);
             }
-        }
-        let [user, item] = [(user, 0), (item, 1)]
-            .map(|(id, at)| if self.has_fractions[at] { whole(id) } else { id });
+        };
         // As in Oryx, an empty strength deletes the pair, and one of blanks is the default.
         let is_blanks = || {
             places[2] == Some(2)
                 && text.split(',').nth(2).is_some_and(|it| !it.is_empty() && it.trim().is_empty())
         };
-        let strength = match field(Role::Strength) {
-            Some("") if self.is_export => {
-                self.numbers.and_then(|at| fields.get(at)).map(|it| &**it)
-            }
-            given => given.filter(|&it| it != ABSENT && (!it.is_empty() || !is_blanks())),
+        let strength = match (field(Role::Strength), self.numbers) {
+            (Some("" | ABSENT), Some(at)) => fields.get(at).map(|it| &**it),
+            (given, _) => given,
         };
+        let strength = strength
+            .filter(|&it| it != ABSENT && (!it.is_empty() || self.is_export || !is_blanks()));
         let is_given = |text: &&str| !text.is_empty() && *text != ABSENT;
         let time_ms = field(Role::Time).filter(is_given).map(|it| self.time(it)).transpose()?;
-        let basket =
-            field(Role::Basket).filter(|it| self.is_export || is_given(it) && !NO_ID.contains(it));
+        let basket = field(Role::Basket).filter(|it| self.is_export || !is_missing(it));
         Ok(Some(Fields { user, item, strength, time_ms, basket }))
     }
 
     #[inline]
     fn time(&self, text: &str) -> Result<i64, BadRecord> {
+        if self.has_compact_dates
+            && let Some(day) = time::compact_date(text)
+        {
+            return Ok(day);
+        }
         match self.is_export.then(|| parse_date(text, self.date_order)) {
             Some(Ok(Some(exact))) => Ok(exact),
             _ => time::parse(text, self.date_order),
@@ -163,7 +159,8 @@ impl Layout {
         let Columns { places, header, width, .. } = &self.columns;
         let show = |at| {
             let role = places.iter().position(|it| *it == Some(at)).map(|it| Role::ALL[it]);
-            let role = role.or(self.numbers.filter(|it| *it == at).map(|_| Role::Strength));
+            let role = role
+                .or(self.numbers.filter(|&it| self.is_export && it == at).map(|_| Role::Strength));
             let kind = match role {
                 Some(Role::User | Role::Item | Role::Basket) => "id",
                 Some(Role::Time) => "date",
@@ -174,8 +171,7 @@ impl Layout {
                 Role::Time => Some(
                     jiff::Timestamp::from_millisecond(self.time(value).ok()?).ok()?.to_string(),
                 ),
-                role => (self.has_fractions.get(role as usize) == Some(&true))
-                    .then(|| whole(value).into()),
+                role => Some(self.ids.get(role as usize)?.understood(value).into()),
             };
             preview(
                 (header.as_deref(), rows),
@@ -186,11 +182,4 @@ impl Layout {
         };
         (0..*width).map(show).collect()
     }
-}
-
-/// `17850` for `17850.0`; any other id stays as it is.
-fn whole(id: &str) -> &str {
-    let is_whole =
-        |digits: &&str| !digits.is_empty() && digits.bytes().all(|it| it.is_ascii_digit());
-    id.strip_suffix(".0").filter(is_whole).unwrap_or(id)
 }

@@ -8,6 +8,7 @@ mod grouping;
 mod guess;
 mod header;
 mod id;
+mod id_column;
 mod layout;
 mod message;
 mod roles;

@@ -50,6 +50,11 @@ impl Named {
         has(EVENTS, self.word)
     }
 
+    /// Whether the word may as well measure something else, as `value` does.
+    pub fn is_vague(self) -> bool {
+        has(MEASURES, self.word)
+    }
+
     pub fn is_quantity(self) -> bool {
         has(QUANTITIES, self.word)
     }
@@ -57,7 +62,8 @@ impl Named {
 
 const USERS: &str = "user customer cust household visitor member client person reviewer buyer \
     shopper subscriber consumer purchaser viewer listener reader player guest rater student";
-const USER_STAND_INS: &str = "session account email anonymous distinct device cookie profile login";
+const USER_STAND_INS: &str =
+    "session account email anonymous distinct device cookie profile login author";
 const ITEMS: &str = "item product prod movie artist book article song track joke video film stock \
     goods game anime recipe business app course hotel restaurant beer album episode listing";
 /// These are ids in themselves.

@@ -15,8 +15,14 @@ pub(crate) fn parse(text: &str, order: DateOrder) -> Result<i64, BadRecord> {
         Err(_) => spelt(text, order)?,
     };
     time.filter(|time| (1..MAX_TIME_MS).contains(time)).ok_or_else(|| {
-        BadRecord::new(format_args!("the time {text:?} is not seconds or milliseconds since 1970, nor a later date such as 2020-01-31T09:05:00Z"))
+        BadRecord::new(format_args!("the time {text:?} is not seconds or milliseconds since 1970, nor a later date; in a spreadsheet, format it as one such as 2020-01-31 09:05"))
     })
+}
+
+/// A day that is written as in 20200131.
+pub(super) fn compact_date(text: &str) -> Option<i64> {
+    let is_compact = text.len() == 8 && matches!(text.parse(), Ok(19_710_101..21_000_000));
+    is_compact.then(|| parse_date(text, DateOrder::Unknown).ok()?)?
 }
 
 /// Infers a number's unit from its size. One too small for seconds since 1979 only orders events.

@@ -99,15 +99,11 @@ impl<'a> Guess<'a> {
                 let may_count = count >= FEWEST_FOR_ID
                     && (at == 0 || numbers[0] <= 1.0 && !has_no_name)
                     && !is_step;
-                // A data frame's index has gaps once rows were dropped, and no order once they were shuffled.
-                let is_index = has_no_name && at == 0 && count >= FEWEST_FOR_ID && share() == 1.0;
-                if counts && (says_id || may_count)
-                    || is_index && rises && numbers[count - 1] < 2.0 * count as f64
-                {
+                if counts && (says_id || may_count) {
                     Some("numbers the rows")
                 } else {
                     (says_id && share() >= 0.9)
-                        .then_some("is named like an id, and has another value in nearly every row")
+                        .then_some("is named like an id or an index, and has another value in nearly every row")
                 }
             }
         }
@@ -160,29 +156,34 @@ impl<'a> Guess<'a> {
     }
 
     /// What all values have beside a number, such as `km`.
-    fn unit(&self) -> Option<&'a str> {
+    fn unit(&self) -> Option<String> {
         let mut units = self.values.iter().map(|field| {
             let is_digit = |c: char| c.is_ascii_digit() || ".,-+ ".contains(c);
-            let unit = field.trim_matches(is_digit);
+            let (before, after) = (field.split(is_digit).next()?, field.rsplit(is_digit).next()?);
+            let number = field.get(before.len()..field.len().checked_sub(after.len())?)?;
             // A word before a number is a name, such as `u12`.
             let is_label = field.starts_with(char::is_alphabetic);
-            (unit.len() < field.len() && !is_label && !unit.contains(is_digit)).then_some(unit)
+            (!is_label && number.chars().all(is_digit)).then(|| [before, after].concat())
         });
         let first = units.next()??;
         let is_unit = !first.is_empty() && !first.eq_ignore_ascii_case("e");
-        (is_unit && units.all(|unit| unit == Some(first))).then_some(first)
+        (is_unit && units.all(|unit| unit.as_ref() == Some(&first))).then_some(first)
     }
 }
 
-/// A code among whole numbers: `85123A` beside 85123, or `more` beside 2 and 4. One alone is likelier
+/// A code among numbers: `85123A` beside 85123, or `more` beside 2 and 4. One alone is likelier
 /// to be a slip, and so is a word among many numbers.
 fn code_among<'a>(values: &[&'a str]) -> Option<&'a str> {
     let (numbers, others): (Vec<&str>, Vec<&str>) = values.iter().partition(|it| is_number(it));
-    if others.len() < 2 || numbers.iter().any(|it| it.contains(['.', ',']) && !it.ends_with(".0")) {
-        return None;
-    }
-    let is_code = |it: &&&str| it.contains(|c: char| c.is_ascii_digit());
-    let are_choices =
-        HashSet::from_iter(&numbers).len() <= FEW_NUMBERS && 20 * others.len() >= values.len();
+    let are_whole = numbers.iter().all(|it| !it.contains(['.', ',']) || it.ends_with(".0"));
+    // Beside fractions, `<0.5` and `5.1cm` are measures, but `V57` and `1.2.3` are codes.
+    let is_code = |it: &&&str| {
+        let is_marked = it.starts_with(char::is_alphabetic) || it.matches('.').count() > 1;
+        it.contains(|c: char| c.is_ascii_digit()) && (are_whole || is_marked && !it.contains(' '))
+    };
+    let are_choices = are_whole
+        && others.len() > 1
+        && HashSet::from_iter(&numbers).len() <= FEW_NUMBERS
+        && 20 * others.len() >= values.len();
     others.iter().filter(is_code).nth(1).or(others.first().filter(|_| are_choices)).copied()
 }

@@ -155,9 +155,12 @@ fn from_file(
     let roles = [columns_in("weight-feature")?, columns_in("time-feature")?].concat();
     let wanted = [columns_in("included-features")?, targets.clone(), roles.clone()].concat();
 
+    // Under a header, a first column with no name is a data frame's index, in whatever order.
+    let has_index = names.len() > 1 && names[0] == "0" && names[1] != "1";
     let rows = without_total(reader.sample());
-    let guesses =
-        Vec::from_iter(names.iter().zip(0..).map(|(name, at)| Guess::new(name, rows, at, task)));
+    let guesses = Vec::from_iter(names.iter().zip(0..).map(|(name, at)| {
+        Guess::new(if at == 0 && has_index { "index" } else { name }, rows, at, task)
+    }));
     let is_usable = |at: usize| {
         let is_used = guesses[at].id_cause.is_none()
             && (task == Task::Prediction || guesses[at].content == Content::Numbers);
@@ -184,8 +187,7 @@ fn from_file(
             (kind == Kind::Numeric && guess.content == Content::Dates && !dates.contains(&at))
                 .then_some(at),
         );
-        let is_told = stated[at] == Some(Kind::Ignored)
-            || kind == Kind::Ignored && guess.id_cause.is_some() && task == Task::Prediction;
+        let is_told = stated[at] == Some(Kind::Ignored);
         if let Some(warning) =
             guess.warning(kind, config.flag(&key("merge-spellings"))?).filter(|_| !is_told)
         {

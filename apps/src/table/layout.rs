@@ -1,6 +1,7 @@
 //! How the rows of one file become messages.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use engine::{BadRecord, ColumnPreview, Format, InputError};
 
@@ -9,11 +10,11 @@ use super::row::is_missing;
 use super::totals::{self, Totals};
 use super::{Kind, Schema, dates};
 use crate::delimited::{
-    DateOrder, DecimalMark, RawRow, Reader, each_plain_field, kind_of, parse_date, parse_number,
-    preview, push_field, short_decimal, trim,
+    DateOrder, DecimalMark, RawRow, Reader, each_plain_field, kind_of, leading_decimals,
+    parse_date, parse_number, preview, push_field, short_decimal, trim,
 };
 
-/// A typed file that is longer than this came from no spreadsheet, so its numbers are not added up.
+/// Later rows are only checked, which takes a fifth of the time of reading and adding their numbers.
 const SUMMED_ROWS: u64 = 10_000;
 
 pub(super) struct Layout<'a> {
@@ -106,11 +107,8 @@ impl<'a> Layout<'a> {
         message: &mut String,
     ) -> Result<(), BadRecord> {
         let (line, text, may_be_total) = (row.line, row.text, row.is_last && !self.is_query);
-        let is_sound = |totals| match self.is_typed && line > SUMMED_ROWS {
-            true => memchr::memchr(b'"', text.as_bytes()).is_none(),
-            false => self.is_own_message(text, line, totals),
-        };
-        if self.is_as_stored && !may_be_total && is_sound(totals) {
+        if line > SUMMED_ROWS && !may_be_total && self.is_own_message(text) {
+            totals.count_row();
             message.push_str(text);
             return Ok(());
         }
@@ -145,32 +143,22 @@ impl<'a> Layout<'a> {
 
     /// Checks a row in place. Most large files have only such rows.
     #[inline]
-    fn is_own_message(&self, row: &str, line: u64, totals: &mut Totals) -> bool {
-        let mut has_label = false;
-        let numbers = totals.draft(self.width);
-        let count = each_plain_field(row, |column, span| match self.columns.get(column) {
+    fn is_own_message(&self, row: &str) -> bool {
+        if !self.is_as_stored || self.is_typed {
+            return self.is_as_stored && memchr::memchr(b'"', row.as_bytes()).is_none();
+        }
+        let is_sound = |column: usize, span: Range<usize>| match self.columns.get(column) {
             Some((_, Notation::Text)) => {
                 let field = &row[span];
-                has_label |= self.label == Some(column) && totals::is_label(field);
                 trim(field).len() == field.len()
+                    && !(self.label == Some(column) && totals::is_label(field))
             }
-            Some(_) => {
-                let number = short_decimal(row.as_bytes(), span.clone());
-                number
-                    .or_else(|| Schema::plain_number(&row[span]))
-                    .map(|it| numbers[column] = it)
-                    .is_some()
-            }
+            Some(_) => short_decimal(row.as_bytes(), span.clone())
+                .or_else(|| Schema::plain_number(&row[span]))
+                .is_some(),
             None => false,
-        });
-        if count != Some(self.width) {
-            return false;
-        }
-        totals.count_draft();
-        if has_label {
-            totals.note_label(line);
-        }
-        true
+        };
+        each_plain_field(row, leading_decimals(row.as_bytes()), is_sound) == Some(self.width)
     }
 
     /// A field as a message has it.

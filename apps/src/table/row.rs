@@ -121,7 +121,7 @@ impl Schema {
     #[inline]
     fn parse_plain<'a>(&self, message: &'a str, row: &mut Row<'a>) -> bool {
         let (places, kinds) = (&self.places[..self.width], &self.kinds[..self.width]);
-        let count = each_plain_field(message, |column, span| match places.get(column) {
+        let count = each_plain_field(message, (0, 0), |column, span| match places.get(column) {
             Some(&Some(place)) if kinds[column] == Kind::Numeric => {
                 let number = short_decimal(message.as_bytes(), span.clone());
                 let number = number.or_else(|| Self::plain_number(&message[span]));

@@ -22,8 +22,6 @@ pub(super) fn is_label(text: &str) -> bool {
 pub(super) struct Totals {
     rows: u64,
     sums: Vec<f64>,
-    /// The numbers of a row that may yet be read in another way.
-    draft: Vec<f64>,
     labelled: u64,
     first_labelled_line: u64,
     /// The last row's line, if it is the others' total, and whether it was left out for that.
@@ -39,19 +37,10 @@ impl Totals {
         &mut self.sums
     }
 
-    /// Room for a row's numbers, by column, which count only after [`Self::count_draft`].
+    /// As [`Self::begin_row`], for a row whose numbers are not added.
     #[inline]
-    pub fn draft(&mut self, width: usize) -> &mut [f64] {
-        self.draft.resize(width, 0.0);
-        self.sums.resize(width, 0.0);
-        &mut self.draft
-    }
-
-    #[inline]
-    pub fn count_draft(&mut self) {
+    pub fn count_row(&mut self) {
         self.rows += 1;
-        let numbers = self.draft.iter().map(|it| if it.is_nan() { 0.0 } else { *it });
-        self.sums.iter_mut().zip(numbers).for_each(|(sum, number)| *sum += number);
     }
 
     pub fn note_label(&mut self, line: u64) {

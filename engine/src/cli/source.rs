@@ -1,6 +1,6 @@
 //! A file, a folder or a pipe that a command was given to read.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fs::File;
 use std::io::{IsTerminal, Read};
 use std::path::Path;
@@ -11,7 +11,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::context::{self, Context};
 use crate::error::{InputFault, Result};
 use crate::formats::{self, Part, Previews};
-use crate::{InputError, Lines};
+use crate::{ColumnPreview, InputError, Lines};
 
 /// It can be read twice: once to infer settings, and once for its records.
 pub(super) struct Source {
@@ -108,6 +108,7 @@ impl Source {
     ) -> Result<()> {
         unpacker.member = self.member.clone();
         let bar = progress_bar(1, format!("reading {}", self.name));
+        let (mut named, shown) = (None, Rc::new(Cell::new(Vec::new())));
         let mut visit = |inner: &str, lines: &mut Lines| {
             let Some(previews) = audience else { return visit(lines) };
             let name = match inner {
@@ -117,13 +118,16 @@ impl Source {
                 }
             };
             let (previews, own_bar, own_name) = (previews.clone(), bar.clone(), name.clone());
+            let own_shown = shown.clone();
             lines.show = Some(Box::new(move |columns, warnings| {
+                own_shown.set(columns.clone());
                 own_bar.suspend(|| previews.borrow_mut().add(&own_name, columns));
                 own_bar.suspend(|| warn(&own_name, warnings));
                 !previews.borrow().is_dry_run
             }));
             let outcome = visit(lines);
             bar.suspend(|| warn(&name, lines.take_warnings()));
+            check_header(&mut named, shown.take())?;
             outcome.or_else(|it| if it.fault == InputFault::DryRun { Ok(()) } else { Err(it) })
         };
         let outcome = match &self.content {
@@ -136,6 +140,23 @@ impl Source {
         };
         Ok(outcome.map_err(|error| error.in_file(&self.name))?)
     }
+}
+
+/// Refuses a part with no header whose columns have other roles by position than an earlier part's
+/// have by name, as after `split`. `named` holds those roles.
+fn check_header(
+    named: &mut Option<Vec<&'static str>>,
+    columns: Vec<ColumnPreview>,
+) -> Result<(), InputError> {
+    let roles = Vec::from_iter(columns.iter().map(|it| it.role));
+    if columns.iter().any(|it| it.column.parse::<usize>().is_err()) {
+        *named = Some(roles);
+    } else if named.as_ref().is_some_and(|named| named.len() == roles.len() && *named != roles) {
+        return Err(InputError::new(
+            "it has no header, and an earlier part's puts the columns in another order; add the header, or give --columns by number",
+        ));
+    }
+    Ok(())
 }
 
 fn warn(name: &str, warnings: Vec<String>) {

@@ -11,8 +11,16 @@ pub(super) const ROW_END: u8 = 0;
 /// The size at which rows are passed on.
 pub(super) const CHUNK_BYTES: usize = 1 << 18;
 
-/// Passes some whole rows on, and leaves the buffer empty. It fails once nobody reads any more.
-pub(super) type Send<'a> = &'a mut dyn FnMut(&mut Vec<u8>) -> Result<(), InputError>;
+/// Passes something on to its reader. It fails once nobody reads any more.
+pub(super) type Send<'a, T> = &'a mut dyn FnMut(T) -> Result<(), InputError>;
+
+#[inline]
+pub(super) fn send_if_full(rows: &mut Vec<u8>, send: Send<Vec<u8>>) -> Result<(), InputError> {
+    if rows.len() < CHUNK_BYTES {
+        return Ok(());
+    }
+    send(std::mem::replace(rows, Vec::with_capacity(CHUNK_BYTES + CHUNK_BYTES / 8)))
+}
 
 /// The bytes of some chunks of rows. A failure is an [`InputError`] inside the `io::Error`.
 pub(super) fn joined(chunks: impl Iterator<Item = Result<Vec<u8>, InputError>>) -> impl Read {
@@ -35,37 +43,34 @@ impl<I: Iterator<Item = Result<Vec<u8>, InputError>>> Read for Joined<I> {
 }
 
 /// Has `decode` run a little ahead of its reader, on another thread.
-pub(super) fn in_background(
-    decode: impl FnOnce(Send) -> Result<(), InputError> + std::marker::Send + 'static,
-) -> Result<impl Read, InputError> {
-    let (sender, chunks) = sync_channel(4);
+pub(super) fn in_background<T: std::marker::Send + 'static>(
+    decode: impl FnOnce(Send<T>) -> Result<(), InputError> + std::marker::Send + 'static,
+) -> Result<Background<T>, InputError> {
+    let (sender, chunks) = sync_channel(2);
     let run = move || {
-        let mut send = |rows: &mut Vec<u8>| {
-            let full = std::mem::replace(rows, Vec::with_capacity(CHUNK_BYTES + CHUNK_BYTES / 8));
-            sender.send(Ok(full)).map_err(InputError::new)
-        };
+        let mut send = |chunk| sender.send(Ok(chunk)).map_err(InputError::new);
         if let Err(error) = guarded(|| decode(&mut send)) {
             _ = sender.send(Err(error));
         }
     };
     let thread = std::thread::Builder::new().name("decode".into()).spawn(run);
-    Ok(joined(Background { chunks: Some(chunks), thread: Some(thread.map_err(InputError::new)?) }))
+    Ok(Background { chunks: Some(chunks), thread: Some(thread.map_err(InputError::new)?) })
 }
 
-struct Background {
-    chunks: Option<Receiver<Result<Vec<u8>, InputError>>>,
+pub(super) struct Background<T> {
+    chunks: Option<Receiver<Result<T, InputError>>>,
     thread: Option<JoinHandle<()>>,
 }
 
-impl Iterator for Background {
-    type Item = Result<Vec<u8>, InputError>;
+impl<T> Iterator for Background<T> {
+    type Item = Result<T, InputError>;
 
     fn next(&mut self) -> Option<Self::Item> {
         self.chunks.as_ref()?.recv().ok()
     }
 }
 
-impl Drop for Background {
+impl<T> Drop for Background<T> {
     /// The thread must end before the file is read again, since all its handles share one position.
     fn drop(&mut self) {
         self.chunks = None;

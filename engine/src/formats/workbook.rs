@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::archive::Archive;
 use super::budget::too_large;
 use super::cells::{push_integer, push_number, push_text};
-use super::rows::{self, CHUNK_BYTES, ROW_END, guarded};
+use super::rows::{self, ROW_END, guarded};
 use crate::{InputError, MAX_LINE_BYTES};
 
 const MAX_UNPACKED_BYTES: u64 = 1 << 30;
@@ -139,13 +139,12 @@ impl Sheet {
                 pad(&mut rows, b',', column - last_column);
                 push_cell(&mut rows, cell.get_value())?;
                 at = Some((row, column));
-                if rows.len() >= CHUNK_BYTES {
-                    send(&mut rows)?;
-                }
+                rows::send_if_full(&mut rows, send)?;
             }
             pad(&mut rows, b',', at.map_or(0, |(_, column)| right.saturating_sub(column)));
-            send(&mut rows)
+            send(rows)
         })
+        .map(rows::joined)
     }
 }
 

@@ -16,6 +16,8 @@ const COMMON_CATEGORIES: usize = 20;
 /// Quantiles are taken from a sample of about so many rows, and at most about so many values.
 const SAMPLE_ROWS: usize = 5_000;
 const SAMPLE_VALUES: usize = 4_000_000;
+/// About so many rows are counted into the bins of a numeric column.
+const BINNED_ROWS: usize = 100_000;
 
 /// The bin of a missing value, in every column.
 pub(super) const MISSING: u8 = 0;
@@ -68,21 +70,27 @@ impl Profile {
         rows: impl Iterator<Item = (u64, &'r [f64])> + Clone,
     ) -> Self {
         let is_numeric = Vec::from_iter(schema.columns().map(|(_, kind)| kind == Kind::Numeric));
-        let edges = quantiles(team, &is_numeric, rows.clone());
+        let count = team.all_reduce(rows.clone().count(), |sum, more| *sum += more);
+        let edges = quantiles(team, &is_numeric, count, rows.clone());
         // A categorical column is first counted by category, after its missing values.
         let bins = |place: usize| match is_numeric[place] {
             true => edges[place].len() + 2,
             false => categories[place].len() + 1,
         };
         let mut counts = Vec::from_iter((0..edges.len()).map(|place| vec![0_u64; bins(place)]));
-        for (_, row) in rows {
-            for (place, (&value, counts)) in row.iter().zip(&mut counts).enumerate() {
-                let is_code = !is_numeric[place] && !value.is_nan();
-                counts[if is_code {
-                    value as usize + 1
-                } else {
-                    bin_of_number(&edges[place], value).into()
-                }] += 1;
+        // A sample gives the shares of ten bins well enough, but rare categories need every row.
+        let categorical = Vec::from_iter((0..edges.len()).filter(|&place| !is_numeric[place]));
+        let (share, random) = (BINNED_ROWS as f64 / count as f64, Random::new(0).named("shares"));
+        for (id, row) in rows {
+            for &place in &categorical {
+                counts[place]
+                    [if row[place].is_nan() { MISSING.into() } else { row[place] as usize + 1 }] +=
+                    1;
+            }
+            if random.at(id).unit() < share {
+                for place in (0..row.len()).filter(|&place| is_numeric[place]) {
+                    counts[place][usize::from(bin_of_number(&edges[place], row[place]))] += 1;
+                }
             }
         }
         let totals = team.gather(counts).into_iter().flatten().reduce(|mut totals, more| {
@@ -145,10 +153,10 @@ impl Column {
 fn quantiles<'r>(
     team: &mut Team,
     is_numeric: &[bool],
-    rows: impl Iterator<Item = (u64, &'r [f64])> + Clone,
+    count: usize,
+    rows: impl Iterator<Item = (u64, &'r [f64])>,
 ) -> Vec<Vec<f64>> {
     let width = is_numeric.len();
-    let count = team.all_reduce(rows.clone().count(), |sum, more| *sum += more);
     let share = SAMPLE_ROWS.min(SAMPLE_VALUES / width) as f64 / count as f64;
     let random = Random::new(0).named("profile");
     let drawn = rows.filter(|(id, _)| random.at(*id).unit() < share);

@@ -7,10 +7,7 @@ use jiff::tz::Offset;
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit};
 use parquet::column::page::PageReader;
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
-use parquet::data_type::{
-    BoolType, ByteArrayType, DataType, DoubleType, FixedLenByteArrayType, FloatType, Int32Type,
-    Int64Type, Int96Type,
-};
+use parquet::data_type::{ByteArray, DataType, FixedLenByteArray, Int96};
 use parquet::errors::Result as ParquetResult;
 use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor};
 
@@ -33,21 +30,26 @@ enum Meaning {
     HalfFloat,
 }
 
-/// A reader, and the values of its latest batch.
-struct Batch<T: DataType>(ColumnReaderImpl<T>, Vec<T::T>);
-
 enum Values {
-    Flags(Batch<BoolType>),
-    Integers(Batch<Int32Type>),
-    Longs(Batch<Int64Type>),
-    Times(Batch<Int96Type>),
-    Singles(Batch<FloatType>),
-    Doubles(Batch<DoubleType>),
-    Bytes(Batch<ByteArrayType>),
-    FixedBytes(Batch<FixedLenByteArrayType>),
+    Flags(Vec<bool>),
+    Integers(Vec<i32>),
+    Longs(Vec<i64>),
+    Times(Vec<Int96>),
+    Singles(Vec<f32>),
+    Doubles(Vec<f64>),
+    Bytes(Vec<ByteArray>),
+    FixedBytes(Vec<FixedLenByteArray>),
 }
 
 pub(super) struct Column {
+    reader: ColumnReader,
+    description: ColumnDescPtr,
+    format: Format,
+}
+
+/// Some rows of a column, decoded.
+pub(super) struct Batch {
+    pub rows: usize,
     values: Values,
     meaning: Meaning,
     format: Format,
@@ -98,58 +100,52 @@ fn meaning(column: &ColumnDescriptor) -> Meaning {
     }
 }
 
-impl<T: DataType> Batch<T> {
-    fn load(&mut self, rows: usize, levels: [&mut Vec<i16>; 2]) -> ParquetResult<usize> {
-        self.1.clear();
-        let [defined, repeated] = levels.map(Some);
-        Ok(self.0.read_records(rows, defined, repeated, &mut self.1)?.0)
+impl Column {
+    pub fn new(description: ColumnDescPtr, pages: Box<dyn PageReader>, format: Format) -> Self {
+        Self { reader: get_column_reader(description.clone(), pages), description, format }
+    }
+
+    /// Decodes up to so many more rows.
+    pub fn load(&mut self, mut rows: usize) -> ParquetResult<Batch> {
+        use ColumnReader::*;
+        let (mut defined, mut repeated) = (Vec::new(), Vec::new());
+        let wanted = (&mut rows, &mut defined, &mut repeated);
+        let values = match &mut self.reader {
+            BoolColumnReader(it) => Values::Flags(read(it, wanted)?),
+            Int32ColumnReader(it) => Values::Integers(read(it, wanted)?),
+            Int64ColumnReader(it) => Values::Longs(read(it, wanted)?),
+            Int96ColumnReader(it) => Values::Times(read(it, wanted)?),
+            FloatColumnReader(it) => Values::Singles(read(it, wanted)?),
+            DoubleColumnReader(it) => Values::Doubles(read(it, wanted)?),
+            ByteArrayColumnReader(it) => Values::Bytes(read(it, wanted)?),
+            FixedLenByteArrayColumnReader(it) => Values::FixedBytes(read(it, wanted)?),
+        };
+        Ok(Batch {
+            rows,
+            values,
+            meaning: meaning(&self.description),
+            format: self.format,
+            defined,
+            repeated,
+            fully_defined: self.description.max_def_level(),
+            is_list: self.description.max_rep_level() > 0,
+            next_entry: 0,
+            next_value: 0,
+        })
     }
 }
 
-impl Column {
-    pub fn new(column: ColumnDescPtr, pages: Box<dyn PageReader>, format: Format) -> Self {
-        use ColumnReader::*;
-        let values = match get_column_reader(column.clone(), pages) {
-            BoolColumnReader(it) => Values::Flags(Batch(it, Vec::new())),
-            Int32ColumnReader(it) => Values::Integers(Batch(it, Vec::new())),
-            Int64ColumnReader(it) => Values::Longs(Batch(it, Vec::new())),
-            Int96ColumnReader(it) => Values::Times(Batch(it, Vec::new())),
-            FloatColumnReader(it) => Values::Singles(Batch(it, Vec::new())),
-            DoubleColumnReader(it) => Values::Doubles(Batch(it, Vec::new())),
-            ByteArrayColumnReader(it) => Values::Bytes(Batch(it, Vec::new())),
-            FixedLenByteArrayColumnReader(it) => Values::FixedBytes(Batch(it, Vec::new())),
-        };
-        Self {
-            values,
-            meaning: meaning(&column),
-            format,
-            defined: Vec::new(),
-            repeated: Vec::new(),
-            fully_defined: column.max_def_level(),
-            is_list: column.max_rep_level() > 0,
-            next_entry: 0,
-            next_value: 0,
-        }
-    }
+/// Reads up to `rows` with their levels, and sets that to how many there were.
+fn read<T: DataType>(
+    reader: &mut ColumnReaderImpl<T>,
+    (rows, defined, repeated): (&mut usize, &mut Vec<i16>, &mut Vec<i16>),
+) -> ParquetResult<Vec<T::T>> {
+    let mut values = Vec::with_capacity(*rows);
+    *rows = reader.read_records(*rows, Some(defined), Some(repeated), &mut values)?.0;
+    Ok(values)
+}
 
-    /// Decodes up to so many more rows, and says how many there were.
-    pub fn load(&mut self, rows: usize) -> ParquetResult<usize> {
-        self.defined.clear();
-        self.repeated.clear();
-        (self.next_entry, self.next_value) = (0, 0);
-        let levels = [&mut self.defined, &mut self.repeated];
-        match &mut self.values {
-            Values::Flags(it) => it.load(rows, levels),
-            Values::Integers(it) => it.load(rows, levels),
-            Values::Longs(it) => it.load(rows, levels),
-            Values::Times(it) => it.load(rows, levels),
-            Values::Singles(it) => it.load(rows, levels),
-            Values::Doubles(it) => it.load(rows, levels),
-            Values::Bytes(it) => it.load(rows, levels),
-            Values::FixedBytes(it) => it.load(rows, levels),
-        }
-    }
-
+impl Batch {
     /// Appends the next row's cell. A null is empty.
     #[inline(always)]
     pub fn push_next(&mut self, row: &mut Vec<u8>) -> Result<(), InputError> {
@@ -196,17 +192,17 @@ impl Column {
         let (at, meaning) = (self.next_value, self.meaning);
         self.next_value += 1;
         match &self.values {
-            Values::Doubles(it) => push_number(row, it.1[at]),
-            Values::Singles(it) => push_single(row, it.1[at]),
+            Values::Doubles(it) => push_number(row, it[at]),
+            Values::Singles(it) => push_single(row, it[at]),
             Values::Integers(it) if meaning == Meaning::Unsigned => {
-                push_integer(row, it.1[at].cast_unsigned())
+                push_integer(row, it[at].cast_unsigned())
             }
-            Values::Integers(it) => push_long(row, it.1[at].into(), meaning),
-            Values::Longs(it) => push_long(row, it.1[at], meaning),
-            Values::Flags(it) => _ = write!(row, "{}", it.1[at]),
-            Values::Times(it) => push_time(row, it.1[at].to_millis()),
-            Values::Bytes(it) => push_bytes(row, it.1[at].data(), meaning, format)?,
-            Values::FixedBytes(it) => push_bytes(row, it.1[at].data(), meaning, format)?,
+            Values::Integers(it) => push_long(row, it[at].into(), meaning),
+            Values::Longs(it) => push_long(row, it[at], meaning),
+            Values::Flags(it) => _ = write!(row, "{}", it[at]),
+            Values::Times(it) => push_time(row, it[at].to_millis()),
+            Values::Bytes(it) => push_bytes(row, it[at].data(), meaning, format)?,
+            Values::FixedBytes(it) => push_bytes(row, it[at].data(), meaning, format)?,
         }
         Ok(())
     }

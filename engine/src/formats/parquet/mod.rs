@@ -12,12 +12,12 @@ use std::sync::Arc;
 use ::parquet::errors::ParquetError;
 use ::parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 
-use self::column::Column;
+use self::column::{Batch, Column};
 use super::budget::{Budget, too_large};
 use super::cells::push_text;
 use super::export::{ARRIVED, MESSAGE};
 use super::lines::Format;
-use super::rows::{self, CHUNK_BYTES, ROW_END, Send, guarded};
+use super::rows::{self, ROW_END, Send, guarded};
 use crate::InputError;
 
 const MAX_FOOTER_BYTES: u32 = 64 << 20;
@@ -50,10 +50,13 @@ struct Opened {
 }
 
 /// What the cells of a column come from.
-enum Cells<'a> {
-    Stored(Box<Column>),
-    Constant(&'a str),
+enum Cells<T> {
+    Stored(T),
+    Constant(String),
 }
+
+/// So many rows, and each column's cells in them.
+type Batches = (usize, Vec<Cells<Batch>>);
 
 /// The header and the rows under the first part's columns, and whether each of those is numeric.
 pub(super) fn rows(
@@ -85,22 +88,48 @@ pub(super) fn rows(
         [names @ .., last] if last == ARRIVED => (names.to_vec(), Format::Export),
         _ => (all.clone(), Format::Parquet),
     };
-    let decode = move |send: Send| {
-        let mut rows = Vec::new();
-        for (at, name) in names.iter().enumerate().filter(|_| format != Format::Text) {
-            push_text(&mut rows, name.as_bytes(), false)?;
-            rows.push(if at + 1 < names.len() { b',' } else { ROW_END });
-        }
-        for part in &parts {
+    let mut header = Vec::new();
+    for (at, name) in names.iter().enumerate().filter(|_| format != Format::Text) {
+        push_text(&mut header, name.as_bytes(), false)?;
+        header.push(if at + 1 < names.len() { b',' } else { ROW_END });
+    }
+    // Decoding takes about as long as writing the values as text, so each has a thread.
+    let batches = rows::in_background(move |send| {
+        parts.iter().try_for_each(|part| {
             let decoded = part.open().and_then(|opened| {
-                let order = opened.order(&all)?;
-                opened.decode(&order[..names.len()], format, &mut rows, send)
+                opened.decode(&opened.order(&all)?[..names.len()], format, send)
             });
-            decoded.map_err(|it| part.blame(it))?;
+            decoded.map_err(|it| part.blame(it))
+        })
+    })?;
+    let write = move |send: Send<Vec<u8>>| {
+        let mut rows = header;
+        for batch in batches {
+            write_rows(batch?, &mut rows, send)?;
         }
-        send(&mut rows)
+        send(rows)
     };
-    Ok((rows::in_background(decode)?, format, numeric))
+    Ok((rows::joined(rows::in_background(write)?), format, numeric))
+}
+
+fn write_rows(
+    (count, mut columns): Batches,
+    rows: &mut Vec<u8>,
+    send: Send<Vec<u8>>,
+) -> Result<(), InputError> {
+    for _ in 0..count {
+        for cells in &mut columns {
+            match cells {
+                Cells::Stored(batch) => batch.push_next(rows)?,
+                Cells::Constant(text) => push_text(rows, text.as_bytes(), false)?,
+            }
+            rows.push(b',');
+        }
+        rows.pop();
+        rows.push(ROW_END);
+        rows::send_if_full(rows, send)?;
+    }
+    Ok(())
 }
 
 impl Part {
@@ -163,46 +192,32 @@ impl Opened {
         &self,
         order: &[usize],
         format: Format,
-        rows: &mut Vec<u8>,
-        send: Send,
+        send: Send<Batches>,
     ) -> Result<(), InputError> {
-        let batch = (BATCH_CELLS / order.len().max(1)).clamp(16, 8192);
+        let most = (BATCH_CELLS / order.len().max(1)).clamp(16, 8192);
         for group in self.footer.row_groups() {
             let (held, stored) = (pages::Held::default(), self.names.len() - self.constants.len());
             let open = |&at: &usize| match at.checked_sub(stored) {
-                Some(constant) => Ok(Cells::Constant(&self.constants[constant])),
+                Some(constant) => Ok(Cells::Constant(self.constants[constant].clone())),
                 None => {
                     let chunk = group.columns().get(at).ok_or_else(damaged)?;
                     let pages = pages::open(&self.file, chunk, &held).map_err(broken)?;
-                    Ok(Cells::Stored(Column::new(chunk.column_descr_ptr(), pages, format).into()))
+                    Ok(Cells::Stored(Column::new(chunk.column_descr_ptr(), pages, format)))
                 }
             };
             let mut columns: Vec<_> = order.iter().map(open).collect::<Result<_, InputError>>()?;
             let mut left = group.num_rows().cast_unsigned() as usize;
             while left > 0 {
-                let count = left.min(batch);
+                let count = left.min(most);
                 held.start_batch();
-                for cells in &mut columns {
-                    if let Cells::Stored(column) = cells
-                        && column.load(count).map_err(broken)? != count
-                    {
-                        return Err(damaged());
-                    }
-                }
-                for _ in 0..count {
-                    for cells in &mut columns {
-                        match cells {
-                            Cells::Stored(column) => column.push_next(rows)?,
-                            Cells::Constant(text) => push_text(rows, text.as_bytes(), false)?,
-                        }
-                        rows.push(b',');
-                    }
-                    rows.pop();
-                    rows.push(ROW_END);
-                    if rows.len() >= CHUNK_BYTES {
-                        send(rows)?;
-                    }
-                }
+                let load = |cells: &mut Cells<Column>| match cells {
+                    Cells::Constant(text) => Ok(Cells::Constant(text.clone())),
+                    Cells::Stored(column) => match column.load(count).map_err(broken)? {
+                        batch if batch.rows == count => Ok(Cells::Stored(batch)),
+                        _ => Err(damaged()),
+                    },
+                };
+                send((count, columns.iter_mut().map(load).collect::<Result<_, _>>()?))?;
                 left -= count;
             }
         }

@@ -18,6 +18,7 @@ use crate::InputError;
 
 /// For the largest page of every column of a row group together.
 const MAX_HELD_BYTES: u64 = 512 << 20;
+const HELD_LIMIT: &str = "512 MiB in the Parquet pages that are read at once";
 /// A row's lists are decoded whole.
 const MAX_LIST_VALUES: u64 = 16 << 20;
 /// What a decoded value takes at most.
@@ -27,18 +28,21 @@ const VALUE_BYTES: u64 = 32;
 #[derive(Clone, Default)]
 pub(super) struct Held {
     bytes: Arc<AtomicU64>,
+    /// Since the batch began. Its texts keep all the pages that they are in.
+    batch_bytes: Arc<AtomicU64>,
     list_values: Arc<AtomicU64>,
 }
 
 impl Held {
     pub fn start_batch(&self) {
+        self.batch_bytes.store(0, Relaxed);
         self.list_values.store(0, Relaxed);
     }
 
     fn add(&self, bytes: u64) -> Result<()> {
         match self.bytes.fetch_add(bytes, Relaxed) + bytes {
             ..=MAX_HELD_BYTES => Ok(()),
-            _ => Err(past("512 MiB in the Parquet pages that are read at once")),
+            _ => Err(past(HELD_LIMIT)),
         }
     }
 }
@@ -126,6 +130,10 @@ impl PageReader for Pages {
     fn get_next_page(&mut self) -> Result<Option<Page>> {
         let Some(page) = self.pages.get_next_page()? else { return Ok(None) };
         let values = u64::from(page.num_values());
+        let bytes = page.buffer().len() as u64;
+        if self.held.batch_bytes.fetch_add(bytes, Relaxed) + bytes > MAX_HELD_BYTES {
+            return Err(past(HELD_LIMIT));
+        }
         if matches!(page, Page::DictionaryPage { .. }) {
             self.held.add(values * VALUE_BYTES)?;
         } else if self.is_list

@@ -103,9 +103,12 @@ impl Topic for Log {
         });
         if let Ok(database) = Database::open(&self.file) {
             // What this leaves undone, the next short append does.
-            _ = thread::Builder::new()
-                .name("checkpoint".into())
-                .spawn(move || database.checkpoint());
+            _ = thread::Builder::new().name("checkpoint".into()).spawn(move || {
+                // The build that now reads the rows goes first. Only Linux has a priority for each thread.
+                #[cfg(target_os = "linux")]
+                let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), 10);
+                database.checkpoint()
+            });
         }
         end
     }
