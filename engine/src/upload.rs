@@ -6,7 +6,7 @@ use crate::Spool;
 use crate::app::Plugin;
 use crate::deployment::Deployment;
 use crate::error::Result;
-use crate::topic::{Block, Partitioner, Position, Role, WriteTag};
+use crate::topic::{Block, Partitioner, Position, Role, Topic, TopicError, WriteTag};
 
 /// The bytes in one commit.
 const CHUNK_BYTES: usize = 8 * Block::TARGET_BYTES;
@@ -18,6 +18,9 @@ impl WriteTag {
     }
 }
 
+type AppendChunks =
+    fn(&dyn Topic, &mut dyn Iterator<Item = Vec<Block>>) -> Result<Position, TopicError>;
+
 /// A checked upload, and the tag by which a repeat of it would be known.
 pub(crate) type Write = (Spool, Option<WriteTag>);
 
@@ -28,6 +31,25 @@ pub(crate) fn append(
     role: Role,
     plugin: &dyn Plugin,
     writes: impl IntoIterator<Item = Write>,
+) -> Result<Position> {
+    append_by(deployment, role, plugin, writes, |topic, chunks| topic.append_bulk(chunks))
+}
+
+/// As [`append`] to the input, for a command that has its folder to itself.
+pub(crate) fn append_alone(
+    deployment: &Deployment,
+    plugin: &dyn Plugin,
+    write: Write,
+) -> Result<Position> {
+    append_by(deployment, Role::Input, plugin, [write], |topic, chunks| topic.append_alone(chunks))
+}
+
+fn append_by(
+    deployment: &Deployment,
+    role: Role,
+    plugin: &dyn Plugin,
+    writes: impl IntoIterator<Item = Write>,
+    in_bulk: AppendChunks,
 ) -> Result<Position> {
     let topic = deployment.topic(role)?;
     let partitions = topic.partitions()?;
@@ -58,7 +80,7 @@ pub(crate) fn append(
     let first = next_chunk(&mut blocks).unwrap_or_default();
     let end = match blocks.peek() {
         None => topic.append(first),
-        Some(_) => topic.append_bulk(&mut once(first).chain(from_fn(|| next_chunk(&mut blocks)))),
+        Some(_) => in_bulk(topic, &mut once(first).chain(from_fn(|| next_chunk(&mut blocks)))),
     };
     crate::fail::point("after-append");
     unreadable.map_or(Ok(()), Err)?;

@@ -8,6 +8,9 @@ use operators::team::Team;
 use super::{Kind, Row, Schema, spellings};
 use crate::ids::Interner;
 
+/// Up to so many values, their room grows eightfold.
+const EAGER_VALUES: usize = 32 << 20;
+
 /// Takes rows, and gives their categories this worker's own codes until it is finished.
 pub(crate) struct CodedRows {
     values: Vec<f64>,
@@ -24,6 +27,10 @@ impl CodedRows {
     #[inline]
     pub fn push(&mut self, row: &Row) -> &[f64] {
         let start = self.values.len();
+        // Room costs nothing until it is used, but each move of the values touches as much anew.
+        if start + row.numbers.len() > self.values.capacity() && start < EAGER_VALUES {
+            self.values.reserve((7 * start).min(EAGER_VALUES));
+        }
         self.values.extend_from_slice(&row.numbers);
         for (place, label) in &row.labels {
             self.values[start + place] = self.interners[*place].intern(label).into();

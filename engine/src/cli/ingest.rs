@@ -231,7 +231,7 @@ fn store_files(
             tracing::info!("{name} was already ingested, so it is skipped");
         } else {
             stored.push(tag.id.clone());
-            upload::append(deployment, Role::Input, plugin, [(file.spool, Some(tag))])?;
+            upload::append_alone(deployment, plugin, (file.spool, Some(tag)))?;
             tracing::info!("{name}: stored {records} records");
         }
     }

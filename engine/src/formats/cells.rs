@@ -53,25 +53,49 @@ pub(super) fn push_integer(row: &mut Vec<u8>, integer: impl itoa::Integer) {
 
 /// The shortest text that gives the number back. A whole one has no fraction, as it may be an id.
 /// NaN is a missing value.
-#[inline(always)]
+#[inline]
 pub(super) fn push_number(row: &mut Vec<u8>, number: f64) {
-    // Most numbers have a few decimals, which take a third of the time of the general search.
-    let scaled = (number.abs() * 1e8 + 0.5) as i64;
-    if !(number.abs() < 1e7 && scaled as f64 / 1e8 == number.abs()) {
-        return push_any_number(row, number);
+    ShortNumber::of(number).push_or(row, number)
+}
+
+/// The text of a number with a few digits, as most have. It takes a third of the time of the general
+/// search. The top byte holds the length, which is 0 if the number is not short.
+#[derive(Clone, Copy, Default)]
+pub(super) struct ShortNumber(u128);
+
+impl ShortNumber {
+    #[inline(always)]
+    pub fn of(number: f64) -> Self {
+        // Adding 2⁵² rounds a number to a whole one, which is then its low bits.
+        let shifted = number.abs() * 1e8 + (1_u64 << 52) as f64;
+        let scaled = shifted.to_bits() & ((1 << 52) - 1);
+        if !(number.abs() < 1e5 && (shifted - (1_u64 << 52) as f64) / 1e8 == number.abs()) {
+            return Self::default();
+        }
+        let (whole, fraction) = (scaled / 100_000_000, digits(scaled % 100_000_000));
+        let (whole, length) =
+            if whole < 10 { (whole, 1) } else { without_leading_zeros(digits(whole)) };
+        let (zeros, sign) = (u64::from_le_bytes([b'0'; 8]), usize::from(number < 0.0));
+        // These have at most a sign, five digits and the point.
+        let head = (whole | zeros >> (64 - 8 * length)) | u64::from(b'.') << (8 * length);
+        let (head, length) =
+            (head << (8 * sign) | (u64::from(b'-') * sign as u64), sign + length + 1);
+        let text = u128::from(head) | u128::from(fraction | zeros) << (8 * length);
+        let unneeded = fraction.leading_zeros() as usize / 8 + usize::from(fraction == 0);
+        Self(text | ((length + 8 - unneeded) as u128) << 120)
     }
-    let (whole, fraction) = (scaled as u64 / 100_000_000, digits(scaled as u64 % 100_000_000));
-    let (whole, length) =
-        if whole < 10 { (whole, 1) } else { without_leading_zeros(digits(whole)) };
-    let (zeros, sign) = (u64::from_le_bytes([b'0'; 8]), usize::from(number < 0.0));
-    let (start, point) = (row.len(), sign + length);
-    row.extend_from_slice(&[b'-'; 24]);
-    let text = &mut row[start..][..24];
-    text[sign..][..8].copy_from_slice(&(whole | zeros).to_le_bytes());
-    text[point] = b'.';
-    text[point + 1..][..8].copy_from_slice(&(fraction | zeros).to_le_bytes());
-    let unneeded = fraction.leading_zeros() as usize / 8 + usize::from(fraction == 0);
-    row.truncate(start + point + 9 - unneeded);
+
+    /// `number` is the one that this was made of.
+    #[inline(always)]
+    pub fn push_or(&self, row: &mut Vec<u8>, number: f64) {
+        let length = (self.0 >> 120) as usize;
+        if length == 0 {
+            return push_any_number(row, number);
+        }
+        let end = row.len() + length;
+        row.extend_from_slice(&self.0.to_le_bytes());
+        row.truncate(end);
+    }
 }
 
 #[inline]

@@ -43,6 +43,14 @@ pub(crate) trait Topic: Send + Sync {
         Ok(end)
     }
 
+    /// As [`Self::append_bulk`], where no layer is running that would have to wait for it.
+    fn append_alone(
+        &self,
+        chunks: &mut dyn Iterator<Item = Vec<Block>>,
+    ) -> Result<Position, TopicError> {
+        self.append_bulk(chunks)
+    }
+
     /// Where the kept records start and end.
     fn bounds(&self) -> Result<Bounds, TopicError>;
 

@@ -11,7 +11,7 @@ use parquet::data_type::{ByteArray, DataType, FixedLenByteArray, Int96};
 use parquet::errors::Result as ParquetResult;
 use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor};
 
-use crate::formats::cells::{push_integer, push_number, push_single, push_text, push_time};
+use crate::formats::cells::{ShortNumber, push_integer, push_single, push_text, push_time};
 use crate::formats::lines::Format;
 use crate::{InputError, MAX_LINE_BYTES};
 
@@ -36,7 +36,8 @@ enum Values {
     Longs(Vec<i64>),
     Times(Vec<Int96>),
     Singles(Vec<f32>),
-    Doubles(Vec<f64>),
+    /// Their texts are made a column at a time, where no number waits for the length of the one before.
+    Doubles(Vec<f64>, Vec<ShortNumber>),
     Bytes(Vec<ByteArray>),
     FixedBytes(Vec<FixedLenByteArray>),
 }
@@ -116,7 +117,7 @@ impl Column {
             Int64ColumnReader(it) => Values::Longs(read(it, wanted)?),
             Int96ColumnReader(it) => Values::Times(read(it, wanted)?),
             FloatColumnReader(it) => Values::Singles(read(it, wanted)?),
-            DoubleColumnReader(it) => Values::Doubles(read(it, wanted)?),
+            DoubleColumnReader(it) => Values::Doubles(read(it, wanted)?, Vec::new()),
             ByteArrayColumnReader(it) => Values::Bytes(read(it, wanted)?),
             FixedLenByteArrayColumnReader(it) => Values::FixedBytes(read(it, wanted)?),
         };
@@ -146,6 +147,13 @@ fn read<T: DataType>(
 }
 
 impl Batch {
+    /// To be called before the first cell.
+    pub fn prepare(&mut self) {
+        if let Values::Doubles(numbers, texts) = &mut self.values {
+            texts.extend(numbers.iter().map(|&number| ShortNumber::of(number)));
+        }
+    }
+
     /// Appends the next row's cell. A null is empty.
     #[inline(always)]
     pub fn push_next(&mut self, row: &mut Vec<u8>) -> Result<(), InputError> {
@@ -192,7 +200,7 @@ impl Batch {
         let (at, meaning) = (self.next_value, self.meaning);
         self.next_value += 1;
         match &self.values {
-            Values::Doubles(it) => push_number(row, it[at]),
+            Values::Doubles(it, texts) => texts[at].push_or(row, it[at]),
             Values::Singles(it) => push_single(row, it[at]),
             Values::Integers(it) if meaning == Meaning::Unsigned => {
                 push_integer(row, it[at].cast_unsigned())

@@ -22,8 +22,8 @@ use crate::InputError;
 
 const MAX_FOOTER_BYTES: u32 = 64 << 20;
 const MAX_COLUMNS: usize = 20_000;
-/// So many cells are decoded at a time. With fewer, each column's dictionary keeps leaving the cache.
-const BATCH_CELLS: usize = 1 << 18;
+/// So many cells are decoded at a time, which keeps them in the cache.
+const BATCH_CELLS: usize = 1 << 15;
 
 /// One file of a table.
 pub(super) struct Part {
@@ -117,6 +117,11 @@ fn write_rows(
     rows: &mut Vec<u8>,
     send: Send<Vec<u8>>,
 ) -> Result<(), InputError> {
+    for cells in &mut columns {
+        if let Cells::Stored(batch) = cells {
+            batch.prepare();
+        }
+    }
     for _ in 0..count {
         for cells in &mut columns {
             match cells {

@@ -145,14 +145,15 @@ impl Database {
             connection.execute_batch(&format!(
                 "PRAGMA page_size = {PAGE_BYTES}; PRAGMA auto_vacuum = INCREMENTAL"
             ))?;
-            // Another process may be reading the version.
-            while let Err(error) = connection.execute_batch("PRAGMA journal_mode = WAL") {
-                if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) || !await_lock(tries)
-                {
-                    return Err(error.into());
-                }
-                tries += 1;
+        }
+        // Another process may be reading the version, or writing in place.
+        while let Err(error) = connection.execute_batch("PRAGMA journal_mode = WAL") {
+            if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) || !await_lock(tries) {
+                return Err(error.into());
             }
+            tries += 1;
+        }
+        if format == 0 {
             connection.execute_batch(&format!(
                 "BEGIN IMMEDIATE; {SCHEMA} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"
             ))?;
@@ -162,12 +163,22 @@ impl Database {
         Ok(Self(connection, None))
     }
 
+    /// Stands in for a connection that must be closed for a while.
+    pub fn closed() -> Result<Self, Fault> {
+        Ok(Self(Connection::open_in_memory()?, None))
+    }
+
+    /// Has commits go straight into the file, with a rollback journal, unless another connection is open.
+    pub fn write_in_place(&self) {
+        _ = with_deadline(Instant::now(), || {
+            self.0.execute_batch("PRAGMA journal_mode = TRUNCATE")
+        });
+    }
+
     pub fn copy(&self, to: &Path) -> Result<u64, Fault> {
         fs::create_dir_all(to.parent().unwrap_or(to))?;
         self.0.execute("VACUUM INTO ?", [to.to_string_lossy()])?;
-        let copy = Self::open(to)?;
-        copy.0.execute_batch("PRAGMA journal_mode = WAL")?;
-        Ok(copy.kept()?.start)
+        Ok(Self::open(to)?.kept()?.start)
     }
 
     /// A number that changes whenever another connection commits.

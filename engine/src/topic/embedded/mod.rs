@@ -103,14 +103,25 @@ impl Topic for Log {
         });
         if let Ok(database) = Database::open(&self.file) {
             // What this leaves undone, the next short append does.
-            _ = thread::Builder::new().name("checkpoint".into()).spawn(move || {
-                // The build that now reads the rows goes first. Only Linux has a priority for each thread.
-                #[cfg(target_os = "linux")]
-                let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), 10);
-                database.checkpoint()
-            });
+            _ = thread::Builder::new()
+                .name("checkpoint".into())
+                .spawn(move || database.checkpoint());
         }
         end
+    }
+
+    /// Without the write-ahead log, each row is written once and not twice. SQLite leaves that mode
+    /// only for a file's one connection, and the next one to open the file goes back to it.
+    fn append_alone(
+        &self,
+        chunks: &mut dyn Iterator<Item = Vec<Block>>,
+    ) -> Result<Position, TopicError> {
+        let mut reader = self.reader.lock();
+        *reader = Database::closed().map_err(|fault| self.error(fault))?;
+        self.writer.lock().write_in_place();
+        let end = self.append_bulk(chunks);
+        let reopened = Database::open(&self.file).map(|database| *reader = database);
+        end.and_then(|end| reopened.map(|()| end).map_err(|fault| self.error(fault)))
     }
 
     fn bounds(&self) -> Result<Bounds, TopicError> {

@@ -94,3 +94,21 @@ fn a_newer_format_is_refused_untouched() {
     assert!(error.to_string().contains("upgrade"), "{error}");
     assert!(bytes_in(dir.path()) == before);
 }
+
+#[test]
+fn a_lone_writer_spares_the_write_ahead_log_and_then_goes_back_to_it() {
+    let (dir, address) = log();
+    let topic = address.open().unwrap();
+    // Byte 18 of an SQLite file is 2 with a write-ahead log, and 1 without.
+    let mode = || fs::read(dir.path().join("log.db")).unwrap()[18];
+    let append = |first: u64| {
+        let mut modes = Vec::new();
+        let chunks = [first, first + 1].into_iter().inspect(|_| modes.push(mode()));
+        topic.append_alone(&mut chunks.map(|at| vec![block_of(at..at + 1)])).unwrap();
+        (modes[0], mode())
+    };
+    assert_eq!(append(0), (1, 2));
+    let other = address.open().unwrap();
+    assert_eq!(append(2), (2, 2));
+    assert_eq!([values(&*topic, 0), values(&*other, 0)], [["0", "1", "2", "3"]; 2]);
+}
