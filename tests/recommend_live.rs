@@ -36,7 +36,8 @@ fn a_new_item_trends_and_follows_until_its_events_are_deleted_or_erased() {
     let is_gone = || {
         let has =
             |list: &str| server.ids(&format!("{list}?howMany=999")).contains(&"canvas".into());
-        !lists.iter().chain(&["/item/allIDs", "/mostPopularItems"]).any(|list| has(list))
+        !lists.iter().chain(&["/mostPopularItems"]).any(|list| has(list))
+            && !server.ids("/item/allIDs").contains(&"canvas".into())
     };
     assert!(is_gone());
     server.build();

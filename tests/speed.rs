@@ -65,11 +65,9 @@ fn recommendations_are_the_same_on_any_workers() {
     let rows = Vec::from_iter((0..3000).map(&mut row));
     let answers = |server: &Server| {
         let own = (95..125).flat_map(|it| [format!("/recommend/c{it}"), format!("/again/c{it}")]);
-        let shared = ["/trending", "/together/tent", "/similarity/stove", "/mostPopularItems"];
-        let paths = own.chain(shared.map(String::from));
-        String::from_iter(
-            paths.flat_map(|it| server.ids(&format!("{it}?fallback=true&howMany=20"))),
-        )
+        let personal = own.chain(["/together/tent".into()]).map(|it| it + "?fallback=true&");
+        let shared = ["/trending?", "/similarity/stove?", "/mostPopularItems?"].map(String::from);
+        String::from_iter(personal.chain(shared).flat_map(|it| server.ids(&(it + "howMany=20"))))
     };
     live_and_replayed(("recommend", SHOP, ""), "/ingest", &rows, answers);
 }

@@ -85,6 +85,11 @@ fn a_date_gives_a_trend_and_a_calendar() {
     assert_eq!(server.json("/feature/importance").as_array().unwrap().len(), 2);
     assert_has(&server.text("/importances"), &["day.weekday"]);
     assert_has(&server.post("/train", "soon,3").expect(400), &["is not a date"]);
+    site.write("compact.csv", sales(0, &|day| date(day).strftime("%Y%m%d").to_string()));
+    assert_has(
+        &site.run("rdf compact.csv --target sold --dry-run"),
+        &["date    2020-01-06 | 2020-01-07"],
+    );
     assert_eq!(site.roles("kmeans weekly.csv"), "sold=feature");
     assert_eq!(
         site.json("kmeans weekly.csv --include day")["schema"][0]["date_parts"][2],

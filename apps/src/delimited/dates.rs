@@ -69,6 +69,12 @@ impl DateOrder {
     }
 }
 
+/// A day that is written as in 20200131.
+pub(crate) fn compact_date(text: &str) -> Option<i64> {
+    let is_compact = text.len() == 8 && matches!(text.parse(), Ok(19_710_101..21_000_000));
+    is_compact.then(|| parse_date(text, DateOrder::Unknown).ok()?)?
+}
+
 /// Whether it is a date in some order.
 pub(crate) fn is_date(text: &str) -> bool {
     parse_date(text, DateOrder::Unknown) != Ok(None)

@@ -21,7 +21,7 @@ mod separator;
 mod splitter;
 
 pub(crate) use self::convert::{RawRow, Tally};
-pub(crate) use self::dates::{DateOrder, is_date, parse_date};
+pub(crate) use self::dates::{DateOrder, compact_date, is_date, parse_date};
 pub(crate) use self::fields::{push_field, split_message, trim};
 pub(crate) use self::json::ABSENT;
 pub(crate) use self::mapping::{Mapping, suggestion};

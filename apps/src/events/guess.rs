@@ -6,12 +6,14 @@ use super::roles::{Fit, Named, Role, named};
 use super::time;
 use super::usual::usual_strength;
 use crate::delimited::{
-    DateOrder, Mapping, column, is_date, is_number, is_numbered, name_list, parse_number,
-    plain_name, suggestion, words,
+    DateOrder, Mapping, column, compact_date, is_date, is_number, is_numbered, name_list,
+    parse_number, plain_name, suggestion, words,
 };
 
 /// Columns with such names are neither users nor items, wherever they stand.
 const NO_IDS: &str = "price amount cost total revenue currency country city region category status comment text title description genres tags year";
+/// And these are neither strengths nor times.
+const NO_AMOUNTS: &str = "id code no number category year age";
 
 /// Each role's column.
 pub(super) type Places = [Option<usize>; 5];
@@ -176,7 +178,8 @@ impl File<'_> {
         let is_plain = is_short || places[2..4].iter().any(Option::is_some);
         // Then the first two columns are the ids, whatever else their names may mean.
         let leads_with_ids = is_short
-            && (2..4).all(is_in_place)
+            && places[2] == usual[2]
+            && is_in_place(3)
             && places[..2].iter().flatten().all(|&at| usual[..2].contains(&Some(at)));
         let open =
             Vec::from_iter(columns.iter().copied().filter(|&at| !places.contains(&Some(at))));
@@ -286,7 +289,7 @@ impl File<'_> {
     fn time_column(&self) -> Option<usize> {
         let all = self.candidates(Role::Time);
         let is_sound = |(at, it): &&(usize, Named)| self.may_be_time(*at, it.fit == Fit::Word);
-        let is_coarse = |at| self.are_most(at, |it| time::compact_date(it).is_some());
+        let is_coarse = |at| self.are_most(at, |it| compact_date(it).is_some());
         let sound = all.iter().filter(is_sound).min_by_key(|(at, _)| is_coarse(*at));
         sound.or(all.first().filter(|(_, it)| it.fit == Fit::Word)).map(|it| it.0)
     }
@@ -295,9 +298,10 @@ impl File<'_> {
         (self.uses.is_strength)(value) || is_number(value) || usual_strength(value).is_some()
     }
 
-    fn is_id(&self, at: usize) -> bool {
+    /// Whether its numbers are labels, or facts about the user or the item.
+    fn is_no_amount(&self, at: usize) -> bool {
         let words = self.header.map(|names| words(&names[at])).unwrap_or_default();
-        words.last().is_some_and(|last| ["id", "code", "no", "number"].contains(&last.as_str()))
+        words.last().is_some_and(|last| NO_AMOUNTS.split(' ').any(|it| it == last))
     }
 
     fn may_be_id(&self, at: usize) -> bool {
@@ -311,7 +315,7 @@ impl File<'_> {
     }
 
     fn may_be_strength(&self, at: usize) -> bool {
-        !self.is_id(at)
+        !self.is_no_amount(at)
             && self.are_most(at, |it| self.is_strength(it))
             && !self.may_be_time(at, false)
     }
@@ -324,7 +328,7 @@ impl File<'_> {
             }
             None => is_date(value),
         };
-        !self.is_id(at) && self.are_most(at, is_time)
+        !self.is_no_amount(at) && self.are_most(at, is_time)
     }
 }
 

@@ -10,7 +10,8 @@ use super::id_column::{IdColumn, is_missing};
 use super::roles::{Role, named};
 use super::time;
 use crate::delimited::{
-    ABSENT, DateOrder, DecimalMark, Mapping, Reader, column, kind_of, parse_date, preview,
+    ABSENT, DateOrder, DecimalMark, Mapping, Reader, column, compact_date, kind_of, parse_date,
+    preview,
 };
 
 /// The settings under `oryx.input` that bear on events.
@@ -77,9 +78,9 @@ impl Layout {
         let times = || time.iter().flat_map(|&at| column(reader.sample(), at));
         let has_compact_dates = columns.is_certain
             && times().next().is_some()
-            && times().all(|it| time::compact_date(it).is_some());
+            && times().all(|it| compact_date(it).is_some());
         let is_like_a_day =
-            |it: &str| time::compact_date(it).is_some() || matches!(it.parse(), Ok(30_000..60_000));
+            |it: &str| compact_date(it).is_some() || matches!(it.parse(), Ok(30_000..60_000));
         let day = times().next().filter(|_| !has_compact_dates && times().all(is_like_a_day));
         if let Some(day) = day {
             reader.lines.warn(format!(
@@ -145,7 +146,7 @@ impl Layout {
     #[inline]
     fn time(&self, text: &str) -> Result<i64, BadRecord> {
         if self.has_compact_dates
-            && let Some(day) = time::compact_date(text)
+            && let Some(day) = compact_date(text)
         {
             return Ok(day);
         }

@@ -19,12 +19,6 @@ pub(crate) fn parse(text: &str, order: DateOrder) -> Result<i64, BadRecord> {
     })
 }
 
-/// A day that is written as in 20200131.
-pub(super) fn compact_date(text: &str) -> Option<i64> {
-    let is_compact = text.len() == 8 && matches!(text.parse(), Ok(19_710_101..21_000_000));
-    is_compact.then(|| parse_date(text, DateOrder::Unknown).ok()?)?
-}
-
 /// Infers a number's unit from its size. One too small for seconds since 1979 only orders events.
 #[inline]
 fn from_count(count: i64) -> i64 {

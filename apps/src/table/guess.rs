@@ -5,7 +5,7 @@ use foldhash::{HashMap, HashSet};
 use super::row::is_missing;
 use super::schema::{Kind, Task};
 use super::{spellings, totals};
-use crate::delimited::{column, is_date, is_number, parse_number, unit_of, words};
+use crate::delimited::{column, compact_date, is_date, is_number, parse_number, unit_of, words};
 
 /// Fewer values than this may all differ by chance.
 const FEWEST_FOR_ID: usize = 20;
@@ -57,7 +57,14 @@ impl<'a> Guess<'a> {
         let values = Vec::from_iter(column(rows, at).filter(|it| !is_missing(it, Kind::Numeric)));
         let first = &values[..values.len().min(200)];
         let code = is_numeric.then(|| code_among(&values)).flatten();
+        let is_day = words(name).iter().any(|it| it.ends_with("date") || it == "day");
         let content = match () {
+            _ if is_day
+                && !first.is_empty()
+                && first.iter().all(|it| compact_date(it).is_some()) =>
+            {
+                Content::Dates
+            }
             _ if is_numeric && code.is_none() => Content::Numbers,
             _ if 2 * first.iter().filter(|it| !is_number(it) && is_date(it)).count()
                 > first.len() =>

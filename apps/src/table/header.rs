@@ -149,7 +149,8 @@ impl Schema {
         let is_same = |at: usize| row[at].eq_ignore_ascii_case(&self.names[at]);
         // Inference names a nameless or repeated column by its number.
         let is_numbered = |at: usize| {
-            self.names[at].ends_with(&at.to_string()) && !self.own_names().contains(&row[at])
+            self.names[at].ends_with(&at.to_string())
+                && !(is_word(&row[at]) && self.own_names().contains(&row[at]))
                 || self.names[at] == format!("{}_{at}", row[at])
         };
         if row.len() != self.width || !(0..row.len()).all(|at| is_same(at) || is_numbered(at)) {

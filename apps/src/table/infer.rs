@@ -8,7 +8,9 @@ use super::header::is_first_header;
 use super::pmml_columns;
 use super::schema::{Kind, Task};
 use super::settings::{MAX_COLUMNS, configured_names, key, listed};
-use crate::delimited::{DateOrder, DecimalMark, Reader, column, is_number, name_list, parse_date};
+use crate::delimited::{
+    DateOrder, DecimalMark, Reader, column, compact_date, is_number, name_list, parse_date,
+};
 use crate::pmml;
 
 pub(super) const SAMPLE_ROWS: usize = 10_000;
@@ -176,7 +178,7 @@ fn from_file(
             // A time may be now a date and now a number, but then it predicts nothing.
             None if guess.content == Content::Dates
                 && roles.contains(&at)
-                && column(rows, at).any(is_number) =>
+                && column(rows, at).any(|it| is_number(it) && compact_date(it).is_none()) =>
             {
                 Kind::Ignored
             }
