@@ -211,6 +211,11 @@ fn a_products_variants_are_one_item_and_its_columns_can_be_named() {
     server.add("/items", r#"[{"sku": "cap", "name": "Cap", "genres": ["a|b", "c"]}]"#);
     assert_eq!(meta("cap"), json!({ "title": "Cap", "tags": ["a|b", "c"], "hidden": false }));
 
+    site.write("turned.csv", "Tent,t1\n");
+    site.write("p.csv", "id,title\nt2,Map\n");
+    site.run("als e.csv --items turned.csv --item-columns id=1,title=0 --dir e");
+    assert_eq!(site.roles("als --items turned.csv --dir e"), "0=title 1=id");
+    assert_eq!(site.roles("als --items p.csv --dir e"), "id=id title=title");
     site.write("p.csv", "category_id,brand_name,product_id,product_name\n1,Acme,2,Tent\n");
     assert_eq!(site.roles("als --items p.csv"), "brand_name=tags product_id=id product_name=title");
     assert_eq!(

@@ -52,7 +52,17 @@ impl Columns {
         let width = header.as_ref().map_or_else(|| reader.width(), Vec::len);
         let is_by_name = reader.separator().is_none() && header.is_some();
         let mapping = mapping.filter(|it| given.is_some() || !(is_by_name && it.has_numbers()));
-        let mut roles = match mapping.map(|it| it.resolve(header.as_deref(), width)) {
+        let is_denied = |&(role, at): &(usize, usize)| {
+            let name = header.as_ref().map_or("", |names| &names[at]);
+            Role::ALL[role] == Role::Id && ["title", "name", "tags"].contains(&&*plain_name(name))
+        };
+        let pairs = mapping.map(|it| it.resolve(header.as_deref(), width));
+        // Remembered numbers yield to a header that says otherwise.
+        let yields = given.is_none() && mapping.is_some_and(Mapping::has_numbers);
+        let mut roles = match pairs {
+            Some(Ok(pairs)) if yields && pairs.iter().any(is_denied) => {
+                understood(reader, header.as_deref())?
+            }
             Some(Ok(pairs)) => {
                 let mut roles = vec![None; width];
                 pairs.iter().for_each(|&(role, at)| roles[at] = Some(Role::ALL[role]));

@@ -196,7 +196,14 @@ impl<'a> Context<'a> {
 
     /// Configures the app, and checks every other setting too.
     pub fn plugin(&self) -> Result<Arc<dyn Plugin>> {
-        let plugin = self.configure(self.app()?)?;
+        let app = self.app()?;
+        if !app.info.maps_columns && MAPPINGS.iter().any(|key| self.config.is_given(key)) {
+            return Err(Error::usage(format_args!(
+                "{} takes no --columns; a table's are chosen by --target, --ignore and --categorical",
+                app.info.name
+            )));
+        }
+        let plugin = self.configure(app)?;
         crate::batch::Settings::read(&self.config, plugin.hyperparameters())?;
         crate::speed::Settings::read(&self.config)?;
         self.unpacker()?;

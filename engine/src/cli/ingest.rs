@@ -36,14 +36,8 @@ pub(super) struct Inputs<'a> {
 
 impl<'a> Inputs<'a> {
     pub fn open(context: &Context<'a>, options: &Options, args: &AppArgs) -> Result<Self> {
-        let (spool_folder, info) = (&context.spool_folder(), &context.app()?.info);
-        let columns = [options.columns.clone(), options.item_columns.clone()];
-        if !info.maps_columns && columns.iter().any(Option::is_some) {
-            return Err(Error::usage(format_args!(
-                "{} takes no --columns; a table's are chosen by --target, --ignore and --categorical",
-                info.name
-            )));
-        }
+        let (spool_folder, columns) =
+            (&context.spool_folder(), [options.columns.clone(), options.item_columns.clone()]);
         let items =
             args.items.as_deref().map(|path| Source::open(path, spool_folder)).transpose()?;
         let (files, folders, parts) = Default::default();
@@ -83,12 +77,12 @@ impl<'a> Inputs<'a> {
     ) -> Result<(Vec<Checked>, Option<Checked>)> {
         let mut is_first = !context.has_inferred();
         for source in &self.files {
-            source.read_by(context.unpacker()?, None, &mut |lines| match std::mem::take(
-                &mut is_first,
-            ) {
+            let unpacker = context.unpacker()?;
+            let mut learn = |lines: &mut Lines| match std::mem::take(&mut is_first) {
                 true => context.infer(FirstInput::File(lines)),
                 false => context.revise(Some(lines)).map(drop).map_err(InputError::new),
-            })?;
+            };
+            source.read(unpacker, None, &mut learn)?;
         }
         context.settle()?;
         context.recall()?;
@@ -103,7 +97,7 @@ impl<'a> Inputs<'a> {
                 spool.skip_bad_rows(Box::new(BufWriter::new(report)));
             }
             let (mut digest, mut count) = (None::<blake3::Hash>, 0);
-            source.read(context, Some(previews), &mut |lines| {
+            source.read(context.unpacker()?, Some(previews), &mut |lines| {
                 lines.columns = columns.clone();
                 read(&*plugin, lines, &mut spool)?;
                 let own = lines.digest();

@@ -40,10 +40,12 @@ pub(super) fn run(context: &Context, options: &Options, args: &PredictArgs) -> R
     };
     let outcome = match &args.file {
         None => predict(None).map_err(Error::usage),
-        Some(path) => Source::open_once(path)?.read(context, Some(&Rc::default()), &mut |lines| {
-            lines.columns.clone_from(&options.columns);
-            predict(Some(lines)).map_err(InputError::new)
-        }),
+        Some(path) => {
+            Source::open_once(path)?.read(context.unpacker()?, Some(&Rc::default()), &mut |lines| {
+                lines.columns.clone_from(&options.columns);
+                predict(Some(lines)).map_err(InputError::new)
+            })
+        }
     };
     failure.map_or_else(|| sink.flush(), Err).map_err(Error::io("write the predictions"))?;
     outcome

@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::context::{self, Context};
+use super::context;
 use crate::error::{InputFault, Result};
 use crate::formats::{self, Part, Previews};
 use crate::{ColumnPreview, InputError, Lines};
@@ -92,15 +92,6 @@ impl Source {
 
     /// Visits the lines of each file in it.
     pub fn read(
-        &self,
-        context: &Context,
-        audience: Audience,
-        visit: &mut dyn FnMut(&mut Lines) -> Result<(), InputError>,
-    ) -> Result<()> {
-        self.read_by(context.unpacker()?, audience, visit)
-    }
-
-    pub fn read_by(
         &self,
         mut unpacker: formats::Unpacker,
         audience: Audience,
