@@ -67,10 +67,10 @@ pub(super) fn rows(
     for part in &parts {
         let mut survey = || {
             let opened = part.open()?;
-            // A cell takes at least its separator.
+            // A cell counts as one letter and its separator, so that most refusals need no decoding.
             let rows = opened.footer.row_groups().iter().map(|it| it.num_rows().cast_unsigned());
             budget.spend(
-                rows.fold(0, u64::saturating_add).saturating_mul(opened.names.len() as u64),
+                rows.fold(0, u64::saturating_add).saturating_mul(2 * opened.names.len() as u64),
             )?;
             if all.is_empty() {
                 (all, numeric) = (opened.names.clone(), vec![true; opened.names.len()]);
