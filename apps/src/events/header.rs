@@ -15,7 +15,7 @@ pub(super) fn is_header(
         2 * column(below, at).filter(|it| test(it)).count() > below.len()
     };
     let is_numeric = |at| are_most(at, |it| parse_number(it).is_some());
-    let known = row.iter().filter(|name| named(name).is_some()).count();
+    let known = || row.iter().filter(|name| named(name).is_some()).count();
     // `u1` above `u2` is another id, not a column name.
     let letters = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "");
     let is_like_below = |at: usize| column(below, at).any(|it| letters(it) == letters(&row[at]));
@@ -38,5 +38,5 @@ pub(super) fn is_header(
     };
     row.len() >= 2
         && !row.iter().any(|field| is_value(field))
-        && (known >= 2 || has_cue() && reads_as_names())
+        && (known() >= 2 || has_cue() && reads_as_names())
 }
