@@ -35,6 +35,11 @@ pub(crate) fn words(name: &str) -> Vec<String> {
     words
 }
 
+/// Whether `word` is one of those that blanks part in `list`.
+pub(crate) fn is_among(list: &str, word: &str) -> bool {
+    list.split(' ').any(|it| it == word)
+}
+
 /// Whether the names only count from 0, as those of a data frame without names do.
 pub(crate) fn is_numbered(names: &[String]) -> bool {
     let names = if names.first().is_some_and(|it| it == "index") { &names[1..] } else { names };

@@ -30,6 +30,10 @@ pub(crate) fn is_number(text: &str) -> bool {
     DecimalMark::Either.plain(text).is_ok_and(|plain| parse_number(&plain).is_some())
 }
 
+pub(crate) fn is_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|it| it.is_ascii_digit())
+}
+
 /// A number's currency or `%`.
 pub(crate) fn unit_of(text: &str) -> Option<&'static str> {
     Written::of(text)?.unit.map(str::trim)

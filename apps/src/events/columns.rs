@@ -12,8 +12,6 @@ pub(super) struct Columns {
     pub places: Places,
     pub header: Option<Vec<String>>,
     pub width: usize,
-    /// Whether a header or the user vouches for the roles.
-    pub is_certain: bool,
     pub is_mapped: bool,
 }
 
@@ -34,13 +32,7 @@ impl Columns {
             mapping.is_some_and(|it| it.is_header(row)) || is_header(is_value, row, below)
         });
         let width = header.as_ref().map_or_else(|| reader.width(), Vec::len);
-        let mut columns = Self {
-            places: [None; 5],
-            is_certain: header.is_some(),
-            is_mapped: false,
-            header,
-            width,
-        };
+        let mut columns = Self { places: [None; 5], is_mapped: false, header, width };
         let mut warnings = Vec::new();
         let file = File {
             header: columns.header.as_deref(),
@@ -79,7 +71,6 @@ impl Columns {
         }
         columns.places = places;
         columns.places[4] = places[4].filter(|_| uses.baskets);
-        columns.is_certain |= is_mapped;
         columns.is_mapped = is_mapped;
         warnings.into_iter().for_each(|it| reader.lines.warn(it));
         Ok(columns)
@@ -97,13 +88,12 @@ impl Columns {
                 "it is the export of a table; give --columns to read it as events",
             ));
         }
-        Ok(Self {
-            places,
-            width: header.len(),
-            header: Some(header),
-            is_certain: true,
-            is_mapped: false,
-        })
+        Ok(Self { places, width: header.len(), header: Some(header), is_mapped: false })
+    }
+
+    /// Whether a header or the user vouches for the roles.
+    pub fn is_certain(&self) -> bool {
+        self.header.is_some() || self.is_mapped
     }
 
     /// A role's column, for a message.

@@ -6,7 +6,7 @@ use super::roles::{Fit, Named, Role, named};
 use super::time;
 use super::usual::usual_strength;
 use crate::delimited::{
-    DateOrder, Mapping, column, compact_date, is_date, is_number, is_numbered, name_list,
+    DateOrder, Mapping, column, compact_date, is_among, is_date, is_number, is_numbered, name_list,
     parse_number, plain_name, suggestion, words,
 };
 
@@ -301,14 +301,14 @@ impl File<'_> {
     /// Whether its numbers are labels, or facts about the user or the item.
     fn is_no_amount(&self, at: usize) -> bool {
         let words = self.header.map(|names| words(&names[at])).unwrap_or_default();
-        words.last().is_some_and(|last| NO_AMOUNTS.split(' ').any(|it| it == last))
+        words.last().is_some_and(|last| is_among(NO_AMOUNTS, last))
     }
 
     fn may_be_id(&self, at: usize) -> bool {
         let words = self.header.map(|names| words(&names[at])).unwrap_or_default();
         let is_of_rows = ["id", "reviewid", "eventid", "rowid"].contains(&&*words.concat())
             && self.never_repeats(at);
-        let is_other = words.last().is_some_and(|last| NO_IDS.split(' ').any(|it| it == last));
+        let is_other = words.last().is_some_and(|last| is_among(NO_IDS, last));
         let is_measure =
             self.are_most(at, |value| parse_number(value).is_some_and(|it| it.fract() != 0.0));
         !(is_of_rows || is_other || is_measure)

@@ -6,7 +6,7 @@ use engine::{BadRecord, Format};
 
 use super::columns::Columns;
 use super::roles::{Fit, Role, named};
-use crate::delimited::{ABSENT, Reader, column};
+use crate::delimited::{ABSENT, Reader, column, is_digits};
 
 /// What databases, R and spreadsheets write for a missing id.
 const NO_ID: [&str; 8] = ["NULL", "null", "NaN", "NA", "N/A", "#N/A", r"\N", "(not set)"];
@@ -34,11 +34,11 @@ impl IdColumn {
     pub fn new(reader: &mut Reader, columns: &Columns, role: Role, keeps_fractions: bool) -> Self {
         let (at, format) = (columns.places[role as usize], reader.lines.format());
         let (is_json, is_exact) =
-            (reader.separator().is_none(), !columns.is_certain || format == Format::Export);
+            (reader.separator().is_none(), !columns.is_certain() || format == Format::Export);
         let word = columns.named(role).map(|it| (it.word, it.fit.max(Fit::Word)));
         let is_spare = |(other, name): &(usize, &String)| {
-            let own = named(name).map(|it| (it.word, it.fit.max(Fit::Word)));
-            is_json && Some(*other) != at && word.is_some() && own == word
+            let own = || named(name).map(|it| (it.word, it.fit.max(Fit::Word)));
+            is_json && Some(*other) != at && word.is_some() && own() == word
         };
         let spares =
             columns.header.iter().flatten().enumerate().filter(is_spare).map(|it| it.0).collect();
@@ -103,10 +103,6 @@ impl IdColumn {
         let is_quoted = id[1..].starts_with(['\'', '"']) && id.ends_with(']');
         is_quoted || self.has_lists && serde_json::from_str::<serde::de::IgnoredAny>(id).is_ok()
     }
-}
-
-fn is_digits(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|it| it.is_ascii_digit())
 }
 
 /// `17850` for `17850.0`; any other id stays as it is.

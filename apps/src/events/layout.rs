@@ -76,7 +76,7 @@ impl Layout {
         let ids = [Role::User, Role::Item]
             .map(|it| IdColumn::new(reader, &columns, it, settings.keeps_fractions));
         let times = || time.iter().flat_map(|&at| column(reader.sample(), at));
-        let has_compact_dates = columns.is_certain
+        let has_compact_dates = columns.is_certain()
             && times().next().is_some()
             && times().all(|it| compact_date(it).is_some());
         let is_like_a_day =

@@ -1,6 +1,6 @@
 //! What a column's name says of its role in an event.
 
-use crate::delimited::words;
+use crate::delimited::{is_among, words};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd)]
 pub(crate) enum Role {
@@ -47,16 +47,16 @@ pub(crate) struct Named {
 impl Named {
     /// Whether the column holds the names of events, and not numbers.
     pub fn names_events(self) -> bool {
-        has(EVENTS, self.word)
+        is_among(EVENTS, self.word)
     }
 
     /// Whether the word may as well measure something else, as `value` does.
     pub fn is_vague(self) -> bool {
-        has(MEASURES, self.word)
+        is_among(MEASURES, self.word)
     }
 
     pub fn is_quantity(self) -> bool {
-        has(QUANTITIES, self.word)
+        is_among(QUANTITIES, self.word)
     }
 }
 
@@ -87,10 +87,6 @@ const OTHERS: &str = "ship shipping shipped delivery delivered birth release rel
     registration due expiry update updated modified cancel cancelled first last previous join \
     avg average mean total min max is has new";
 
-fn has(list: &str, word: &str) -> bool {
-    list.split(' ').any(|it| it == word)
-}
-
 pub(crate) fn named(name: &str) -> Option<Named> {
     let own = || name.rsplit_once('.').and_then(|(_, own)| of_words(words(own)));
     of_words(words(name)).or_else(own)
@@ -118,20 +114,22 @@ fn of_words(mut words: Vec<String>) -> Option<Named> {
         _ => {}
     }
     let is_type = joined.ends_with("type");
-    words.retain(|word| !has(FILLERS, word));
+    words.retain(|word| !is_among(FILLERS, word));
     // Words may run together, as in `customerid` and `INVOICEDATE`.
     let whole = split_ending(&words.concat());
     let (before, head, ending) = match (whole, &words[..]) {
         (Some(whole), _) => whole,
-        (None, [before @ .., head, ending]) if has(IDS, ending) || has(LABELS, ending) => {
+        (None, [before @ .., head, ending])
+            if is_among(IDS, ending) || is_among(LABELS, ending) =>
+        {
             (before.last().cloned(), known(head)?, ending.clone())
         }
         (None, [.., before, head]) => (Some(before.clone()), known(head)?, String::new()),
         _ => return None,
     };
-    let (is_id, is_label) = (has(IDS, &ending), has(LABELS, &ending));
-    let is_other = words.iter().chain(&before).any(|word| has(OTHERS, word));
-    let is = |list| has(list, head);
+    let (is_id, is_label) = (is_among(IDS, &ending), is_among(LABELS, &ending));
+    let is_other = words.iter().chain(&before).any(|word| is_among(OTHERS, word));
+    let is = |list| is_among(list, head);
     let role = match () {
         _ if is_other || is_type && !is(EVENTS) => return None,
         _ if is(USERS) || is(USER_STAND_INS) => Role::User,
@@ -140,7 +138,7 @@ fn of_words(mut words: Vec<String>) -> Option<Named> {
         _ if is_id || is_label && !is(EVENTS) => return None,
         _ if is(TIMES) => Role::Time,
         _ if is(MEASURES)
-            && !before.as_deref().is_none_or(|it| has("event review play click view", it)) =>
+            && !before.as_deref().is_none_or(|it| is_among("event review play click view", it)) =>
         {
             return None;
         }
@@ -173,8 +171,9 @@ fn split_ending(name: &str) -> Option<(Option<String>, &'static str, String)> {
     let mut endings = [""].into_iter().chain(IDS.split(' ')).chain(LABELS.split(' '));
     let ended = endings.find_map(|it| Some((None, known(name.strip_suffix(it)?)?, it.to_owned())));
     ended.or_else(|| {
-        let is_event =
-            |it: &str| has(EVENTS, it) || has(BASKETS, it) || has("purchase review rating", it);
+        let is_event = |it: &str| {
+            is_among(EVENTS, it) || is_among(BASKETS, it) || is_among("purchase review rating", it)
+        };
         let time = TIMES.split(' ').find(|it| name.strip_suffix(it).is_some_and(is_event))?;
         Some((None, time, String::new()))
     })

@@ -5,7 +5,9 @@ use foldhash::{HashMap, HashSet};
 use super::row::is_missing;
 use super::schema::{Kind, Task};
 use super::{spellings, totals};
-use crate::delimited::{column, compact_date, is_date, is_number, parse_number, unit_of, words};
+use crate::delimited::{
+    column, compact_date, is_among, is_date, is_number, parse_number, unit_of, words,
+};
 
 /// Fewer values than this may all differ by chance.
 const FEWEST_FOR_ID: usize = 20;
@@ -80,7 +82,6 @@ impl<'a> Guess<'a> {
 
     fn id_cause(&self, at: usize, task: Task) -> Option<&'static str> {
         let (words, count) = (words(self.name), self.values.len());
-        let is_among = |list: &str, word: &str| list.split(' ').any(|it| it == word);
         let last = words.last().map_or("", String::as_str);
         let says_id = is_among(ID_WORDS, last)
             || words.first().is_some_and(|it| ["id", "unnamed", "index"].contains(&it.as_str()))

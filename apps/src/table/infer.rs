@@ -171,6 +171,7 @@ fn from_file(
     // With nothing else to learn from, a number is worth a try.
     let has_others = (0..names.len()).any(is_usable);
     let (mut kinds, mut dates) = (Vec::new(), columns_in("date-features")?);
+    let merges_spellings = config.flag(&key("merge-spellings"))?;
     for (at, guess) in guesses.iter().enumerate() {
         let is_wanted = wanted.contains(&at) || !has_others && guess.content == Content::Numbers;
         let kind = match stated[at] {
@@ -190,9 +191,7 @@ fn from_file(
                 .then_some(at),
         );
         let is_told = stated[at] == Some(Kind::Ignored);
-        if let Some(warning) =
-            guess.warning(kind, config.flag(&key("merge-spellings"))?).filter(|_| !is_told)
-        {
+        if let Some(warning) = guess.warning(kind, merges_spellings).filter(|_| !is_told) {
             tracing::warn!("{warning}");
         }
         kinds.push(kind);

@@ -5,10 +5,11 @@ use std::borrow::Cow;
 use foldhash::HashMap;
 use icu_normalizer::ComposingNormalizerBorrowed;
 
+use crate::delimited::is_digits;
+
 /// The same for `1` and `1.0`, `true` and `True`, and an accent however it is encoded. Case still
 /// tells codes apart, such as `a` and `A` or `x1` and `X1`, but not words.
 pub(super) fn key(label: &str) -> Cow<'_, str> {
-    let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|it| it.is_ascii_digit());
     if let Some((whole, zeros)) = label.split_once('.')
         && is_digits(whole.trim_start_matches('-'))
         && zeros.bytes().all(|it| it == b'0')

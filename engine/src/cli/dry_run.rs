@@ -9,14 +9,13 @@ use super::args::{AppArgs, Options};
 use super::context::Context;
 use super::ingest::Inputs;
 use super::output::print;
-use super::session::confine_to_folder;
+use super::session::{confine_to_folder, temporary_folder};
 use crate::app::Registered;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::formats::Previews;
 
 pub(super) fn run(apps: &[Registered], options: &Options, app: &str, args: &AppArgs) -> Result<()> {
-    let temporary = tempfile::Builder::new().prefix("gemsbok-").tempdir();
-    let temporary = temporary.map_err(Error::io("make a temporary folder"))?;
+    let temporary = temporary_folder()?;
     let is_sample = args.sample || args.files.is_empty() && args.items.is_none();
     // The folder that the command itself would use has a say, if it is there.
     let own = (!is_sample && (options.dir.is_some() || args.serve))

@@ -4,7 +4,7 @@ use super::args::{AppArgs, EvaluateArgs, Options};
 use super::context::Context;
 use super::ingest::{Inputs, ingest};
 use super::output::print;
-use super::session::{confine_to_folder, stop_on_signal};
+use super::session::{confine_to_folder, stop_on_signal, temporary_folder};
 use crate::app::Registered;
 use crate::batch;
 use crate::error::{Error, Result};
@@ -37,8 +37,7 @@ pub(super) fn run(apps: &[Registered], options: &Options, args: EvaluateArgs) ->
     let app = app.ok_or_else(|| {
         Error::usage("evaluate compares recommenders; `gemsbok models show` prints other scores")
     })?;
-    let temporary = tempfile::Builder::new().prefix("gemsbok-").tempdir();
-    let temporary = temporary.map_err(Error::io("make a temporary folder"))?;
+    let temporary = temporary_folder()?;
     stop_on_signal(Some(temporary.path().into()), false)?;
     let conf = options.conf.clone().filter(|_| folder.is_none());
     let options = &Options { dir: Some(temporary.path().into()), conf, ..options.clone() };

@@ -64,8 +64,7 @@ impl Session {
         let is_follower = membership.process > 0;
         let is_sample = args.sample || args.files.is_empty() && !args.serve;
         let is_temporary = is_sample || is_follower || options.dir.is_none() && !args.serve;
-        let temporary = is_temporary.then(|| tempfile::Builder::new().prefix("gemsbok-").tempdir());
-        let temporary = temporary.transpose().map_err(Error::io("make a temporary folder"))?;
+        let temporary = is_temporary.then(temporary_folder).transpose()?;
         let temporary_path = temporary.as_ref().map(|folder| folder.path().to_owned());
         let options =
             &Options { dir: temporary_path.clone().or(options.dir.clone()), ..options.clone() };
@@ -204,6 +203,11 @@ impl Session {
         })?;
         Ok((build, url))
     }
+}
+
+pub(super) fn temporary_folder() -> Result<tempfile::TempDir> {
+    let folder = tempfile::Builder::new().prefix("gemsbok-").tempdir();
+    folder.map_err(Error::io("make a temporary folder"))
 }
 
 pub(super) fn stop_on_signal(temporary: Option<PathBuf>, is_server: bool) -> Result<()> {
