@@ -8,14 +8,14 @@ use crate::support::sources::{Crate, Import};
 const ROWS: [(&str, &str); 6] = [
     (
         "vocabulary",
-        "app_info block clock error fail faults latency limits note position process text",
+        "app_info block clock error fail faults latency limits merges note position process text",
     ),
     ("resources", "config formats storage tls topic"),
     ("contract", "api app hyperparameters"),
     (
         "shared by the layers",
-        "announce checkpoints cluster continuity control deployment history input models status \
-         tuning updates upload",
+        "announce checkpoints cluster continuity control deployment experiments history input models \
+         status tuning updates upload",
     ),
     ("layers", "batch http serving speed"),
     ("entry", "cli"),

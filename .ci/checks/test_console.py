@@ -121,3 +121,23 @@ def test_wordcount_takes_lines_files_and_route_forms_and_shows_an_outage(site, p
     assert site.shell(route.locator(".curl").inner_text(), shell=True) == "1\n"
     server.kill()
     expect(page.locator("#problems")).to_contain_text("does not answer")
+
+
+def test_an_experiments_report_is_shown_and_a_page_of_an_allowed_origin_reads_a_list(site, page):
+    shop = site.start("wordcount --serve", "shop").ready()
+    origins = f'{API}.allowed-origins=["{shop.url}"]'
+    server = site.serve(f"als {SAMPLES['als']} -D oryx.als.hyperparams.features=4 {origins}")
+    page.goto(f"{shop.url}/health")
+    call = """([url, method, body]) => fetch(url, { method, body, headers: { "idempotency-key": "k" } })
+        .then((it) => [it.status, it.headers.get("x-gemsbok-generation")], () => "refused")"""
+    assert page.evaluate(call, [f"{server.url}/pref/u1/tent", "POST"]) == [204, "1"]
+    assert page.evaluate(call, [f"{server.url}/admin/status", "GET"]) == "refused"
+
+    page.goto(server.url)
+    design = '{"arms": [{"name": "popular", "source": "popular"}, {"name": "model"}]}'
+    assert page.evaluate(call, ["admin/experiments/home", "PUT", design]) == [204, "1"]
+    assert page.evaluate(call, ["recommend/u1", "GET"]) == [200, "1"]
+    expect(page.locator("#reports")).to_contain_text("Not decided")
+    expect(page.locator("#reports")).to_contain_text("no event has come")
+    page.get_by_role("button", name="Stop").click()
+    expect(page.locator("#reports")).not_to_contain_text("still running")

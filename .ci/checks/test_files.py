@@ -8,7 +8,7 @@ import duckdb
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from conftest import UNSCORED
+from conftest import GEMSBOK, SAMPLES, UNSCORED
 
 
 def stored(site, arguments, folder):
@@ -88,3 +88,12 @@ def test_duckdb_and_pandas_open_an_export_with_its_types(site):
     typed = pd.read_parquet(site.folder / "out.parquet")
     assert list(typed.dtypes.astype(str)) == ["str", "str", "float64", "datetime64[ms, UTC]", "datetime64[ms, UTC]"]
     assert list(pd.read_csv(site.folder / "out.csv")["user"]) == list(frame["CustomerID"])
+
+
+def test_lists_as_parquet_are_typed_and_equal_their_json(site):
+    site.run(f"als {SAMPLES['als']} {UNSCORED} --dir d")
+    for options in ("", "--similar"):
+        site.shell(["sh", "-c", f'"$0" predict {options} --dir d --format parquet > lists.parquet', GEMSBOK])
+        typed = pd.read_parquet(site.folder / "lists.parquet")
+        assert list(typed.dtypes.astype(str)) == ["str", "int64", "str", "float64"]
+        assert typed.to_dict("records") == list(map(json.loads, site.run(f"predict {options} --dir d --json").splitlines()))

@@ -1,5 +1,6 @@
 // Starts the console, and keeps it up to date.
 
+import { keepExperiments } from "./experiments.js";
 import { el, failure, field, form, get, quiet, session, write } from "./kit.js";
 import { showRoutes } from "./routes.js";
 import { showOutage, showStatus, showBuildButton } from "./status.js";
@@ -44,6 +45,8 @@ async function start() {
   showBuildButton();
   showUpload(api.info["x-upload"]);
   showRoutes(byId("routes"), api);
+  byId("experiments").hidden = !api.paths["/admin/experiments"];
+  if (!byId("experiments").hidden) keepExperiments(byId("reports"));
   const keepPanel = panelKeeper((await import("./panel.js")).default);
   const tick = async () => {
     await get("/admin/status").then((status) => Promise.all([showStatus(status), keepPanel(status)])).catch(showOutage);

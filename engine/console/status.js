@@ -91,7 +91,7 @@ async function showLists(status) {
   listed = key;
   const act = (label, path) => el("button", { disabled: session.readOnly, click: () => write(path).catch(showOutage) }, label);
   const action = ({ id, state }) =>
-    ({ kept: () => act("Roll back", `/admin/models/rollback?id=${id}`), held: () => act("Release", "/admin/models/release") })[state]?.() ?? "";
+    ({ kept: () => act("Roll back", `/admin/models/rollback?id=${id}`), held: () => act("Release", "/admin/models/release"), waiting: () => act("Serve to all", "/admin/models/release") })[state]?.() ?? "";
   const row = (it) => [it.id, it.state, new Date(it.created).toLocaleString(), it.records, figures(it.params), scores(it.evaluation), action(it)];
   const header = ["id", "state", "built", "records", "settings", "scores", "action"];
   byId("generations").replaceChildren(table(header, generations.reverse().map(row), "None has been built yet."));

@@ -245,6 +245,15 @@ impl Block {
         blocks
     }
 
+    /// The same records, with the values that `rewrite` gives for some of them.
+    pub fn rewritten(self, rewrite: impl Fn(&str) -> Option<String>) -> Self {
+        let mut values = Column::default();
+        for (value, text) in self.values().zip(self.texts()) {
+            values.push(text.ok().and_then(&rewrite).as_ref().map_or(value, String::as_bytes));
+        }
+        Self { values, ..self }
+    }
+
     /// The records whose offset and value pass `keep`, in as many blocks as the gaps make.
     pub fn filtered(&self, mut keep: impl FnMut(u64, &[u8]) -> bool) -> Vec<Self> {
         let mut blocks: Vec<Self> = Vec::new();

@@ -1,4 +1,5 @@
-//! What storage holds of the control topic: the notes, and on Kafka a copy of the later commands.
+//! What storage holds of the control topic: the notes, the state, and on Kafka a copy of the later
+//! commands.
 
 use std::sync::Arc;
 
@@ -16,6 +17,9 @@ pub(crate) struct Checkpoint {
     pub offset: u64,
     /// The notes as they stood there.
     pub segments: Vec<Segment>,
+    /// Keys, presets, experiments and merges, as they stood there.
+    #[serde(default)]
+    pub state: Vec<Segment>,
     /// The commands from there to `copied`, so that they outlast a broker that loses its log.
     #[serde(default)]
     pub commands: Vec<Segment>,
@@ -32,8 +36,18 @@ impl Checkpoint {
     }
 
     pub fn all_segments(&self) -> impl Iterator<Item = &Segment> {
-        self.segments.iter().chain(&self.commands)
+        self.segments.iter().chain(&self.state).chain(&self.commands)
     }
+}
+
+type Blocks = Box<dyn Iterator<Item = Result<Block, StorageError>>>;
+
+/// The records that bring a reader to where storage ends.
+pub(crate) struct Opened {
+    pub end: u64,
+    pub state: Blocks,
+    /// The notes, and then the later commands.
+    pub blocks: Blocks,
 }
 
 #[derive(Clone)]
@@ -58,12 +72,8 @@ impl Checkpoints {
         self.register.update(change).map(drop)
     }
 
-    /// Where storage ends, and the records that bring a reader from `offset` to there.
-    pub fn open(
-        &self,
-        offset: u64,
-        with_notes: bool,
-    ) -> Result<(u64, impl Iterator<Item = Result<Block, StorageError>> + use<>)> {
+    /// For a reader that has come as far as `offset`.
+    pub fn open(&self, offset: u64, with_notes: bool, with_state: bool) -> Result<Opened> {
         let checkpoint = self.read()?;
         let notes = checkpoint.segments.iter().filter(|_| with_notes && checkpoint.offset > offset);
         let commands = checkpoint.commands.iter().filter(|segment| segment.end > offset);
@@ -72,11 +82,17 @@ impl Checkpoints {
             Ok(blocks.map(move |block| block.map(|block| block.clipped(from..u64::MAX))))
         };
         let files = notes.map(|it| (it, 0)).chain(commands.map(|it| (it, offset)));
-        match files.map(open).collect::<Result<Vec<_>, _>>() {
+        let state = checkpoint.state.iter().filter(|_| with_state && checkpoint.offset > offset);
+        let joined = |files: Vec<_>| Box::new(files.into_iter().flatten()) as Blocks;
+        let opened = state.map(|it| open((it, 0))).collect::<Result<_, _>>().and_then(|state| {
+            let blocks = joined(files.map(open).collect::<Result<_, _>>()?);
+            Ok(Opened { end: checkpoint.end(), state: joined(state), blocks })
+        });
+        match opened {
             Err(StorageError::Missing { .. }) if self.read()? != checkpoint => {
                 Err(Error::Overtaken)
             }
-            files => Ok((checkpoint.end(), files?.into_iter().flatten())),
+            opened => Ok(opened?),
         }
     }
 

@@ -10,6 +10,15 @@ pub type Note = Map<String, Value>;
 pub trait Notes: Default + Send + Sync + 'static {
     /// Sets the given fields of the note at `key`, or with `None` removes the note.
     fn patch(&mut self, key: &str, fields: Option<&Note>);
+
+    /// Folds a change into a stored note, for a checkpoint or an export. Patching an absent note
+    /// with the result must equal all the changes in turn, and so must doing the last ones twice.
+    fn combine(note: &mut Option<Note>, change: Option<Note>) {
+        match change {
+            Some(fields) => note.get_or_insert_default().extend(fields),
+            None => *note = None,
+        }
+    }
 }
 
 impl Notes for () {

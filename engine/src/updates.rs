@@ -3,6 +3,7 @@
 //! Our own messages carry a header. Those without one are Oryx's.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
@@ -11,6 +12,7 @@ use crate::app::{Plugin, Tally};
 use crate::deployment::Deployment;
 use crate::error::{Error, Result};
 pub(crate) use crate::models::Base;
+use crate::models::Opened;
 use crate::process::with_retries;
 use crate::storage::Store;
 use crate::topic::{Block, Cursor, Position, Role};
@@ -95,6 +97,14 @@ pub(crate) fn claim(deployment: &Deployment, layer: &str) -> Result<u64> {
     crate::fail::point("claimed");
     Ok(end.get(0))
 }
+
+/// Takes a frame, with the input and the erasures that it has come up to.
+pub(crate) type TakeFrame<'a> = &'a mut (dyn FnMut((Position, u64), &[Block]) + Send);
+
+/// Runs the app's speed dataflow on a generation, in this process and for as long as it is wanted.
+/// The command line lends it to a server, since no layer imports another.
+pub(crate) type FollowInput =
+    fn(&Arc<Deployment>, &Arc<dyn Plugin>, &Opened, &AtomicBool, TakeFrame) -> Result<()>;
 
 pub(crate) enum Update {
     /// A speed layer has started, with this claim.

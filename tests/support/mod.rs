@@ -145,6 +145,14 @@ impl Site {
         all.lines().map(|line| line[1..].to_owned()).collect()
     }
 
+    /// Sends so many commands that the server on `d` checkpoints them, and waits for that.
+    #[track_caller]
+    pub fn checkpoint(&self, server: &Client) {
+        server.add("/items", "{\"id\": \"filler\", \"hidden\": true}\n".repeat(2_500));
+        let commands = || self.run("tail --topic control --from-beginning --exit --dir d");
+        until("the commands are checkpointed", || (!commands().contains("filler")).then_some(()));
+    }
+
     /// Each column of a file with its role, as a dry run prints them.
     #[track_caller]
     pub fn roles(&self, arguments: &str) -> String {
@@ -197,6 +205,16 @@ impl Site {
         let result = self.json(&format!("{app} {own} {shared} {cluster}"));
         assert_eq!(other.exit_code(), Some(0), "{}", other.log());
         result
+    }
+}
+
+/// Runs `test` on each app with lists, serving the sample shop from `d`.
+pub fn each_recommender(test: impl Fn(&Site, &Server, &str)) {
+    for app in ["recommend", "als"] {
+        let site = Site::with("e.csv", SHOP);
+        site.write("items.csv", PRODUCTS);
+        let features = if app == "als" { "-D oryx.als.hyperparams.features=8" } else { "" };
+        test(&site, &site.serve(&format!("{app} e.csv --items items.csv {STILL} {features}")), app);
     }
 }
 

@@ -5,7 +5,7 @@ use foldhash::{HashMap, HashSet};
 use crate::best::Scored;
 use crate::candidates::Evidence;
 use crate::columns::Greatest;
-use crate::features::{Feature, Row};
+use crate::features::{Feature, Row, Source};
 use crate::history::Attitude;
 use crate::model::Model;
 use crate::profile::Profile;
@@ -31,6 +31,9 @@ pub struct Request<'a> {
     /// Further candidates, which are ranked if they are allowed.
     pub extra: &'a [u32],
 }
+
+/// The logarithms of some items' odds, from their features.
+type Margins<'a> = &'a dyn Fn(&Shortlist, &[u32], &[Row]) -> Vec<f32>;
 
 /// Candidates with their features.
 pub(crate) struct Shortlist<'a> {
@@ -115,9 +118,29 @@ fn suits<'a>(
 impl Model {
     /// Ranks what the sources find, best first. A score is the item's estimated chance, which no
     /// filter changes.
-    pub fn rank(&self, Request { profile, question, is_allowed, extra }: Request) -> Vec<Scored> {
+    pub fn rank(&self, request: Request) -> Vec<Scored> {
+        self.rank_by(request, &|shortlist, items, rows| shortlist.margins(items, rows))
+    }
+
+    /// As [`Self::rank`], in the order that one source alone gives.
+    pub fn rank_by_source(&self, request: Request, source: Source) -> Vec<Scored> {
+        let feature = match source {
+            Source::Transitions => Feature::NearRatio,
+            Source::Neighbours => Feature::SharedWholeRatio,
+            Source::Factors => Feature::FactorsRatio,
+            Source::Sequence => Feature::SequenceRatio,
+            Source::Trends => Feature::TrendRatio,
+            Source::Content => Feature::ContentRatio,
+            Source::Repeats => Feature::HabitRatio,
+        };
+        let margin = |row: &Row| row[feature].max(1e-9).ln();
+        self.rank_by(request, &|_, _, rows| rows.iter().map(margin).collect())
+    }
+
+    fn rank_by(&self, request: Request, margins_of: Margins) -> Vec<Scored> {
+        let Request { profile, question, is_allowed, extra } = request;
         let shortlist = Shortlist::new(self, profile, question);
-        let margins = shortlist.margins(&shortlist.items, &shortlist.rows);
+        let margins = margins_of(&shortlist, &shortlist.items, &shortlist.rows);
         let top = margins.iter().copied().reduce(f32::max).unwrap_or(0.0);
         let total = margins.iter().map(|margin| (margin - top).exp()).sum::<f32>().max(1.0);
         let scored = |(&item, margin): (&u32, f32)| Scored {
@@ -136,9 +159,8 @@ impl Model {
         if !more.is_empty() {
             let mut seen = HashSet::from_iter(shortlist.items.iter().copied());
             more.retain(|&item| seen.insert(item));
-            list.extend(
-                more.iter().zip(shortlist.margins(&more, &shortlist.rows_of(&more))).map(scored),
-            );
+            let margins = margins_of(&shortlist, &more, &shortlist.rows_of(&more));
+            list.extend(more.iter().zip(margins).map(scored));
         }
         self.sorted(list)
     }

@@ -161,7 +161,7 @@ pub fn score(
 ) -> Option<[Figures; 2]> {
     let model = Model { rankers: rankers.clone(), ..trial.model.clone() };
     let figures = measure(team, &trial.holdout, Some(tests), model, |model, user, _| {
-        let profile = Profile::new(model, Some(user), &[]);
+        let profile = Profile::new(model, &[user], &[]);
         vec![ranked(&Shortlist::new(model, &profile, Question::Next)), most_popular(model, user)]
     });
     figures.try_into().ok()
@@ -226,7 +226,7 @@ pub fn compare(
     let knows = |source| source != Source::Content || !data.descriptions.is_empty();
     let alone = Vec::from_iter(ALONE.into_iter().filter(|it| model.uses(it.0) && knows(it.0)));
     let figures = measure(team, holdout, None, model, |model, user, _| {
-        let profile = Profile::new(model, Some(user), &[]);
+        let profile = Profile::new(model, &[user], &[]);
         let shortlist = Shortlist::new(model, &profile, Question::Next);
         let by =
             |feature| top(model, &shortlist.items, shortlist.rows.iter().map(|row| row[feature]));

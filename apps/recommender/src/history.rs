@@ -21,6 +21,8 @@ pub struct Event {
     pub weight: f32,
     /// The same for a user's events in one basket; 0 if it is in none.
     pub basket: u32,
+    /// A hash of what the event is called, such as `buy`; 0 if it has only a strength.
+    pub name: u32,
 }
 
 impl Event {
@@ -132,7 +134,7 @@ impl Histories {
 
     /// Shows each stored array by name, to store it or to put a stored one in its place.
     pub fn visit(&mut self, visit: Visit) {
-        self.events.visit("events", visit);
+        self.events.visit("named_events", visit);
         self.pairs.visit("pairs", visit);
     }
 
@@ -176,6 +178,13 @@ impl Histories {
         let mut events = Vec::from_iter(std::iter::from_fn(next).take(most));
         events.reverse();
         events
+    }
+
+    /// All of a user's events, in no fixed order.
+    pub fn all(&self, user: u32) -> impl Iterator<Item = &Event> {
+        let (added, survives) = (self.changes.get(&user).map(|it| &it.added), self.survives(user));
+        let stored = self.stored(user).iter().filter(move |event| survives(event));
+        stored.chain(added.into_iter().flat_map(BTreeMap::values))
     }
 
     /// What a user thinks of an item; `None` if they have not met.

@@ -33,6 +33,7 @@ mod tests;
 mod timeline;
 mod training;
 mod trends;
+mod users;
 mod vectors;
 
 pub use self::answers::Request;

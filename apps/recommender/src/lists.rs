@@ -94,7 +94,7 @@ pub(crate) fn replay(
         holdout.of_user(case.user).0.iter().any(|event| attitude(event.item).is_some())
     });
     for (number, case) in returning.take(MOST_LISTS).skip(worker).step_by(workers) {
-        let profile = Profile::new(&model, Some(case.user), &[]);
+        let profile = Profile::new(&model, &[case.user], &[]);
         again.add(
             number,
             (&model, &profile, Question::Again),
@@ -108,7 +108,7 @@ pub(crate) fn replay(
         let event = holdout.event(case);
         let is_sampled = random(number).named("next").below(holdout.cases.len()) < MOST_NEXT;
         if number % workers == worker && is_sampled && is_new(&model, case.user, &event) {
-            let profile = Profile::new(&model, Some(case.user), &[]);
+            let profile = Profile::new(&model, &[case.user], &[]);
             next.add(number, (&model, &profile, Question::Next), &[event], random(number));
         }
         let mut basket = basket_from(holdout, case);
@@ -118,7 +118,7 @@ pub(crate) fn replay(
             let given = 1 + random.below(3.min(basket.len() - 1));
             let mut take = |_| basket.swap_remove(random.below(basket.len()));
             let given = Vec::from_iter((0..given).map(&mut take).map(|event| (event.item, 1.0)));
-            let profile = Profile::new(&model, None, &given);
+            let profile = Profile::new(&model, &[], &given);
             together.add(number, (&model, &profile, Question::Together), &basket, random);
         }
         model.learn(case.user, event, case.is_timed);

@@ -78,7 +78,8 @@ impl Model {
         }
     }
 
-    pub(crate) fn uses(&self, source: Source) -> bool {
+    /// Whether the generation was built with a source.
+    pub fn uses(&self, source: Source) -> bool {
         self.rankers.sources.contains(&source)
     }
 

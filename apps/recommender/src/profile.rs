@@ -18,15 +18,22 @@ pub struct Profile {
     /// The latest first.
     pub(crate) disliked: Vec<u32>,
     context: HashMap<u32, Attitude>,
-    /// Whether the user's items in the model count as known.
-    has_history: bool,
+    /// The users whose items in the model count as known.
+    histories: Vec<u32>,
 }
 
 impl Profile {
-    /// `context` holds items with their weights, which count as the latest events, in one basket.
-    pub fn new(model: &Model, user: Option<u32>, context: &[(u32, f32)]) -> Self {
-        let latest = |user| model.histories.latest(user, MAX_COUNTED, 2 * MAX_COUNTED);
-        let mut events = user.map(latest).unwrap_or_default();
+    /// `users` are one person's. `context` holds items with their weights, which count as the
+    /// latest events, in one basket.
+    pub fn new(model: &Model, users: &[u32], context: &[(u32, f32)]) -> Self {
+        let latest = |&user: &u32| model.histories.latest(user, MAX_COUNTED, 2 * MAX_COUNTED);
+        let mut events = users.first().map(latest).unwrap_or_default();
+        if let [_, others @ ..] = users
+            && !others.is_empty()
+        {
+            events.extend(others.iter().flat_map(latest));
+            events.sort_by_key(|event| event.time_ms);
+        }
         let time_ms = model.clock_ms().max(events.last().map_or(0, |event| event.time_ms));
         // Only data that has baskets taught the ranker what they mean.
         let (basket, stored) = (u32::from(model.rankers.has_baskets), events.len());
@@ -35,8 +42,10 @@ impl Profile {
             item,
             weight,
             basket,
+            name: 0,
         }));
-        Self { has_history: true, ..Self::with_context(user, events, stored) }
+        let own = Self::with_context(users.first().copied(), events, stored);
+        Self { histories: users.to_vec(), ..own }
     }
 
     /// A user whose history is these events, whatever the model has.
@@ -57,13 +66,13 @@ impl Profile {
         all.sort_unstable();
         events.retain(|event| event.is_liked() && all.binary_search(&{ event.item }).is_err());
         events.drain(..events.len().saturating_sub(MAX_COUNTED));
-        Self { user, events, disliked, context, has_history: false }
+        Self { user, events, disliked, context, histories: Vec::new() }
     }
 
     /// What this user thinks of an item; `None` if they have not met.
     pub fn attitudes<'a>(&'a self, model: &'a Model) -> impl Fn(u32) -> Option<Attitude> + 'a {
-        let own = self.user.filter(|_| self.has_history).map(|it| model.histories.attitudes(it));
-        move |item| own.as_ref().and_then(|own| own(item)).max(self.context.get(&item).copied())
+        let own = Vec::from_iter(self.histories.iter().map(|&it| model.histories.attitudes(it)));
+        move |item| own.iter().fold(self.context.get(&item).copied(), |all, of| all.max(of(item)))
     }
 
     /// Whether there is no liked item to go by.

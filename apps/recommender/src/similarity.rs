@@ -52,7 +52,7 @@ impl Model {
         is_allowed: &dyn Fn(u32) -> bool,
         extra: &[u32],
     ) -> Vec<Scored> {
-        let profile = Profile::new(self, None, &Vec::from_iter(items.iter().map(|&it| (it, 1.0))));
+        let profile = Profile::new(self, &[], &Vec::from_iter(items.iter().map(|&it| (it, 1.0))));
         let attitude = profile.attitudes(self);
         let keep = |item| attitude(item).is_none() && is_allowed(item);
         let (evidence, mut query) =

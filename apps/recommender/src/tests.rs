@@ -46,6 +46,7 @@ fn counts(model: &Model) -> BTreeMap<(usize, u32, u32), i64> {
 fn live_counts_equal_a_recount_after_late_events_deletes_and_erasures() {
     let mut random = Random::new(7);
     let event = |random: &mut Random| Event {
+        name: 0,
         time_ms: random.below(500) as i64,
         item: random.below(30) as u32,
         weight: [1.0, 1.0, 2.5, 0.0, -2.0][random.below(5)],
@@ -107,7 +108,7 @@ fn hit_rates(next: impl Fn(&[Event], &mut Random) -> Option<u32>) -> BTreeMap<St
         let mut events = Vec::new();
         for _ in 0..8 {
             let item = next(&events, &mut random).unwrap_or_else(|| random.below(500) as u32);
-            events.push(Event { time_ms: 0, item, weight: 1.0, basket: 0 });
+            events.push(Event { time_ms: 0, item, weight: 1.0, basket: 0, name: 0 });
         }
         events
     };

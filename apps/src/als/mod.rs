@@ -17,9 +17,9 @@ use std::borrow::Cow;
 use std::path::Path;
 
 use engine::{
-    App, AppError, AppInfo, Artifacts, BadRecord, Config, ConfigError, Export, ForeignParts,
-    Generation, History, Hyperparameter, Inferred, InputError, Lines, NoteSpool, OutlierCheck,
-    Revision, Spool,
+    ApiError, App, AppError, AppInfo, Artifacts, BadRecord, Config, ConfigError, Export,
+    ForeignParts, Generation, History, Hyperparameter, Inferred, InputError, Lines, NoteSpool,
+    OutlierCheck, Request, Revision, Spool,
 };
 
 use self::checkpoint::Checkpoint;
@@ -115,6 +115,26 @@ impl App for Als {
 
     fn subject<'a>(&self, message: &'a str) -> Option<Cow<'a, str>> {
         events::user_of(message)
+    }
+
+    fn with_subject(&self, message: &str, user: &str) -> Option<String> {
+        events::with_user(message, user)
+    }
+
+    /// History keeps no names, so an event is a goal's if it has at least that name's weight.
+    fn conversion<'a>(&self, message: &'a str, goal: Option<&str>) -> Option<(Cow<'a, str>, i64)> {
+        let Preference { item, strength, time_ms, .. } = self.parse(message).ok()?;
+        let least = match goal {
+            Some(goal) => {
+                self.settings.strength(goal).ok().or_else(|| events::usual_strength(goal))?
+            }
+            None => f32::MIN_POSITIVE,
+        };
+        (strength? >= least).then_some((item, time_ms))
+    }
+
+    fn check_rules(&self, request: &Request) -> Result<(), ApiError> {
+        serving::check_rules(request)
     }
 
     fn redact(

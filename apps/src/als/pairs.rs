@@ -6,6 +6,7 @@ use operators::team::Team;
 
 use super::Als;
 use super::settings::Weighing;
+use crate::catalogue;
 use crate::events::{Arrivals, Collector, Event, pair_key};
 use crate::ids::Numbering;
 
@@ -33,6 +34,7 @@ impl Pairs {
         weighing: Weighing,
     ) -> Result<Self, AppError> {
         let (mut own, mut arrivals) = (Collector::default(), Arrivals::default());
+        let (_, deleted_items) = catalogue::for_build(team, build)?;
         let (mut last_sequence, mut newest_ms) = (0, i64::MIN);
         events.for_each(team, |event| {
             let record = &event.record;
@@ -46,7 +48,9 @@ impl Pairs {
                 stamp: time_ms * 2 + i64::from(is_test),
                 ..Event::default()
             };
-            own.push(&record.user, &record.item, unnumbered);
+            if !deleted_items.contains(&record.item) {
+                own.push(&record.user, &record.item, unnumbered);
+            }
         })?;
 
         let newest_ms = team.all_reduce(newest_ms, |all, own| *all = own.max(*all));

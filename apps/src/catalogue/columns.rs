@@ -2,8 +2,10 @@
 
 use engine::{Config, ConfigError, InputError};
 
+use super::patch::DELETED;
 use crate::delimited::{
-    Mapping, Reader, column, is_numbered, name_list, parse_number, plain_name, suggestion, words,
+    DecimalMark, Mapping, Reader, column, is_among, is_numbered, kind_of, name_list, parse_number,
+    plain_name, suggestion, words,
 };
 use crate::events;
 
@@ -14,23 +16,46 @@ pub(super) enum Role {
     Tags,
     Hidden,
     Visible,
+    Attribute,
+    /// Tags that begin with the column's name.
+    Facet,
+    /// In JSON, the object `attributes`.
+    Attributes,
+    /// In an export.
+    Deleted,
 }
 
 impl Role {
-    const ALL: [Self; 5] = [Self::Id, Self::Title, Self::Tags, Self::Hidden, Self::Visible];
-    const NAMES: [&str; 5] = ["id", "title", "tags", "hidden", "visible"];
+    /// Those that a user can give.
+    const ALL: [Self; 7] = [
+        Self::Id,
+        Self::Title,
+        Self::Tags,
+        Self::Hidden,
+        Self::Visible,
+        Self::Attribute,
+        Self::Facet,
+    ];
+    const NAMES: [&str; 7] = ["id", "title", "tags", "hidden", "visible", "attribute", "facet"];
 
     pub fn name(self) -> &'static str {
-        Self::NAMES[self as usize]
+        match self {
+            Self::Attributes => "attributes",
+            Self::Deleted => DELETED,
+            given => Self::NAMES[given as usize],
+        }
     }
 }
 
 /// `oryx.input.item-columns`.
-pub(crate) struct Settings(Option<Mapping>);
+pub(crate) struct Settings(Option<Mapping>, DecimalMark);
 
 impl Settings {
     pub fn read(config: &Config) -> Result<Self, ConfigError> {
-        Mapping::read(config, "input.item-columns", &Role::NAMES).map(Self)
+        Ok(Self(
+            Mapping::read(config, "input.item-columns", &Role::NAMES)?,
+            DecimalMark::read(config)?,
+        ))
     }
 }
 
@@ -39,6 +64,25 @@ pub(super) struct Columns {
     pub roles: Vec<Option<Role>>,
     /// For each column, whether commas and semicolons part its tags.
     pub has_commas: Vec<bool>,
+    /// Each column's name as an attribute or a facet has it.
+    pub names: Vec<String>,
+    /// The place of each attribute, and how its numbers are written.
+    pub attributes: Vec<(usize, DecimalMark)>,
+    /// Whether the user named those, so that a cell that is no number is a bad row.
+    pub are_attributes_given: bool,
+}
+
+/// The words of a column that is an attribute unasked. Those of an amount add up over variants.
+const AMOUNTS: &str = "stock inventory quantity qty";
+const MEASURES: &str = "price cost discount margin rating year weight";
+
+pub(super) fn is_amount(name: &str) -> bool {
+    words(name).iter().any(|word| is_among(AMOUNTS, word))
+}
+
+fn is_attribute(name: &str) -> bool {
+    !name.starts_with("attributes.")
+        && (is_amount(name) || words(name).iter().any(|it| is_among(MEASURES, it)))
 }
 
 impl Columns {
@@ -59,11 +103,13 @@ impl Columns {
         let pairs = mapping.map(|it| it.resolve(header.as_deref(), width));
         // Remembered numbers yield to a header that says otherwise.
         let yields = given.is_none() && mapping.is_some_and(Mapping::has_numbers);
+        let mut are_attributes_given = false;
         let mut roles = match pairs {
             Some(Ok(pairs)) if yields && pairs.iter().any(is_denied) => {
                 understood(reader, header.as_deref())?
             }
             Some(Ok(pairs)) => {
+                are_attributes_given = true;
                 let mut roles = vec![None; width];
                 pairs.iter().for_each(|&(role, at)| roles[at] = Some(Role::ALL[role]));
                 let id = header.as_deref().and_then(|names| best(names, id_rank));
@@ -81,7 +127,7 @@ impl Columns {
             _ => understood(reader, header.as_deref())?,
         };
         // Any object may set any of these, and not only the first ones.
-        for role in [Role::Title, Role::Tags, Role::Hidden] {
+        for role in [Role::Title, Role::Tags, Role::Hidden, Role::Attributes, Role::Deleted] {
             if let Some(names) = header.as_mut().filter(|_| !roles.contains(&Some(role)))
                 && reader.expect_name(role.name())
             {
@@ -89,12 +135,33 @@ impl Columns {
                 roles.push(Some(role));
             }
         }
+        for role in [Role::Attributes, Role::Deleted].into_iter().filter(|_| is_by_name) {
+            let at = header.iter().flatten().position(|name| name == role.name());
+            at.into_iter().for_each(|at| _ = roles[at].get_or_insert(role));
+        }
+        reader.keep_object(Role::Attributes.name());
+        let places =
+            Vec::from_iter((0..roles.len()).filter(|&at| roles[at] == Some(Role::Attribute)));
+        let marks = reader.decimal_marks(&places, [settings.1, DecimalMark::Unknown]);
+        let name = |at: usize| {
+            let name = header.as_ref().map(|names| words(&names[at]).join("_"));
+            name.filter(|name| !name.is_empty()).unwrap_or_else(|| at.to_string())
+        };
+        let (names, attributes) =
+            ((0..roles.len()).map(name).collect(), places.into_iter().zip(marks).collect());
         let has_commas = |at: usize| {
             let name = header.as_ref().map(|names| plain_name(&names[at])).unwrap_or_default();
             ["tags", "genres", "keywords", "labels"].iter().any(|it| name.ends_with(it))
                 && !column(reader.sample(), at).any(|tags| tags.contains('|'))
         };
-        Ok(Self { has_commas: (0..roles.len()).map(has_commas).collect(), header, roles })
+        Ok(Self {
+            has_commas: (0..roles.len()).map(has_commas).collect(),
+            header,
+            roles,
+            names,
+            attributes,
+            are_attributes_given,
+        })
     }
 }
 
@@ -122,6 +189,12 @@ fn understood(
     let id = named.or_else(|| header.iter().position(|name| !is_index(name))).unwrap_or(0);
     title.into_iter().for_each(|at| roles[at] = Some(Role::Title));
     roles[id] = Some(Role::Id);
+    let holds_numbers = |at| {
+        column(reader.sample(), at).next().is_none() || kind_of(reader.sample(), at) == "number"
+    };
+    for at in (0..header.len()).filter(|&at| is_attribute(&header[at]) && holds_numbers(at)) {
+        roles[at].get_or_insert(Role::Attribute);
+    }
     // In JSON, a field with a role's own name has that role to itself.
     for role in Role::ALL[..3].iter().copied().filter(|_| reader.separator().is_none()) {
         if let Some(own) = header.iter().position(|name| name == role.name()) {

@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use engine::{BadRecord, InputError, Lines, NoteSpool};
 use serde_json::Value;
 
-use super::columns::{Columns, Role, Settings, parse_flag};
-use super::items::Patch;
-use crate::delimited::{ABSENT, Reader, kind_of, preview};
+use super::columns::{Columns, Role, Settings, is_amount, parse_flag};
+use super::patch::Patch;
+use crate::delimited::{ABSENT, Reader, kind_of, parse_number, preview};
 use crate::ids::Interner;
 
 const SAMPLE_ROWS: usize = 200;
@@ -39,15 +39,16 @@ pub(crate) fn read(
 
     let (mut ids, mut items, mut joined) = (Interner::default(), Vec::<Patch>::new(), 0_u64);
     let shown = columns.roles.contains(&Some(Role::Hidden)).then_some(false);
+    let mut non_numbers = NonNumbers::default();
     reader.for_each(|line, text, fields| {
-        match fields.and_then(|it| item(&columns, &it, is_json)) {
+        match fields.and_then(|it| item(&columns, &it, is_json, &mut non_numbers)) {
             Err(cause) => spool.refuse(line, text, cause),
             // Each object is a change of its own, and a later one may take a tag away.
             Ok((id, patch)) if is_json => spool.patch(&id, patch.into_note()),
             Ok((id, patch)) => {
                 match items.get_mut(ids.intern(&id) as usize) {
                     Some(earlier) => {
-                        earlier.join(patch);
+                        earlier.join(patch, is_amount);
                         joined += 1;
                     }
                     // A blank shows an item, unless another of its rows hides it.
@@ -58,20 +59,90 @@ pub(crate) fn read(
         }
     })?;
     if joined > 0 {
+        let numbers = if columns.attributes.is_empty() {
+            ""
+        } else {
+            "; its stock is their sum, and another attribute their least"
+        };
         lines.warn(format_args!(
-            "{joined} of the rows repeat an id; such an item has the tags of all its rows, and their last title"
+            "{joined} of the rows repeat an id; such an item has the tags of all its rows, and their last title{numbers}"
         ));
+    }
+    if let NonNumbers { count, first: Some(first) } = non_numbers {
+        lines.warn(format_args!("left out {count} values of attributes; the first: {first}"));
     }
     let ids = ids.into_names();
     ids.iter().zip(items).try_for_each(|(id, patch)| spool.patch(id, patch.into_note()))
+}
+
+/// The values of attributes that were left out.
+#[derive(Default)]
+struct NonNumbers {
+    count: u64,
+    first: Option<BadRecord>,
+}
+
+impl NonNumbers {
+    fn add(&mut self, cause: BadRecord) {
+        self.count += 1;
+        self.first.get_or_insert(cause);
+    }
+}
+
+fn not_a_number(name: &str, value: &str) -> BadRecord {
+    BadRecord::new(format_args!("the attribute {name:?} must be a number, not {value:?}"))
+}
+
+/// A blank cell removes the attribute.
+fn read_attributes(
+    columns: &Columns,
+    fields: &[Cow<str>],
+    patch: &mut Patch,
+    non_numbers: &mut NonNumbers,
+) -> Result<(), BadRecord> {
+    for (at, mark) in &columns.attributes {
+        let name = &columns.names[*at];
+        let Some(cell) = fields.get(*at).filter(|cell| *cell != ABSENT) else { continue };
+        let number = mark.plain(cell).and_then(|plain| {
+            parse_number(&plain).filter(|it| it.is_finite()).ok_or_else(|| not_a_number(name, cell))
+        });
+        let value = match number {
+            _ if cell.is_empty() => None,
+            Ok(number) => Some(number),
+            Err(cause) if columns.are_attributes_given => return Err(cause),
+            Err(cause) => {
+                non_numbers.add(cause);
+                None
+            }
+        };
+        patch.attributes_mut().insert(name.clone(), value);
+    }
+    Ok(())
+}
+
+/// Takes the numbers of JSON's `attributes`. An empty cell is `null`.
+fn read_object(cell: &str, patch: &mut Patch, non_numbers: &mut NonNumbers) {
+    match serde_json::from_str(cell) {
+        Ok(Value::Object(all)) => {
+            for (name, value) in all {
+                match value.is_number() || value.is_null() {
+                    true => _ = patch.attributes_mut().insert(name, value.as_f64()),
+                    false => non_numbers.add(not_a_number(&name, &value.to_string())),
+                }
+            }
+        }
+        _ if cell.is_empty() => patch.attributes = Some(None),
+        _ => non_numbers.add(BadRecord::new("attributes must be an object of numbers")),
+    }
 }
 
 fn item(
     columns: &Columns,
     fields: &[Cow<str>],
     is_json: bool,
+    non_numbers: &mut NonNumbers,
 ) -> Result<(String, Patch), BadRecord> {
-    let Columns { roles, has_commas, header } = columns;
+    let Columns { roles, has_commas, header, names, .. } = columns;
     if !is_json && fields.len() < 2
         || fields.iter().skip(roles.len()).any(|extra| !extra.is_empty())
     {
@@ -85,14 +156,25 @@ fn item(
         return Err(BadRecord::new("it repeats the header; give each file on its own"));
     }
     let (mut id, mut patch) = (String::new(), Patch::default());
-    for ((role, field), &has_commas) in roles.iter().zip(fields).zip(has_commas) {
+    for (at, (role, field)) in roles.iter().zip(fields).enumerate() {
         match role.filter(|_| field != ABSENT) {
-            None => {}
+            None | Some(Role::Attribute) => {}
+            Some(Role::Attributes) => read_object(field, &mut patch, non_numbers),
+            Some(Role::Deleted) => patch.deletes = field == "true",
             Some(Role::Id) => id = field.to_string(),
             Some(Role::Title) => {
                 patch.title = Some(Some(field.to_string()).filter(|it| !it.is_empty()))
             }
-            Some(Role::Tags) => patch.tags.get_or_insert_default().extend(tags(field, has_commas)),
+            Some(Role::Tags) => {
+                patch.tags.get_or_insert_default().extend(tags(field, has_commas[at]))
+            }
+            Some(Role::Facet) => {
+                let values = tags(field, has_commas[at]).into_iter().filter(|it| !it.is_empty());
+                patch
+                    .tags
+                    .get_or_insert_default()
+                    .extend(values.map(|it| format!("{}:{it}", names[at])));
+            }
             Some(Role::Hidden) if field.is_empty() && is_json => patch.hidden = Some(false),
             Some(Role::Hidden | Role::Visible) if field.is_empty() => {}
             Some(role @ (Role::Hidden | Role::Visible)) => {
@@ -106,6 +188,8 @@ fn item(
             }
         }
     }
+    read_attributes(columns, fields, &mut patch, non_numbers)?;
+    patch.check()?;
     if id.is_empty() { Err(BadRecord::new("the id is empty")) } else { Ok((id, patch)) }
 }
 

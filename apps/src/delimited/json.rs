@@ -19,6 +19,8 @@ const SHOWN_NAMES: usize = 5;
 pub(super) struct Names {
     pub all: Vec<String>,
     places: HashMap<String, usize>,
+    /// The field whose object is given whole.
+    pub kept_object: Option<&'static str>,
     /// A few that only later objects have.
     pub late: Mutex<BTreeSet<String>>,
 }
@@ -50,6 +52,11 @@ impl Names {
             }
             Value::Object(_) if !self.all.is_empty() => {
                 fields.resize(self.all.len(), ABSENT.into());
+                if let Some(name) = self.kept_object
+                    && let Some((&at, object)) = self.places.get(name).zip(value.get(name))
+                {
+                    fields[at] = object.to_string().into();
+                }
                 flatten(
                     value,
                     &mut String::new(),
@@ -69,7 +76,7 @@ impl Names {
 
     fn add_late(&self, name: &str) {
         let mut late = self.late.lock().expect("no holder panics");
-        if late.len() < SHOWN_NAMES {
+        if late.len() < SHOWN_NAMES && name.split('.').next() != self.kept_object {
             late.insert(name.into());
         }
     }

@@ -24,7 +24,7 @@ impl Mapping {
         mapping.map_err(|rule| InputError::new(format_args!("the parameter columns {rule}")))
     }
 
-    /// A comma that no role follows is part of a name. Only `tags` may come twice.
+    /// A comma that no role follows is part of a name. Only a catalogue's lists may come twice.
     fn parse(text: &str, roles: &[&str]) -> Result<Self, String> {
         let mut pairs = Vec::<(usize, String)>::new();
         for piece in text.split(',') {
@@ -37,7 +37,9 @@ impl Mapping {
             let role = role.ok_or_else(|| {
                 format!("has the role {:?}, which is none of {}", name.trim(), roles.join(", "))
             })?;
-            if roles[role] != "tags" && pairs.iter().any(|(other, _)| *other == role) {
+            if !["tags", "facet", "attribute"].contains(&roles[role])
+                && pairs.iter().any(|(other, _)| *other == role)
+            {
                 return Err(format!("gives the {} twice", roles[role]));
             }
             pairs.push((role, column.into()));

@@ -133,6 +133,13 @@ impl<'a, 'b> Reader<'a, 'b> {
         }
     }
 
+    /// Has the JSON field with this name hold its whole object, besides the fields within that.
+    pub fn keep_object(&mut self, name: &'static str) {
+        if let Some(Splitter::Json(names)) = Arc::get_mut(&mut self.splitter) {
+            names.kept_object = Some(name);
+        }
+    }
+
     /// Takes the header, if the format has one or `is_header` finds one given the rows below it, and
     /// a title above it. Without a header nothing is a title, since it might be a bad row.
     pub fn take_header(

@@ -69,6 +69,18 @@ pub(crate) fn user_of(message: &str) -> Option<Cow<'_, str>> {
     user
 }
 
+/// The same event of another user.
+pub(crate) fn with_user(message: &str, user: &str) -> Option<String> {
+    let mut renamed = String::new();
+    let count = split_message(message, |at, field| {
+        push_field(&mut renamed, if at == 0 { user } else { &field });
+        renamed.push(',');
+        Ok(())
+    });
+    renamed.pop();
+    count.is_ok().then_some(renamed)
+}
+
 /// A pair as one number, in the order of users and then items.
 pub(crate) fn pair_key(user: u32, item: u32) -> u64 {
     u64::from(user) << 32 | u64::from(item)

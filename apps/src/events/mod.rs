@@ -23,7 +23,7 @@ pub(crate) use self::grouping::{Collector, Event, Grouped};
 pub(crate) use self::guess::Uses;
 pub(crate) use self::id::Id;
 pub(crate) use self::layout::{Fields, FileSettings};
-pub(crate) use self::message::{fields_of, pair_key, start_message, user_of};
+pub(crate) use self::message::{fields_of, pair_key, start_message, user_of, with_user};
 pub(crate) use self::roles::{Fit, is_id_name, item_fit};
 pub(crate) use self::users::user_column;
 pub(crate) use self::usual::{DISLIKE, is_event_name, usual_strength};

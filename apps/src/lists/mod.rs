@@ -1,20 +1,31 @@
-//! Lists of items, whatever model scores them: parameters, filters, rescorers and pages.
+//! Lists of items, whatever model scores them: their rules, the pipeline that applies those, and
+//! their routes.
 
-mod items;
+mod boosts;
+mod bulk;
+mod caps;
+mod cursor;
+mod explore;
+mod inventory;
 mod overview;
 mod params;
+mod pipeline;
 mod ranking;
 mod rescorer;
 mod routes;
+mod rules;
+mod users;
 
-pub(crate) use self::items::ItemLists;
-pub(crate) use self::overview::{Overview, loses_to_popularity, most_active, write_lists};
-pub(crate) use self::params::{
-    ListParams, Paging, context, detailed, filtered, paged, rescored, rescorer_params,
-};
+pub(crate) use self::boosts::Scale;
+pub(crate) use self::bulk::{Bulk, write_lists};
+pub(crate) use self::inventory::{Inventory, Scored};
+pub(crate) use self::overview::{Overview, loses_to_popularity};
+pub(crate) use self::params::{context, open, rescored, rescorer_params, ruled};
+pub(crate) use self::pipeline::List;
 pub(crate) use self::ranking::Ranking;
-pub(crate) use self::rescorer::Chain;
 pub use self::rescorer::{Provided, Rescorer, RescorerProvider, Rescorers};
 pub(crate) use self::routes::{
-    Answer, FALLBACK_HEADER, Queries, found, list, nothing_to_go_by, routes, with_fallback,
+    Queries, found, list, nothing_to_go_by, routes, with_fallback, with_fallback_header,
 };
+pub(crate) use self::rules::{Answer, Filters, Paging, Rules, source};
+pub(crate) use self::users::{accounts, most_active, rank_users, rows_of};

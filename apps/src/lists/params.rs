@@ -1,80 +1,6 @@
-//! The query parameters of a list: how a route declares them, and how they are read.
+//! The parameters of lists, as routes declare them.
 
-use engine::{ApiError, App, BadRecord, Param, Reply, Request, Route};
-
-use crate::catalogue::{Catalogue, TagFilter};
-use crate::ids::Ids;
-
-const MAX_LIST: usize = 100_000;
-
-/// The page, the filters and the form that a request asks for.
-#[derive(Default)]
-pub(crate) struct ListParams<'a> {
-    pub offset: usize,
-    pub count: usize,
-    pub tags: TagFilter<'a>,
-    excluded: Vec<&'a str>,
-    has_details: bool,
-}
-
-/// Which lengths a route allows, as in Oryx.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Paging {
-    Capped,
-    Uncapped,
-    /// Also an empty list.
-    Any,
-}
-
-impl<'a> ListParams<'a> {
-    pub fn top(count: usize) -> Self {
-        Self { count, ..Self::default() }
-    }
-
-    pub fn read(
-        request: &'a Request,
-        catalogue: &Catalogue,
-        paging: Paging,
-    ) -> Result<Self, ApiError> {
-        let (count, offset) =
-            (request.integer("howMany")?.unwrap_or(10), request.integer("offset")?.unwrap_or(0));
-        if count < i64::from(paging != Paging::Any) || offset < 0 {
-            return Err(ApiError::bad_request(
-                "howMany must be above 0, and offset must not be negative",
-            ));
-        }
-        if paging == Paging::Capped && count.saturating_add(offset) > MAX_LIST as i64 {
-            return Err(ApiError::bad_request(format_args!(
-                "howMany and offset may add up to the limit of {MAX_LIST}"
-            )));
-        }
-        let [all, any, none, excluded]: [Vec<&str>; 4] =
-            ["tag", "anyTag", "notTag", "exclude"].map(|name| request.values(name).collect());
-        let is_list = |tag: &&str| tag.contains(',') && !catalogue.has_tag(tag);
-        if all.iter().chain(&any).chain(&none).any(is_list) {
-            request.warn("no item has a given tag with a comma in it; for several tags, repeat the parameter");
-        }
-        let (offset, count, has_details) =
-            (offset as usize, count as usize, request.flag("details"));
-        Ok(Self { offset, count, tags: TagFilter { all, any, none }, excluded, has_details })
-    }
-
-    /// The ids to leave out. One with commas is a list, unless it is an item's own.
-    pub fn excluded(&self, items: &Ids) -> impl Iterator<Item = &'a str> {
-        self.excluded.iter().flat_map(|&given| {
-            let is_list = given.contains(',') && items.find(given).is_none();
-            std::iter::once(given).chain(given.split(',').filter(move |_| is_list).map(str::trim))
-        })
-    }
-
-    pub fn page<T>(&self, all: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
-        all.into_iter().skip(self.offset).take(self.count)
-    }
-
-    pub fn detailed(&self, reply: Reply, catalogue: &Catalogue) -> Reply {
-        if self.has_details { reply.with_details(|id| catalogue.details(id)) } else { reply }
-    }
-}
+use engine::{ApiError, App, BadRecord, Param, Request, Route};
 
 /// The `item` or `item=strength` segments from `first` on. An id may hold `=` itself.
 pub(crate) fn context(
@@ -99,7 +25,7 @@ pub(crate) fn rescorer_params(request: &Request) -> Vec<&str> {
     request.values("rescorerParams").collect()
 }
 
-pub(crate) fn paged<A: App>(route: Route<A>) -> Route<A> {
+pub(super) fn paged<A: App>(route: Route<A>) -> Route<A> {
     route.param("howMany", Param::Integer, "The length of the list; 10 if absent").param(
         "offset",
         Param::Integer,
@@ -107,16 +33,41 @@ pub(crate) fn paged<A: App>(route: Route<A>) -> Route<A> {
     )
 }
 
-pub(crate) fn filtered<A: App>(route: Route<A>) -> Route<A> {
+pub(super) fn filtered<A: App>(route: Route<A>) -> Route<A> {
     route
         .param("tag", Param::Texts, "Only items with all of these tags")
         .param("anyTag", Param::Texts, "Only items with at least one of these tags")
         .param("notTag", Param::Texts, "No items with any of these tags")
+        .param("min", Param::Texts, "Only items with at least this, as in stock:1")
+        .param("max", Param::Texts, "Only items with at most this, as in price:20")
         .param("exclude", Param::Texts, "Not these items")
 }
 
-pub(crate) fn detailed<A: App>(route: Route<A>) -> Route<A> {
-    route.param("details", Param::Flag, "Add each item's title and tags, in JSON")
+/// The parameters of every list of items.
+pub(crate) fn ruled<A: App>(route: Route<A>) -> Route<A> {
+    filtered(paged(route))
+        .param(
+            "excludeEvents",
+            Param::Texts,
+            "Of the user's items, leave out only those with this event, as in buy",
+        )
+        .param("boost", Param::Texts, "Multiply the odds of items with a tag, as in sale:2")
+        .param(
+            "atMost",
+            Param::Texts,
+            "At most so many items for each tag with a prefix, as in 2:brand:",
+        )
+        .param("pin", Param::Texts, "These items first")
+        .param("cursor", Param::Text, "The next page, from the header X-Gemsbok-Next")
+        .param("details", Param::Flag, "Add each item's title, tags and attributes, in JSON")
+        .list()
+}
+
+/// Those of a list that may hold any item of the shop.
+pub(crate) fn open<A: App>(route: Route<A>) -> Route<A> {
+    route
+        .param("explore", Param::Text, "The share of the list for items with no events, as in 0.1")
+        .param("source", Param::Text, "Rank by one source alone, such as popular")
 }
 
 pub(crate) fn rescored<A: App>(route: Route<A>) -> Route<A> {

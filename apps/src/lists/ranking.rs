@@ -31,7 +31,7 @@ struct Rank {
 }
 
 /// Maps a float's bits to an integer of the same order, and back.
-fn ordered(bits: i64) -> i64 {
+pub(super) fn ordered(bits: i64) -> i64 {
     if bits < 0 { bits ^ i64::MAX } else { bits }
 }
 
@@ -85,23 +85,30 @@ impl Ranking {
 
     /// Every row with its value, greatest first.
     pub fn descending(&self) -> impl Iterator<Item = (u32, f64)> {
-        let unchanged = self.stored.in_order().iter().filter(|row| !self.changed.contains_key(row));
-        let mut stored = unchanged.map(|&row| self.stored.rank(row)).peekable();
-        let mut changed = self.changed_in_order.iter().copied().peekable();
+        self.descending_where(|_| true)
+    }
+
+    /// Those of them that `keep` passes.
+    pub fn descending_where(&self, keep: impl Fn(u32) -> bool) -> impl Iterator<Item = (u32, f64)> {
+        let (mut stored, mut changed) =
+            (self.stored.in_order().iter(), self.changed_in_order.iter());
+        let (mut next_stored, mut next_changed) = (None, None);
         iter::from_fn(move || {
-            let earlier = changed.next_if(|next| stored.peek().is_none_or(|other| next < other));
-            earlier.or_else(|| stored.next()).map(Rank::entry)
+            let is_due = |row: &&u32| keep(**row) && !self.changed.contains_key(row);
+            next_stored =
+                next_stored.or_else(|| stored.find(is_due).map(|&row| self.stored.rank(row)));
+            next_changed = next_changed.or_else(|| changed.find(|rank| keep(rank.row)).copied());
+            let earlier =
+                next_changed.take_if(|next| next_stored.is_none_or(|other| *next < other));
+            earlier.or_else(|| next_stored.take()).map(Rank::entry)
         })
     }
 
     /// Some rows with their values, in the order of [`descending`](Self::descending).
-    pub fn descending_among(
-        &self,
-        rows: impl Iterator<Item = u32>,
-    ) -> impl Iterator<Item = (u32, f64)> {
+    pub fn descending_among(&self, rows: impl Iterator<Item = u32>) -> Vec<(u32, f64)> {
         let mut ranks: Vec<_> = rows.filter_map(|row| self.rank(row)).collect();
         ranks.sort_unstable();
-        ranks.into_iter().map(Rank::entry)
+        ranks.into_iter().map(Rank::entry).collect()
     }
 
     fn rank(&self, row: u32) -> Option<Rank> {
@@ -132,7 +139,7 @@ mod tests {
             let mut expected: Vec<(u32, f64)> = (0..).zip(values.iter().copied()).collect();
             expected.sort_by(|a, b| b.1.total_cmp(&a.1));
             assert_eq!(ranking.descending().collect::<Vec<_>>(), expected);
-            assert_eq!(ranking.descending_among((0..300).rev()).collect::<Vec<_>>(), expected);
+            assert_eq!(ranking.descending_among((0..300).rev()), expected);
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The files of a generation: ids, histories, the sources' tables and the rankers.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use engine::{AppError, Array, Artifacts, Generation};
@@ -31,6 +32,11 @@ impl Draft {
         self.histories.visit(&mut write);
         self.sources.visit(&mut write);
         written.into_iter().collect::<Result<(), _>>()?;
+        let users = 0..self.histories.stored_users() as u32;
+        let names = BTreeSet::from_iter(HashSet::from_iter(
+            users.flat_map(|user| self.histories.stored(user)).map(|event| event.name),
+        ));
+        out.array("event_names", &Vec::from_iter(names))?;
         self.users.write(out, "user")?;
         self.items.write(out, "item")?;
         let (pairs, times): (Vec<u64>, Vec<i64>) = self.deleted.into_iter().unzip();
@@ -48,6 +54,8 @@ pub(super) struct Checkpoint {
     pub items: Ids,
     pub histories: Histories,
     pub sources: Sources,
+    /// The hash of each name that an event has.
+    pub event_names: Array<u32>,
     rankers: Arc<Rankers>,
     deleted_pairs: Array<u64>,
     deleted_times: Array<i64>,
@@ -67,6 +75,7 @@ impl Checkpoint {
         Ok(Self {
             users: Ids::open(generation, "user")?,
             items: Ids::open(generation, "item")?,
+            event_names: generation.array("event_names")?,
             rankers: generation.json("rankers.json")?,
             deleted_pairs: generation.array("deleted_pairs")?,
             deleted_times: generation.array("deleted_times")?,

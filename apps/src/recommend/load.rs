@@ -7,12 +7,12 @@ use operators::team::Team;
 use recommender::{Data, Description, Histories, RowsBuilder};
 
 use super::Recommend;
-use crate::catalogue::Catalogue;
+use crate::catalogue;
 use crate::events::{self, Arrivals, Collector, Grouped, pair_key};
 use crate::ids::Names;
 
-/// `extra` is the basket, and the mark says that it is fresh.
-type Event = events::Event<u32>;
+/// `extra` is the basket and the name, and the mark says that it is fresh.
+type Event = events::Event<[u32; 2]>;
 
 pub(super) struct Loaded {
     pub data: Data,
@@ -34,6 +34,7 @@ impl Loaded {
     ) -> Result<Self, AppError> {
         let (mut own, mut arrivals, mut last_sequence) =
             (Collector::default(), Arrivals::default(), 0);
+        let (catalogue, deleted_items) = catalogue::for_build(team, build)?;
         events.for_each(team, |event| {
             let record = &event.record;
             last_sequence = event.sequence;
@@ -42,15 +43,15 @@ impl Loaded {
                 strength: record.weight.unwrap_or(f32::NAN),
                 sequence: event.sequence as u32,
                 stamp: event.capped(record.time_ms) * 2 + i64::from(event.fresh),
-                extra: record.basket,
+                extra: [record.basket, record.name],
                 ..Event::default()
             };
-            own.push(&record.user, &record.item, unnumbered);
+            if !deleted_items.contains(&record.item) {
+                own.push(&record.user, &record.item, unnumbered);
+            }
         })?;
-        let catalogue = build.notes::<Catalogue>();
-        let failure = team.is_leader().then(|| catalogue.as_ref().err().cloned());
-        team.broadcast(failure).as_ref().clone().map_or(Ok(()), Err)?;
-        let mut descriptions = Vec::from_iter(catalogue?.iter().map(|(id, meta)| Description {
+        let described = catalogue.iter().filter(|(_, meta)| !meta.deleted);
+        let mut descriptions = Vec::from_iter(described.map(|(id, meta)| Description {
             item: own.add_item(id),
             tags: meta.tags.iter().map(|tag| tag.to_string()).collect(),
             title: meta.title.as_deref().unwrap_or_default().into(),
@@ -88,7 +89,7 @@ impl Loaded {
 
 /// Each user's events that no delete covers, the number of the fresh ones, and the deleted pairs.
 fn in_order(
-    grouped: Grouped<u32>,
+    grouped: Grouped<[u32; 2]>,
     arrivals: &Arrivals,
 ) -> (RowsBuilder<recommender::Event>, Vec<u32>, Vec<(u64, i64)>) {
     let mut rows = RowsBuilder::with_capacity(grouped.event_count());
@@ -101,7 +102,7 @@ fn in_order(
             for pair in events.chunk_by_mut(|a, b| a.item == b.item) {
                 let key = pair_key(pair[0].user, pair[0].item);
                 // A delete that states no time covers all before it, even in its own upload.
-                let untimed = pair.iter().filter(|it| it.strength.is_nan() && it.extra == 0);
+                let untimed = pair.iter().filter(|it| it.strength.is_nan() && it.extra[0] == 0);
                 let first = untimed.map(|it| it.sequence).max().unwrap_or(0);
                 let (deleted_ms, alive) = arrivals.survivors(pair);
                 deleted.extend(deleted_ms.map(|time_ms| (key, time_ms)));
@@ -112,11 +113,8 @@ fn in_order(
         events.sort_unstable_by_key(order);
         fresh.push(events.iter().filter(|event| event.stamp & 1 == 1).count() as u32);
         rows.push(events.iter().map(
-            |&Event { item, strength: weight, stamp, extra: basket, .. }| recommender::Event {
-                time_ms: stamp >> 1,
-                item,
-                weight,
-                basket,
+            |&Event { item, strength: weight, stamp, extra: [basket, name], .. }| {
+                recommender::Event { time_ms: stamp >> 1, item, weight, basket, name }
             },
         ));
     });

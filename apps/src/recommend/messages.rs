@@ -13,8 +13,17 @@ pub(super) const COUNTS: &str = "COUNTS";
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Change<I> {
-    Add { item: I, time_ms: i64, weight: f32, basket: u32 },
-    Delete { item: I },
+    Add {
+        item: I,
+        time_ms: i64,
+        weight: f32,
+        basket: u32,
+        #[serde(default)]
+        name: u32,
+    },
+    Delete {
+        item: I,
+    },
     Erase,
 }
 

@@ -17,8 +17,9 @@ use std::borrow::Cow;
 use std::path::Path;
 
 use engine::{
-    App, AppError, AppInfo, Artifacts, BadRecord, Build, Config, ConfigError, Events, Export,
-    Generation, History, Hyperparameter, InputError, Lines, NoteSpool, Spool, Summary,
+    ApiError, App, AppError, AppInfo, Artifacts, BadRecord, Build, Config, ConfigError, Events,
+    Export, Generation, History, Hyperparameter, InputError, Lines, NoteSpool, Request, Spool,
+    Summary,
 };
 use operators::team::Team;
 
@@ -81,6 +82,21 @@ impl App for Recommend {
 
     fn subject<'a>(&self, message: &'a str) -> Option<Cow<'a, str>> {
         events::user_of(message)
+    }
+
+    fn with_subject(&self, message: &str, user: &str) -> Option<String> {
+        events::with_user(message, user)
+    }
+
+    fn conversion<'a>(&self, message: &'a str, goal: Option<&str>) -> Option<(Cow<'a, str>, i64)> {
+        let Record { item, weight, time_ms, name, .. } = self.parse(message).ok()?;
+        let is_goal =
+            goal.map_or(weight? > 0.0, |goal| name != 0 && name == record::name_hash(goal));
+        is_goal.then_some((item, time_ms))
+    }
+
+    fn check_rules(&self, request: &Request) -> Result<(), ApiError> {
+        serving::check_rules(request)
     }
 
     fn redact(

@@ -6,6 +6,7 @@
 use std::borrow::Cow;
 
 use engine::BadRecord;
+use operators::random::Random;
 use recommender::Event;
 
 use super::weights::Weights;
@@ -27,6 +28,18 @@ pub(crate) struct Record<'a> {
     pub time_ms: i64,
     /// A hash, or 0 for none.
     pub basket: u32,
+    /// See [`name_hash`].
+    pub name: u32,
+}
+
+/// The same for an event's name in any case and spacing, and 0 for a strength that is no name.
+#[inline]
+pub(super) fn name_hash(text: &str) -> u32 {
+    if !text.starts_with(char::is_alphabetic) {
+        return 0;
+    }
+    let plain = text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase);
+    (plain.fold(Random::new(0), |hash, c| hash.at(c.into())).bits() as u32).max(1)
 }
 
 impl<'a> Record<'a> {
@@ -45,7 +58,7 @@ impl<'a> Record<'a> {
             name => Some(stable_hash(name)),
         };
         let basket = hash.map_or(0, |hash| (hash >> 32) as u32 | 1 << 31);
-        Ok(Self { user, item, weight, time_ms, basket })
+        Ok(Self { user, item, weight, time_ms, basket, name: name_hash(&strength) })
     }
 }
 

@@ -85,7 +85,7 @@ impl LiveHistories {
             let (basket, until_ms) =
                 (record.basket, if record.basket == 0 { i64::MAX } else { time_ms });
             let change = match record.weight {
-                Some(weight) => Change::Add { item, time_ms, weight, basket },
+                Some(weight) => Change::Add { item, time_ms, weight, basket, name: record.name },
                 None => Change::Delete { item },
             };
             let user = Id::of_name(&users, &record.user);
@@ -143,12 +143,12 @@ impl LiveHistories {
             written.clear();
         }
         match input.change {
-            Change::Add { ref item, time_ms, weight, basket } => {
+            Change::Add { ref item, time_ms, weight, basket, name } => {
                 let item = item.row(&mut model.items);
                 let live = deleted.get(&user).and_then(|items| items.get(&item)).copied();
                 let stored = model.deleted_ms(user, item).filter(|_| !erased.contains(&user));
                 if Some(time_ms) >= live.max(stored) {
-                    let event = Event { time_ms, item, weight, basket };
+                    let event = Event { time_ms, item, weight, basket, name };
                     written.push(event);
                     changes.push(add(model, user, event));
                 }
@@ -186,8 +186,8 @@ fn add(model: &mut Checkpoint, user: u32, event: Event) -> Change<String> {
     if model.histories.additions(user) < MAX_COUNTED {
         model.histories.add(user, event);
     }
-    let Event { item, time_ms, weight, basket } = event;
-    Change::Add { item: model.items.name(item).into(), time_ms, weight, basket }
+    let Event { item, time_ms, weight, basket, name } = event;
+    Change::Add { item: model.items.name(item).into(), time_ms, weight, basket, name }
 }
 
 /// Sums the differences, and yields each count that has changed once a frame.

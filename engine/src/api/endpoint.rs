@@ -1,6 +1,6 @@
 //! The part of a route that the server and the OpenAPI document need.
 
-use super::Shape;
+use super::{Request, Scope, Shape};
 
 /// An HTTP method. HEAD is answered as GET.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,4 +37,47 @@ pub(crate) struct Endpoint {
     pub body: Option<&'static str>,
     /// `None` for a write, which answers with no content.
     pub shape: Option<Shape>,
+    /// What a key needs; `None` if any key will do.
+    pub scope: Option<Scope>,
+    /// Whether a token that is bound to one user may call it.
+    pub is_for_pages: bool,
+    /// Whether presets and experiments apply.
+    pub is_list: bool,
+}
+
+impl Endpoint {
+    pub fn new(
+        method: Method,
+        path: &'static str,
+        summary: &'static str,
+        shape: Option<Shape>,
+        scope: Option<Scope>,
+    ) -> Self {
+        let (params, body) = Default::default();
+        Self {
+            method,
+            path,
+            summary,
+            params,
+            body,
+            shape,
+            scope,
+            is_for_pages: false,
+            is_list: false,
+        }
+    }
+
+    /// As in `/recommend`.
+    pub fn first_segment(&self) -> &'static str {
+        self.path.match_indices('/').nth(1).map_or(self.path, |(end, _)| &self.path[..end])
+    }
+
+    /// The users whom a request names: as `{user}` in the path, and then as `user` in the query.
+    pub fn users<'a>(&self, request: &'a Request) -> impl Iterator<Item = &'a str> {
+        let names = self.path.split('/').filter(|part| part.starts_with('{'));
+        let in_path = names.zip(request.segments()).filter(|(name, _)| *name == "{user}");
+        in_path
+            .map(|(_, user)| user.as_str())
+            .chain(request.peek("user").filter(|it| !it.is_empty()))
+    }
 }

@@ -102,6 +102,13 @@ impl Reply {
         self
     }
 
+    /// The ids and numbers of a scored or counted list; none for any other answer.
+    pub fn entries(&self) -> impl Iterator<Item = (&str, &Value)> {
+        let entries =
+            if let Content::Entries(_, entries) = &self.content { &entries[..] } else { &[] };
+        entries.iter().map(|Entry(id, number, _)| (id.as_str(), number))
+    }
+
     fn of(content: Content) -> Self {
         Self { content, headers: Vec::new() }
     }
@@ -184,6 +191,11 @@ impl ApiError {
     /// 503.
     pub fn unavailable(message: impl Display) -> Self {
         Self::new(503, message)
+    }
+
+    /// Whether it is a 404.
+    pub fn is_not_found(&self) -> bool {
+        self.status == 404
     }
 
     pub(crate) fn new(status: u16, message: impl Display) -> Self {

@@ -6,15 +6,17 @@ use std::io::Seek;
 use std::sync::Arc;
 
 use encoding_rs::Encoding;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use percent_encoding::percent_decode_str;
 use tempfile::SpooledTempFile;
 
+use super::Caller;
 use crate::formats::Unpacker;
+use crate::merges::Merges;
 use crate::{ApiError, InputError, Lines};
 
 /// What a request's sender is to be told beside the answer.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub(crate) struct Remarks {
     pub warnings: BTreeSet<String>,
     /// The undeclared parameters that no handler has asked for, each with what to say of it.
@@ -43,22 +45,32 @@ pub struct Request {
     digest: RefCell<blake3::Hasher>,
     /// Whoever answers holds the other handle.
     pub(crate) remarks: Option<Arc<Mutex<Remarks>>>,
+    pub(crate) caller: Caller,
+    pub(crate) merges: Option<Arc<RwLock<Merges>>>,
 }
 
 impl Request {
     pub(crate) fn new(raw_segments: Vec<String>, query: &str) -> Result<Self, ApiError> {
         let segments: Vec<String> =
             raw_segments.iter().map(|raw| decode(raw)).collect::<Result<_, _>>()?;
-        Ok(Self {
-            raw_segments,
+        let query = form_urlencoded::parse(query.as_bytes()).into_owned().collect();
+        Ok(Self { raw_segments, ..Self::of(segments, query) })
+    }
+
+    /// One that no client sent.
+    pub(crate) fn of(segments: Vec<String>, query: Vec<(String, String)>) -> Self {
+        Self {
+            raw_segments: Vec::new(),
             segments,
-            query: form_urlencoded::parse(query.as_bytes()).into_owned().collect(),
+            query,
             idempotency_key: None,
             body_bytes: 0,
             body: RefCell::default(),
             digest: RefCell::default(),
             remarks: None,
-        })
+            caller: Caller::default(),
+            merges: None,
+        }
     }
 
     pub(crate) fn set_body(&mut self, mut parts: Vec<Part>, unpacker: Unpacker) {
@@ -74,6 +86,20 @@ impl Request {
     /// The decoded segments that the path's parameters matched, in order.
     pub fn segments(&self) -> &[String] {
         &self.segments
+    }
+
+    /// The id that stands for `user`, which is another if that was [merged](crate::Route::merge).
+    pub fn account(&self, user: &str) -> String {
+        self.merges
+            .as_ref()
+            .map_or_else(|| user.into(), |merges| merges.read().account(user).into())
+    }
+
+    /// The [account](Self::account) of `user`, and then every id that was merged into it. Until
+    /// the next build, a model holds the events of each under its own id.
+    pub fn ids_of(&self, user: &str) -> Vec<String> {
+        let Some(merges) = &self.merges else { return vec![user.into()] };
+        merges.read().ids_of(user).into_iter().map(String::from).collect()
     }
 
     /// Splits parameter `index` at its last literal `separator`; an encoded one is plain text.

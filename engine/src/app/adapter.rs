@@ -92,6 +92,18 @@ impl<A: App> Plugin for Adapter<A> {
         self.app.subject(message)
     }
 
+    fn with_subject(&self, message: &str, subject: &str) -> Option<String> {
+        self.app.with_subject(message, subject)
+    }
+
+    fn conversion<'a>(&self, message: &'a str, goal: Option<&str>) -> Option<(Cow<'a, str>, i64)> {
+        self.app.conversion(message, goal)
+    }
+
+    fn check_rules(&self, request: &Request) -> Result<(), ApiError> {
+        self.app.check_rules(request)
+    }
+
     fn redact(
         &self,
         from: &Generation,
@@ -170,12 +182,17 @@ impl<A: App> Plugin for Adapter<A> {
         Box::new(<A::Model as Model<A>>::Notes::default())
     }
 
+    fn combine_notes(&self, note: &mut Option<Note>, change: Option<Note>) {
+        <A::Model as Model<A>>::Notes::combine(note, change);
+    }
+
     fn routes(&self) -> Vec<(Endpoint, Effect)> {
         let effect = |action: &Action<A>| match action {
             Action::Query(_) => Effect::Query,
             Action::Write(_) => Effect::Write,
             Action::Note(_) => Effect::Note,
             Action::Erase => Effect::Erase,
+            Action::Merge => Effect::Merge,
         };
         self.routes.iter().map(|route| (route.endpoint.clone(), effect(&route.action))).collect()
     }

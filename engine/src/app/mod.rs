@@ -41,8 +41,8 @@ pub use serving::{Model, PredictOptions, Summary, WriteRow};
 pub use speed::Speed;
 
 use crate::{
-    AppError, AppInfo, Artifacts, BadRecord, Cell, Config, ConfigError, Export, Format, Generation,
-    Hyperparameter, InputError, Lines, NoteSpool, Overlay, Spool,
+    ApiError, AppError, AppInfo, Artifacts, BadRecord, Cell, Config, ConfigError, Export, Format,
+    Generation, Hyperparameter, InputError, Lines, NoteSpool, Overlay, Request, Spool,
 };
 
 /// A kind of model that Gemsbok keeps live. One value serves a whole process.
@@ -118,6 +118,26 @@ pub trait App: Sized + Send + Sync + 'static {
     /// and are what an erasure removes. It should also answer for a message that does not parse.
     fn subject<'a>(&self, _message: &'a str) -> Option<Cow<'a, str>> {
         None
+    }
+
+    /// The same message about another subject, for an app with a [merge](Route::merge).
+    fn with_subject(&self, _message: &str, _subject: &str) -> Option<String> {
+        None
+    }
+
+    /// The item and the time of a message that converts its subject in an experiment: an event
+    /// called `goal`, or with no goal any positive one.
+    fn conversion<'a>(
+        &self,
+        _message: &'a str,
+        _goal: Option<&str>,
+    ) -> Option<(Cow<'a, str>, i64)> {
+        None
+    }
+
+    /// Refuses a preset whose parameters no [list](Route::list) could use.
+    fn check_rules(&self, _request: &Request) -> Result<(), ApiError> {
+        Ok(())
     }
 
     /// Writes a copy of `generation` in which no trace of `subjects` is left.

@@ -17,6 +17,7 @@ pub(crate) enum Effect {
     Write,
     Note,
     Erase,
+    Merge,
 }
 
 /// A configured app. The methods are those of [`App`] and of its types.
@@ -29,6 +30,9 @@ pub(crate) trait Plugin: Send + Sync {
     fn hyperparameters(&self) -> Vec<Hyperparameter>;
     fn live_metric(&self) -> &'static str;
     fn subject<'a>(&self, message: &'a str) -> Option<Cow<'a, str>>;
+    fn with_subject(&self, message: &str, subject: &str) -> Option<String>;
+    fn conversion<'a>(&self, message: &'a str, goal: Option<&str>) -> Option<(Cow<'a, str>, i64)>;
+    fn check_rules(&self, request: &Request) -> Result<(), ApiError>;
     fn redact(
         &self,
         from: &Generation,
@@ -67,7 +71,14 @@ pub(crate) trait Plugin: Send + Sync {
     ) -> Result<OpenedSpeed, AppError>;
     fn model(&self, generation: &Generation) -> Result<Box<dyn AnyModel>, AppError>;
     fn notes(&self) -> Box<dyn AnyNotes>;
+    fn combine_notes(&self, note: &mut Option<Note>, change: Option<Note>);
     fn routes(&self) -> Vec<(Endpoint, Effect)>;
+    fn has_lists(&self) -> bool {
+        self.routes().iter().any(|(endpoint, _)| endpoint.is_list)
+    }
+    fn has_merges(&self) -> bool {
+        self.routes().iter().any(|(_, effect)| *effect == Effect::Merge)
+    }
     fn query(
         &self,
         route: usize,

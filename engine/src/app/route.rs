@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::api::Endpoint;
+use crate::api::{Endpoint, Scope};
 use crate::{ApiError, App, Method, Model, NoteSpool, Param, Reply, Request, Shape, Spool};
 
 /// What a query is answered from. It does not change while the handler runs.
@@ -15,6 +15,11 @@ pub struct Served<'a, A: App> {
 }
 
 impl<'a, A: App> Served<'a, A> {
+    /// Lets a handler answer with no server, as for `gemsbok predict`.
+    pub fn new(app: &'a A, model: &'a A::Model, notes: &'a <A::Model as Model<A>>::Notes) -> Self {
+        Self { app, notes, model: Ok(model) }
+    }
+
     /// The model, or a 503 that says why there is none yet.
     pub fn model(&self) -> Result<&'a A::Model, ApiError> {
         self.model.map_err(|explain| explain())
@@ -29,6 +34,7 @@ pub(crate) enum Action<A: App> {
     Write(Arc<Write<A>>),
     Note(Arc<Write<A>>),
     Erase,
+    Merge,
 }
 
 /// One HTTP route of an app.
@@ -36,6 +42,9 @@ pub(crate) enum Action<A: App> {
 /// In a path, `{name}` is one segment. The last part may be `{name+}`, one or more segments, or
 /// `{name*}`, any number. Handlers run on threads of their own and may block. The engine gives
 /// every write durability, `?wait=true`, `Idempotency-Key`, read-only mode and back-pressure.
+///
+/// A key needs the scope `read` for a query, `write` for a write or a merge, `catalogue` for a
+/// note and `admin` for an erasure.
 pub struct Route<A: App> {
     pub(crate) endpoint: Endpoint,
     pub(crate) action: Action<A>,
@@ -89,6 +98,34 @@ impl<A: App> Route<A> {
         Self::new(Method::Delete, path, summary, None, Action::Erase)
     }
 
+    /// A POST that merges the subject named by the path's second parameter into that of its first.
+    /// Builds then use [`App::with_subject`], and queries [`Request::ids_of`].
+    pub fn merge(path: &'static str, summary: &'static str) -> Self {
+        Self::new(Method::Post, path, summary, None, Action::Merge)
+    }
+
+    /// Says that the route gives a ranked list, to which presets and experiments apply. The user
+    /// is the path's `{user}`, or else the parameter `user`.
+    #[must_use]
+    pub fn list(mut self) -> Self {
+        self.endpoint.is_list = true;
+        self = self.param("preset", Param::Texts, "Add these stored parameters");
+        match self.endpoint.path.contains("{user}") {
+            true => self,
+            false => {
+                self.param("user", Param::Text, "Whom the list is for, which experiments need")
+            }
+        }
+    }
+
+    /// Opens the route to tokens that are bound to one user, who must then be its `{user}` and its
+    /// parameter `user`. It must tell nothing of other users.
+    #[must_use]
+    pub fn for_pages(mut self) -> Self {
+        self.endpoint.is_for_pages = true;
+        self
+    }
+
     /// Documents a query parameter.
     #[must_use]
     pub fn param(mut self, name: &'static str, kind: Param, meaning: &'static str) -> Self {
@@ -110,9 +147,13 @@ impl<A: App> Route<A> {
         shape: Option<Shape>,
         action: Action<A>,
     ) -> Self {
-        Self {
-            endpoint: Endpoint { method, path, summary, params: Vec::new(), body: None, shape },
-            action,
-        }
+        let scope = match action {
+            Action::Query(_) => Scope::Read,
+            Action::Write(_) | Action::Merge => Scope::Write,
+            Action::Note(_) => Scope::Catalogue,
+            Action::Erase => Scope::Admin,
+        };
+        let scope = if path.starts_with("/admin") { Scope::Admin } else { scope };
+        Self { endpoint: Endpoint::new(method, path, summary, shape, Some(scope)), action }
     }
 }

@@ -1,8 +1,13 @@
 //! An app's serving model.
 
+use std::sync::Arc;
+
+use parking_lot::{Mutex, RwLock};
 use serde_json::{Map, Value};
 
-use crate::{App, AppError, BadRecord, Drift, Generation, Lines, Notes, Route};
+use crate::api::Remarks;
+use crate::merges::Merges;
+use crate::{App, AppError, BadRecord, Drift, Generation, Lines, Notes, Progress, Request, Route};
 
 /// What a server answers from: a generation, and the speed layer's changes to it.
 ///
@@ -90,9 +95,27 @@ pub struct PredictOptions {
     pub percentile: bool,
     /// The input's columns to copy, by name or by number.
     pub keep: Vec<String>,
+    /// Whether to write each item's neighbours, in place of each user's list.
+    pub similar: bool,
+    /// How many threads may work.
+    pub workers: usize,
+    /// Moves the progress bar.
+    pub progress: Progress,
+    pub(crate) rules: Vec<(String, String)>,
+    pub(crate) merges: Arc<RwLock<Merges>>,
+    pub(crate) remarks: Arc<Mutex<Remarks>>,
 }
 
 impl PredictOptions {
+    /// The request for the list of one user or item, with the command's rules and length.
+    pub fn request(&self, id: &str) -> Request {
+        let length = ("howMany".to_owned(), self.top.to_string());
+        let query = [length].into_iter().chain(self.rules.iter().cloned());
+        let mut request = Request::of(vec![id.into()], query.collect());
+        (request.merges, request.remarks) = (Some(self.merges.clone()), Some(self.remarks.clone()));
+        request
+    }
+
     /// Fails if an option is used that is not among the `supported`, such as `"keep"`.
     pub fn refuse_all_but(&self, app: &str, supported: &[&str]) -> Result<(), AppError> {
         let options = [
@@ -100,6 +123,8 @@ impl PredictOptions {
             ("explain", self.explain),
             ("percentile", self.percentile),
             ("keep", !self.keep.is_empty()),
+            ("similar", self.similar),
+            ("rules", !self.rules.is_empty()),
         ];
         match options.iter().find(|(name, is_used)| *is_used && !supported.contains(name)) {
             Some((name, _)) => Err(AppError::unsupported(app, &format!("predict --{name}"))),

@@ -5,6 +5,7 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
 use operators::team::Team;
 
+use super::merged::Merged;
 use crate::AppError;
 use crate::app::{EventBatch, Feed, NoteReader, Plugin, Tally, Visit, WorkerPartitioner};
 use crate::control::{self, Command, Commands, Erasures};
@@ -26,6 +27,7 @@ pub(crate) struct HistoryEnd {
     /// The number of imports.
     pub(super) imports: usize,
     pub(super) erasures: Erasures,
+    pub(super) merged: Merged,
 }
 
 impl HistoryEnd {
@@ -39,7 +41,8 @@ impl HistoryEnd {
             }
         })?;
         let position = deployment.topic(Role::Input)?.bounds()?.end;
-        Ok(Self { position, imports: deployment.history.index()?.imports.len(), erasures })
+        let merged = Merged::read(deployment, plugin, u64::MAX)?;
+        Ok(Self { position, imports: deployment.history.index()?.imports.len(), erasures, merged })
     }
 }
 
@@ -51,7 +54,7 @@ pub(crate) fn read_history(
 ) -> Result<()> {
     let mut visit = |block: Block, is_imported: bool| {
         let kept = end.erasures.without_erased(block, is_imported);
-        kept.iter().try_for_each(|block| visit(block, is_imported))
+        kept.into_iter().try_for_each(|block| visit(&end.merged.renamed(block), is_imported))
     };
     let mut reader = Reader::open(deployment, Position::default(), Some(end.position.clone()))?;
     crate::fail::point("history-opened");

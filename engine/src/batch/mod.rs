@@ -3,11 +3,13 @@
 
 mod background;
 mod build;
+mod canary;
 mod changes;
 mod copier;
 mod evaluate;
 mod feed;
 mod leader;
+mod merged;
 mod schedule;
 mod upkeep;
 

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::canary;
 use crate::clock::{HOUR_MS, now_ms};
 use crate::input::Start;
 use crate::status::BuildReport;
@@ -20,6 +21,7 @@ pub(crate) struct Settings {
     pub(super) max_model_age_ms: Option<i64>,
     pub(super) max_generations: usize,
     pub(super) selection: ModelSelection,
+    pub(super) canary: canary::Settings,
 }
 
 impl Settings {
@@ -50,6 +52,7 @@ impl Settings {
                 |it| *it > 0,
             )?,
             selection: ModelSelection::read(config, hyperparameters)?,
+            canary: canary::Settings::read(config)?,
         })
     }
 

@@ -12,7 +12,7 @@ use super::schedule::{Plan, Settings};
 use crate::announce::announce;
 use crate::app::Plugin;
 use crate::clock::{HOUR_MS, now_ms};
-use crate::control::{self, Erasures};
+use crate::control::{self, Erasures, State};
 use crate::deployment::Deployment;
 use crate::error::{Error, Result};
 use crate::input;
@@ -30,6 +30,8 @@ pub(super) struct Upkeep {
     settings: Settings,
     plugin: Arc<dyn Plugin>,
     pub claim: u64,
+    /// Says which generations experiments need.
+    pub state: Arc<State>,
     /// Held for a round of routine work, and for a purge.
     pub working: Mutex<()>,
     /// Held while a build reads history, which it may do more than once. Nothing expires meanwhile.
@@ -50,6 +52,7 @@ impl Upkeep {
             settings: settings.clone(),
             plugin: plugin.clone(),
             claim,
+            state: Arc::default(),
             working: Mutex::default(),
             reading: Mutex::default(),
             draft: Mutex::default(),
@@ -81,6 +84,7 @@ impl Upkeep {
         let Deployment { models, history, store, .. } = &*self.deployment;
         let run = Status::<Speed>::read(store).layer.run;
         let oldest_ms = self.settings.max_model_age_ms.map_or(0, |age| now_ms() - age);
+        let in_experiments = self.state.definitions.read().generations();
         let trim = |releases: &mut Releases| {
             let in_use = [
                 releases.active,
@@ -91,6 +95,7 @@ impl Upkeep {
             releases.entries.retain(|entry| {
                 newer -= 1;
                 in_use.contains(&Some(entry.id))
+                    || in_experiments.contains(&entry.id)
                     || newer < self.settings.max_generations
                         && entry.coverage.created_ms >= oldest_ms
             });
@@ -136,9 +141,10 @@ impl Upkeep {
     /// All commands before `settled` have been carried out.
     pub fn checkpoint(&self, settled: u64) -> Result<()> {
         let last = self.deployment.checkpoints.read()?;
-        let notes: u64 = last.segments.iter().map(|segment| segment.records).sum();
+        let notes: u64 =
+            last.segments.iter().chain(&last.state).map(|segment| segment.records).sum();
         if settled > last.offset + notes.max(CHECKPOINT_COMMANDS) {
-            control::checkpoint(&self.deployment, settled)?;
+            control::checkpoint(&self.deployment, &*self.plugin, settled)?;
         }
         Ok(())
     }
@@ -173,7 +179,7 @@ impl Upkeep {
         })?;
         updates.trim(&Position::single(releases.updates_from))?;
         models.sweep(self.claim, || self.draft.lock().clone())?;
-        control::checkpoint(&self.deployment, plan.control)?;
+        control::checkpoint(&self.deployment, &*self.plugin, plan.control)?;
         Role::ALL.into_iter().try_for_each(|role| self.deployment.topic(role)?.scrub())?;
         let finish = |releases: &mut Releases| {
             releases.purged = plan.control;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use crate::api::Scope;
 use crate::topic::Role;
 
 const EXAMPLES: &str = "\
@@ -61,7 +62,7 @@ pub(super) struct Options {
     /// roles are user, item, strength, time and basket
     #[arg(long, global = true, value_name = "ROLE=COL,...")]
     pub columns: Option<String>,
-    /// The same for a catalogue; the roles are id, title, tags, hidden and visible
+    /// The same for a catalogue; the roles are id, title, tags, facet, attribute, hidden and visible
     #[arg(long, global = true, value_name = "ROLE=COL,...")]
     pub item_columns: Option<String>,
     /// The column to predict, by name or by number from 0
@@ -159,7 +160,13 @@ pub(super) enum Command {
     /// Inspect, roll back, export and import generations
     #[command(subcommand)]
     Models(ModelsCommand),
-    /// Write predictions, clusters or every user's top items, with no server
+    /// Make, list and revoke keys
+    #[command(subcommand)]
+    Keys(KeysCommand),
+    /// Start experiments, and read their reports
+    #[command(subcommand)]
+    Experiments(ExperimentsCommand),
+    /// Write predictions, clusters, every user's top items or every item's neighbours, with no server
     Predict(PredictArgs),
     /// Compare recommenders on the latest events of some files, or of --dir
     Evaluate(EvaluateArgs),
@@ -246,13 +253,55 @@ pub(super) enum ModelsCommand {
     },
 }
 
+#[derive(Subcommand)]
+pub(super) enum KeysCommand {
+    /// Make a key, and print it this once
+    Create {
+        name: String,
+        /// What it may do
+        #[arg(long, required = true, value_delimiter = ',', value_name = "SCOPE,...")]
+        scope: Vec<Scope>,
+    },
+    /// List the keys, without their secrets
+    List,
+    /// Revoke a key, and the tokens that it signed
+    Revoke { name: String },
+}
+
+#[derive(Subcommand)]
+pub(super) enum ExperimentsCommand {
+    /// Start an experiment
+    Start {
+        name: String,
+        /// JSON with its arms; - is standard input
+        file: PathBuf,
+    },
+    /// Print each arm's conversion and lift [default: of every experiment]
+    Report { name: Option<String> },
+    /// Write who was shown what, as CSV
+    Shown { name: String },
+    /// Stop an experiment, and keep its report
+    Stop { name: String },
+    /// Delete an experiment and all that it recorded
+    Delete { name: String },
+}
+
 #[derive(Args)]
 pub(super) struct PredictArgs {
-    /// Rows to score, or users to recommend for [default: every user]
+    /// Rows to score, or users or items to make lists for [default: all of those]
     pub file: Option<PathBuf>,
     /// The length of each user's list
     #[arg(long, default_value_t = 10, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
     pub top: u32,
+    /// Write each item's neighbours, in place of each user's list
+    #[arg(long)]
+    pub similar: bool,
+    /// Parameters for each list, as in 'tag=sale&atMost=2:brand:'
+    #[arg(long, value_name = "QUERY")]
+    pub rules: Option<String>,
+    /// Add a preset's parameters; may be repeated
+    #[arg(long, value_name = "NAME")]
+    pub preset: Vec<String>,
     /// Add a column for each class, with its probability
     #[arg(long)]
     pub probabilities: bool,
@@ -266,7 +315,7 @@ pub(super) struct PredictArgs {
     #[arg(long, value_name = "COL,...")]
     pub keep: Vec<String>,
     /// --json also selects jsonl
-    #[arg(long, default_value = "csv", value_parser = ["csv", "jsonl"])]
+    #[arg(long, default_value = "csv", value_parser = ["csv", "jsonl", "parquet"])]
     pub format: String,
 }
 

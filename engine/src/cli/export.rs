@@ -47,9 +47,10 @@ pub(super) fn run(context: &Context, args: &ExportArgs) -> Result<()> {
     }
 
     let mut notes = BTreeMap::<String, Note>::new();
-    control::read_notes(&deployment, &mut |key, fields| match fields {
-        Some(fields) => notes.entry(key.into()).or_default().extend(fields.clone()),
-        None => _ = notes.remove(key),
+    control::read_notes(&deployment, &mut |key, fields| {
+        let mut note = notes.remove(key);
+        plugin.combine_notes(&mut note, fields.cloned());
+        notes.extend(note.map(|note| (key.into(), note)));
     })?;
     let mut command = vec![plugin.info().name.to_owned(), args.file.display().to_string()];
     match &args.items {

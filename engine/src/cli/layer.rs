@@ -99,6 +99,8 @@ fn run(app: &Registered, launch: &Launch, layer: Layer, is_supervised: bool) -> 
     match layer {
         Layer::Batch => batch::run(config, dir, app, membership, *build_since_ms, *stays_up),
         Layer::Speed => speed::run(config, dir, app, membership),
-        Layer::Serving => serving::run(config, dir, (app.configure)(config)?, is_supervised),
+        Layer::Serving => {
+            serving::run(config, dir, (app.configure)(config)?, is_supervised, speed::follow_input)
+        }
     }
 }

@@ -8,14 +8,17 @@ mod client;
 mod context;
 mod dry_run;
 mod evaluate;
+mod experiments;
 mod export;
 mod ingest;
+mod keys;
 mod launch;
 mod layer;
 mod models;
 mod output;
 mod predict;
 mod report;
+mod rows;
 mod session;
 mod source;
 mod supervisor;
@@ -143,6 +146,8 @@ impl Cli {
             Command::Rejected => topics::rejected(&recalled()?),
             Command::Import { data_dir } => topics::import(&context()?, &data_dir),
             Command::Models(command) => models::run(recalled()?, command, options.json),
+            Command::Keys(command) => keys::run(&context()?, command, options.json),
+            Command::Experiments(command) => experiments::run(&recalled()?, command, options.json),
             Command::Predict(args) => predict::run(&recalled()?, options, &args),
             Command::Evaluate(args) => evaluate::run(&self.apps, options, args),
             Command::Export(args) => export::run(&recalled()?, &args),

@@ -1,40 +1,59 @@
 //! `gemsbok predict`: the answers that a server would give, written to standard output.
 
-use std::io::{self, BufWriter, Write};
+use std::io::IsTerminal;
 use std::rc::Rc;
-
-use serde_json::Value;
 
 use super::args::{Options, PredictArgs};
 use super::context::Context;
-use super::source::Source;
+use super::output::refused;
+use super::rows::RowSink;
+use super::source::{Source, progress_bar};
+use crate::app::Plugin;
+use crate::control::{self, Preset, State};
 use crate::error::{Error, Result};
-use crate::text::{cell, inert};
-use crate::{AppError, InputError, Lines, PredictOptions, control, speed, updates};
+use crate::{AppError, InputError, Lines, PredictOptions, speed, updates};
+
+const BAR_STEPS: u64 = 1000;
 
 pub(super) fn run(context: &Context, options: &Options, args: &PredictArgs) -> Result<()> {
+    let format = if options.json { "jsonl" } else { args.format.as_str() };
+    if format == "parquet" && std::io::stdout().is_terminal() {
+        return Err(Error::usage("Parquet is not for a terminal; send it to a file with > FILE"));
+    }
     let (deployment, plugin) = (context.existing_deployment()?, context.plugin()?);
-    let opened = super::models::served(&deployment)?;
-    let (mut model, mut notes) = (plugin.model(&opened.generation)?, plugin.notes());
-    control::read_notes(&deployment, &mut |key, fields| notes.patch(key, fields))?;
-    let frame = speed::replay(&deployment, &plugin, &opened, options.membership()?.workers)?;
-    updates::messages(&frame)
-        .try_for_each(|(key, payload)| model.apply(key, payload))
-        .map_err(AppError::from)?;
-    model.apply_notes(&*notes, None);
-    model.settle(&*notes);
-
-    let mut sink = Sink::new(options.json || args.format == "jsonl");
+    let (opened, state) =
+        (super::models::served(&deployment)?, control::read_state(&deployment, u64::MAX)?);
     let wanted = PredictOptions {
         top: args.top as usize,
         probabilities: args.probabilities,
         explain: args.explain,
         percentile: args.percentile,
         keep: args.keep.clone(),
+        similar: args.similar,
+        workers: options.membership()?.workers,
+        rules: rules(&*plugin, &state, args)?,
+        merges: state.merges,
+        ..PredictOptions::default()
     };
-    let mut failure = None;
+    let (mut model, mut notes) = (plugin.model(&opened.generation)?, plugin.notes());
+    control::read_notes(&deployment, &mut |key, fields| notes.patch(key, fields))?;
+    let frame = speed::replay(&deployment, &plugin, &opened, wanted.workers)?;
+    updates::messages(&frame)
+        .try_for_each(|(key, payload)| model.apply(key, payload))
+        .map_err(AppError::from)?;
+    model.apply_notes(&*notes, None);
+    model.settle(&*notes);
+
+    let (mut sink, mut failure, mut bar) = (RowSink::new(format), None, None);
+    // On the same terminal, the rows show the progress themselves.
+    let shows_bar = !std::io::stdout().is_terminal();
     let mut predict = |lines: Option<&mut Lines>| {
         model.predict(&*notes, lines, &wanted, &mut |row| {
+            let step = (wanted.progress.fraction() * BAR_STEPS as f32) as u64;
+            if shows_bar && step > 0 {
+                bar.get_or_insert_with(|| progress_bar(BAR_STEPS, "writing lists".into()))
+                    .set_position(step);
+            }
             sink.write(row).map_err(|error| AppError::new(failure.insert(error)))
         })
     };
@@ -47,45 +66,23 @@ pub(super) fn run(context: &Context, options: &Options, args: &PredictArgs) -> R
             })
         }
     };
-    failure.map_or_else(|| sink.flush(), Err).map_err(Error::io("write the predictions"))?;
-    outcome
+    drop(bar);
+    wanted.remarks.lock().warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    let written = failure.map_or_else(|| sink.finish(outcome.is_ok()), Err);
+    written.map_err(Error::io("write the predictions")).and(outcome)
 }
 
-enum Sink {
-    JsonLines(BufWriter<io::Stdout>),
-    /// And whether the header is still due.
-    Csv(Box<csv::Writer<io::Stdout>>, bool),
-}
-
-impl Sink {
-    fn new(as_json: bool) -> Self {
-        if as_json {
-            Self::JsonLines(BufWriter::new(io::stdout()))
-        } else {
-            Self::Csv(Box::new(csv::Writer::from_writer(io::stdout())), true)
-        }
+/// Those of `--rules`, and then those of each preset.
+fn rules(plugin: &dyn Plugin, state: &State, args: &PredictArgs) -> Result<Vec<(String, String)>> {
+    let mut rules = Preset::parse(args.rules.as_deref().unwrap_or_default()).map_err(refused)?;
+    if rules.0.iter().any(|(name, _)| name == "howMany") {
+        return Err(Error::usage("give the length of a list as --top, not as howMany"));
     }
-
-    fn write(&mut self, row: &[(&str, Value)]) -> io::Result<()> {
-        let as_io = |error: csv::Error| match error.into_kind() {
-            csv::ErrorKind::Io(error) => error,
-            other => io::Error::other(format!("{other:?}")),
-        };
-        match self {
-            Self::JsonLines(out) => writeln!(out, "{}", Value::from_iter(row.iter().cloned())),
-            Self::Csv(out, is_header_due) => {
-                if std::mem::take(is_header_due) {
-                    out.write_record(row.iter().map(|(name, _)| inert(name))).map_err(as_io)?;
-                }
-                out.write_record(row.iter().map(|(_, value)| cell(value))).map_err(as_io)
-            }
-        }
+    for name in &args.preset {
+        rules.0.extend(state.definitions.read().preset(name).map_err(refused)?.0.iter().cloned());
     }
-
-    fn flush(&mut self) -> io::Result<()> {
-        match self {
-            Self::JsonLines(out) => out.flush(),
-            Self::Csv(out, _) => out.flush(),
-        }
+    if plugin.has_lists() {
+        rules.check(plugin).map_err(refused)?;
     }
+    Ok(rules.0)
 }

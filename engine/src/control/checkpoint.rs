@@ -1,11 +1,12 @@
-//! Copies the control topic to storage, and compacts its notes there.
+//! Copies the control topic to storage, and compacts its notes and its state there.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Command, Commands};
-use crate::Note;
+use super::command::{Change, Command, STATE};
+use super::commands::{Commands, read_state};
+use crate::app::Plugin;
 use crate::checkpoints::Checkpoint;
 use crate::deployment::Deployment;
 use crate::error::Result;
@@ -44,8 +45,12 @@ pub(crate) fn copy_commands(deployment: &Deployment) -> Result<()> {
     Ok(small.map_or(Ok(()), |small| checkpoints.files.delete(&small.name))?)
 }
 
-/// Stores the notes as they stand at `offset`, and lets go of the commands before it.
-pub(crate) fn checkpoint(deployment: &Arc<Deployment>, offset: u64) -> Result<()> {
+/// Stores the notes and the state as they stand at `offset`, and lets go of the commands before it.
+pub(crate) fn checkpoint(
+    deployment: &Arc<Deployment>,
+    plugin: &dyn Plugin,
+    offset: u64,
+) -> Result<()> {
     if !deployment.address(Role::Control).is_embedded() {
         copy_commands(deployment)?;
     }
@@ -57,8 +62,9 @@ pub(crate) fn checkpoint(deployment: &Arc<Deployment>, offset: u64) -> Result<()
         for segment in before.commands.iter().filter(|segment| segment.end > offset) {
             segment.read(files)?.try_for_each(|it| later.push(it?.clipped(offset..u64::MAX)))?;
         }
-        let (segments, commands) = (write_notes(deployment)?, later.finish()?);
-        let after = Checkpoint { offset, segments, commands, ..before.clone() };
+        let (segments, commands) = (write_notes(deployment, plugin)?, later.finish()?);
+        let state = write_state(deployment, offset)?;
+        let after = Checkpoint { offset, segments, state, commands, ..before.clone() };
         checkpoints.replace(&before, &after)?;
         crate::fail::point("notes-checkpointed");
         // The last notes stay, for a server that is reading them now.
@@ -71,7 +77,7 @@ pub(crate) fn checkpoint(deployment: &Arc<Deployment>, offset: u64) -> Result<()
 }
 
 /// Stores the notes as they stand now. Reading some of their commands again has the same outcome.
-fn write_notes(deployment: &Arc<Deployment>) -> Result<Vec<Segment>> {
+fn write_notes(deployment: &Arc<Deployment>, plugin: &dyn Plugin) -> Result<Vec<Segment>> {
     // Kept as text, which takes a tenth of the memory.
     let mut notes = BTreeMap::<String, Option<String>>::new();
     let mut commands = Commands::new(deployment, true);
@@ -79,23 +85,46 @@ fn write_notes(deployment: &Arc<Deployment>) -> Result<Vec<Segment>> {
         for (_, command) in batch {
             let Command::Note(key, fields) = command else { continue };
             let note = notes.entry(key).or_default();
-            *note = fields.map(|fields| {
-                let mut all: Note =
-                    note.as_ref().and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default();
-                all.extend(fields);
-                serde_json::Value::Object(all).to_string()
-            });
+            let mut all = note.as_ref().and_then(|it| serde_json::from_str(it).ok());
+            plugin.combine_notes(&mut all, fields);
+            *note = all.map(|all| serde_json::Value::Object(all).to_string());
         }
     };
     commands.catch_up(&mut merge)?;
-    let (mut writer, mut block) = (Writer::new(&deployment.checkpoints.files), Block::default());
+    let mut out = Records::new(deployment);
     for (key, note) in notes {
         let line = format!("[{},{}]", serde_json::json!(key), note.as_deref().unwrap_or("null"));
-        block.push(b"SET", line.as_bytes());
-        if block.size() >= Block::TARGET_BYTES {
-            writer.push(std::mem::take(&mut block))?;
-        }
+        out.push("SET", line.as_bytes())?;
     }
-    writer.push(block)?;
-    Ok(writer.finish()?)
+    out.finish()
+}
+
+fn write_state(deployment: &Arc<Deployment>, offset: u64) -> Result<Vec<Segment>> {
+    let (state, mut out) = (read_state(deployment, offset)?, Records::new(deployment));
+    let mut write = |change: Change| out.push(STATE, &change.to_json());
+    write(Change::Clear)?;
+    state.each_change(write)?;
+    out.finish()
+}
+
+/// Writes records to new files of the checkpoint.
+struct Records<'a>(Writer<'a>, Block);
+
+impl<'a> Records<'a> {
+    fn new(deployment: &'a Deployment) -> Self {
+        Self(Writer::new(&deployment.checkpoints.files), Block::default())
+    }
+
+    fn push(&mut self, key: &str, value: &[u8]) -> Result<()> {
+        self.1.push(key.as_bytes(), value);
+        if self.1.size() >= Block::TARGET_BYTES {
+            self.0.push(std::mem::take(&mut self.1))?;
+        }
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<Vec<Segment>> {
+        self.0.push(self.1)?;
+        Ok(self.0.finish()?)
+    }
 }

@@ -1,149 +1,25 @@
-//! The control topic: build requests, erasures and notes. Oryx's layers would choke on these in
-//! the input. Notes are checkpointed apart from generations, which they outlive.
+//! The control topic: build requests, erasures, an app's notes and the engine's own [`State`].
+//! Oryx's layers would choke on these in the input. They are checkpointed apart from generations,
+//! which they outlive.
 
 mod checkpoint;
+mod command;
+mod commands;
 mod erasures;
-
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+mod experiments;
+mod exposures;
+mod keys;
+mod name;
+mod presets;
+mod state;
 
 pub(crate) use self::checkpoint::{checkpoint, copy_commands};
+pub(crate) use self::command::{BUILD, Change, Command, ERASE};
+pub(crate) use self::commands::{Commands, MISSING_RETRY, read_notes, read_state, store};
 pub(crate) use self::erasures::{Erasure, Erasures};
-use crate::Note;
-use crate::deployment::Deployment;
-use crate::error::Result;
-use crate::topic::{Block, Cursor, Position, Role, TopicError, epoch_of};
-
-pub(crate) const BUILD: &str = "BUILD";
-pub(crate) const ERASE: &str = "ERASE";
-/// How often a Kafka deployment that lacks the topic looks for it.
-pub(crate) const MISSING_RETRY: Duration = Duration::from_secs(10);
-
-pub(crate) enum Command {
-    Build,
-    Erase(Erasure),
-    /// Merges fields into a note, or with `None` removes it.
-    Note(String, Option<Note>),
-}
-
-/// Passes on every change that the notes now consist of.
-pub(crate) fn read_notes(
-    deployment: &Arc<Deployment>,
-    patch: &mut dyn FnMut(&str, Option<&Note>),
-) -> Result<()> {
-    Commands::new(deployment, true).catch_up(&mut |commands| {
-        for (_, command) in commands {
-            if let Command::Note(key, fields) = command {
-                patch(&key, fields.as_ref());
-            }
-        }
-    })
-}
-
-/// Follows the control topic from its checkpoint.
-pub(crate) struct Commands {
-    deployment: Arc<Deployment>,
-    with_notes: bool,
-    /// Everything before this offset was yielded.
-    pub offset: u64,
-    cursor: Option<Box<dyn Cursor>>,
-    next_try: Instant,
-}
-
-impl Commands {
-    pub fn new(deployment: &Arc<Deployment>, with_notes: bool) -> Self {
-        Self {
-            deployment: deployment.clone(),
-            with_notes,
-            offset: 0,
-            cursor: None,
-            next_try: Instant::now(),
-        }
-    }
-
-    /// Reads to where the topic ends now.
-    pub fn catch_up(&mut self, handle: &mut dyn FnMut(Vec<(u64, Command)>)) -> Result<()> {
-        let end = match self.deployment.topic(Role::Control) {
-            Err(TopicError::Missing { .. }) => 0,
-            topic => topic?.bounds()?.end.get(0),
-        };
-        self.poll(Duration::ZERO, handle)?;
-        while self.offset < end {
-            self.poll(Duration::from_millis(100), handle)?;
-        }
-        Ok(())
-    }
-
-    /// Passes on the next commands with their offsets, if any come within `wait`.
-    pub fn poll(
-        &mut self,
-        wait: Duration,
-        handle: &mut dyn FnMut(Vec<(u64, Command)>),
-    ) -> Result<()> {
-        if self.cursor.is_none() && self.next_try <= Instant::now() {
-            self.load_checkpoint(false, handle)?;
-            match self.deployment.topic(Role::Control) {
-                Err(TopicError::Missing { .. }) => self.next_try = Instant::now() + MISSING_RETRY,
-                topic => self.cursor = Some(topic?.cursor(&Position::single(self.offset))?),
-            }
-        }
-        let Some(mut cursor) = self.cursor.take() else {
-            std::thread::sleep(wait);
-            return Ok(());
-        };
-        if let Some(block) = cursor.poll(wait)? {
-            // Until a rewind was noticed, new commands may have come under the offsets of old ones.
-            let is_rewound = epoch_of(block.offset) > epoch_of(self.offset);
-            if block.offset > self.offset && self.load_checkpoint(is_rewound, handle)? {
-                return Ok(());
-            }
-            handle(self.parse(&block));
-            self.offset = block.end();
-        }
-        self.cursor = Some(cursor);
-        Ok(())
-    }
-
-    /// Whether the checkpoint was ahead. Its notes replace whatever an older state held. With
-    /// `repeats`, its commands are passed on also where that has been done before.
-    fn load_checkpoint(
-        &mut self,
-        repeats: bool,
-        handle: &mut dyn FnMut(Vec<(u64, Command)>),
-    ) -> Result<bool> {
-        let checkpoints = &self.deployment.checkpoints;
-        let from = if repeats { 0 } else { self.offset };
-        let (end, blocks) = checkpoints.open(from, self.with_notes)?;
-        for block in blocks {
-            handle(self.parse(&block?));
-        }
-        let is_ahead = end > self.offset;
-        self.offset = self.offset.max(end);
-        Ok(is_ahead)
-    }
-
-    fn parse(&self, block: &Block) -> Vec<(u64, Command)> {
-        let mut commands = Vec::new();
-        for (offset, (key, value)) in (block.offset..).zip(block.records()) {
-            let mut add = |command| commands.push((offset, command));
-            let parsed = match std::str::from_utf8(key).unwrap_or_default() {
-                BUILD => {
-                    add(Command::Build);
-                    Ok(())
-                }
-                ERASE => serde_json::from_slice(value).map(|erasure| add(Command::Erase(erasure))),
-                kind @ ("NOTE" | "SET") if self.with_notes => {
-                    serde_json::from_slice(value).map(|(key, fields): (String, _)| {
-                        if kind == "SET" {
-                            add(Command::Note(key.clone(), None));
-                        }
-                        add(Command::Note(key, fields));
-                    })
-                }
-                _ => Ok(()),
-            };
-            parsed.unwrap_or_else(|error| tracing::warn!("skipped command {offset}: {error}"));
-        }
-        commands
-    }
-}
+pub(crate) use self::experiments::{Arm, Design, Experiment, Moment};
+pub(crate) use self::exposures::Shown;
+pub(crate) use self::keys::{Keys, sign};
+pub(crate) use self::name::check_name;
+pub(crate) use self::presets::Preset;
+pub(crate) use self::state::{Definitions, State};

@@ -1,52 +1,15 @@
 //! Writes history as a typed table, in Parquet or CSV.
 
 use std::io::Write;
-use std::sync::Arc;
-
-use parquet::basic::{Compression, LogicalType, Repetition, TimeUnit, Type as Physical};
-use parquet::data_type::{ByteArray, ByteArrayType, DoubleType, Int64Type};
-use parquet::errors::Result as ParquetResult;
-use parquet::file::properties::WriterProperties;
-use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::Type;
 
 use super::cells::{push_number, push_quoted, push_time};
+use super::table_writer::{Cell, CellKind, Out, TableWriter};
 use crate::AppError;
 
 /// The last column of every export, by which it is known when it is read back.
 pub(super) const ARRIVED: &str = "gemsbok_arrived";
 /// The one other column, for an app that names none.
 pub(super) const MESSAGE: &str = "message";
-/// About the memory of a row group while it is written.
-const GROUP_BYTES: usize = 64 << 20;
-
-type Out = Box<dyn Write + Send>;
-
-/// The type of an exported column.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum CellKind {
-    /// Holds [`Cell::Text`].
-    Text,
-    /// Holds [`Cell::Number`].
-    Number,
-    /// Holds [`Cell::Time`].
-    Time,
-}
-
-/// One value of an exported row.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Cell<'a> {
-    /// Null, in a column of any kind.
-    Missing,
-    /// Any text.
-    Text(&'a str),
-    /// A finite number.
-    Number(f64),
-    /// Milliseconds since 1970.
-    Time(i64),
-}
 
 /// The table that `gemsbok export` writes.
 pub struct Export {
@@ -62,20 +25,7 @@ enum Sink {
         as_csv: bool,
     },
     Csv(Out, Vec<u8>),
-    Parquet {
-        file: Box<SerializedFileWriter<Out>>,
-        columns: Vec<Buffered>,
-        bytes: usize,
-    },
-}
-
-/// A column of the open row group.
-struct Buffered {
-    kind: CellKind,
-    defined: Vec<i16>,
-    texts: Vec<ByteArray>,
-    numbers: Vec<f64>,
-    times: Vec<i64>,
+    Parquet(TableWriter),
 }
 
 impl Export {
@@ -97,8 +47,7 @@ impl Export {
             out.write_all(&[&header, ARRIVED.as_bytes(), b"\n"].concat())?;
             Sink::Csv(out, Vec::new())
         } else {
-            parquet_sink(out, &[columns, &[(ARRIVED, CellKind::Time)]].concat())
-                .map_err(AppError::new)?
+            Sink::Parquet(TableWriter::new(out, &[columns, &[(ARRIVED, CellKind::Time)]].concat())?)
         };
         Ok(())
     }
@@ -126,6 +75,9 @@ impl Export {
                         Cell::Missing => {}
                         Cell::Text(text) => push_inert(row, text),
                         Cell::Number(number) => push_number(row, number),
+                        Cell::Integer(whole) => {
+                            row.extend(itoa::Buffer::new().format(whole).bytes())
+                        }
                         Cell::Time(time_ms) => push_time(row, time_ms),
                     }
                     row.push(b',');
@@ -134,16 +86,7 @@ impl Export {
                 row.push(b'\n');
                 Ok(out.write_all(row)?)
             }
-            Sink::Parquet { file, columns, bytes } => {
-                for (column, cell) in columns.iter_mut().zip(cells) {
-                    *bytes += column.push(cell)?;
-                }
-                if *bytes >= GROUP_BYTES {
-                    *bytes = 0;
-                    write_group(file, columns).map_err(AppError::new)?;
-                }
-                Ok(())
-            }
+            Sink::Parquet(table) => table.row(cells),
         }
     }
 
@@ -151,79 +94,9 @@ impl Export {
         match self.sink {
             Sink::Waiting { .. } => Err(AppError::new("the app named no columns to export")),
             Sink::Csv(mut out, _) => Ok(out.flush()?),
-            Sink::Parquet { mut file, mut columns, bytes } => {
-                if bytes > 0 {
-                    write_group(&mut file, &mut columns).map_err(AppError::new)?;
-                }
-                Ok(file.into_inner().map_err(AppError::new)?.flush()?)
-            }
+            Sink::Parquet(table) => table.finish(),
         }
     }
-}
-
-impl Buffered {
-    /// Returns the memory that the cell takes.
-    fn push(&mut self, cell: Cell) -> Result<usize, AppError> {
-        self.defined.push(i16::from(cell != Cell::Missing));
-        match (self.kind, cell) {
-            (_, Cell::Missing) => {}
-            (CellKind::Text, Cell::Text(text)) => {
-                self.texts.push(text.into());
-                return Ok(2 * size_of::<ByteArray>() + text.len());
-            }
-            (CellKind::Number, Cell::Number(number)) => self.numbers.push(number),
-            (CellKind::Time, Cell::Time(time_ms)) => self.times.push(time_ms),
-            (kind, _) => return Err(AppError::new(format_args!("{cell:?} is no {kind:?}"))),
-        }
-        Ok(size_of::<f64>())
-    }
-}
-
-fn parquet_sink(out: Out, columns: &[(&str, CellKind)]) -> ParquetResult<Sink> {
-    let field = |&(name, kind): &(&str, CellKind)| {
-        let (physical, logical) = match kind {
-            CellKind::Text => (Physical::BYTE_ARRAY, Some(LogicalType::String)),
-            CellKind::Number => (Physical::DOUBLE, None),
-            CellKind::Time => {
-                (Physical::INT64, Some(LogicalType::timestamp(true, TimeUnit::MILLIS)))
-            }
-        };
-        let field = Type::primitive_type_builder(name, physical).with_logical_type(logical);
-        field.with_repetition(Repetition::OPTIONAL).build().map(Arc::new)
-    };
-    let fields = columns.iter().map(field).collect::<ParquetResult<_>>()?;
-    let schema = Type::group_type_builder("events").with_fields(fields).build()?;
-    let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
-    let buffered = |&(_, kind): &(&str, CellKind)| {
-        let (defined, texts, numbers, times) = Default::default();
-        Buffered { kind, defined, texts, numbers, times }
-    };
-    Ok(Sink::Parquet {
-        file: Box::new(SerializedFileWriter::new(out, schema.into(), properties.into())?),
-        columns: columns.iter().map(buffered).collect(),
-        bytes: 0,
-    })
-}
-
-fn write_group(file: &mut SerializedFileWriter<Out>, all: &mut [Buffered]) -> ParquetResult<()> {
-    use std::mem::take;
-    let mut group = file.next_row_group()?;
-    for Buffered { kind, defined, texts, numbers, times } in all {
-        let mut column = group.next_column()?.expect("the schema has this column");
-        let defined = take(defined);
-        let defined = Some(&defined[..]);
-        match kind {
-            CellKind::Text => {
-                column.typed::<ByteArrayType>().write_batch(&take(texts), defined, None)
-            }
-            CellKind::Number => {
-                column.typed::<DoubleType>().write_batch(&take(numbers), defined, None)
-            }
-            CellKind::Time => column.typed::<Int64Type>().write_batch(&take(times), defined, None),
-        }?;
-        column.close()?;
-    }
-    group.close().map(drop)
 }
 
 /// Whether a spreadsheet would run `text`, apart from any apostrophes before it. Text that has

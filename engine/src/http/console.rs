@@ -29,6 +29,7 @@ pub(super) fn page(
         "/console/main.js" => (SCRIPT, asset!("main.js")),
         "/console/kit.js" => (SCRIPT, asset!("kit.js")),
         "/console/status.js" => (SCRIPT, asset!("status.js")),
+        "/console/experiments.js" => (SCRIPT, asset!("experiments.js")),
         "/console/routes.js" => (SCRIPT, asset!("routes.js")),
         "/console/panel.js" => (SCRIPT, site.service.info().console.to_owned()),
         "/openapi.json" => ("application/json", openapi::document(site).to_string()),

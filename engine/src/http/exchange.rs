@@ -1,18 +1,14 @@
 //! Checks one request's credentials and origin, routes it, and has the service answer it.
-//!
-//! `tower-http`'s CORS only tells a browser what it may read; a foreign write must be refused.
-
-use std::net::IpAddr;
 
 use hyper::body::Incoming;
 use hyper::http::request::Parts;
-use hyper::http::uri::Authority;
 
 use super::headers::header;
-use super::respond::{self, Response};
+use super::respond::{self, GENERATION_HEADER, Response};
 use super::router::{self, Miss};
 use super::site::Site;
 use super::{body, console};
+use crate::api::{Caller, Endpoint};
 use crate::formats::Budget;
 use crate::{ApiError, Request};
 
@@ -22,13 +18,44 @@ impl Site {
     /// The response, and the endpoint that matched.
     pub async fn answer(&self, request: hyper::Request<Incoming>) -> (Response, Option<usize>) {
         let ((head, body), mut endpoint) = (request.into_parts(), None);
-        (self.route(&head, body, &mut endpoint).await.unwrap_or_else(respond::refusal), endpoint)
+        let is_allowed = self.is_from_allowed_origin(&head);
+        let mut response = match self.preflight(&head, is_allowed) {
+            Some(response) => response,
+            None => self
+                .route(&head, body, is_allowed, &mut endpoint)
+                .await
+                .unwrap_or_else(respond::refusal),
+        };
+        self.share(&head, is_allowed, &mut response);
+        if endpoint.is_some()
+            && !response.headers().contains_key(GENERATION_HEADER)
+            && let Some(generation) = self.service.generation()
+        {
+            respond::set(&mut response, GENERATION_HEADER, &generation.to_string());
+        }
+        (response, endpoint)
+    }
+
+    /// A refusal holds the challenges to send.
+    fn caller(&self, head: &Parts) -> Result<Result<Caller, Vec<String>>, ApiError> {
+        let target = head.uri.path_and_query().map_or("/", |target| target.as_str());
+        let authorization = header(&head.headers, "authorization");
+        let Err(challenges) = self.guard.check(head.method.as_str(), target, authorization) else {
+            return Ok(Ok(Caller::Owner));
+        };
+        Ok(match authorization.split_once(' ') {
+            Some((scheme, bearer)) if scheme.eq_ignore_ascii_case("bearer") => {
+                self.service.caller(bearer.trim())?.ok_or(challenges)
+            }
+            _ => Err(challenges),
+        })
     }
 
     async fn route(
         &self,
         head: &Parts,
         body: Incoming,
+        is_from_allowed_origin: bool,
         matched: &mut Option<usize>,
     ) -> Result<Response, ApiError> {
         let (method, headers) = (head.method.as_str(), &head.headers);
@@ -37,10 +64,8 @@ impl Site {
             values.iter().for_each(|value| respond::set(&mut response, name, value));
             Ok(response)
         };
-        let target = head.uri.path_and_query().map_or("/", |target| target.as_str());
-        let context = &self.settings.context_path;
-        if let Err(challenges) = self.guard.check(method, target, header(headers, "authorization"))
-        {
+        let (context, caller) = (&self.settings.context_path, self.caller(head)?);
+        let Ok(caller) = caller else {
             if let Some(response) = self.probe(head, matched).await {
                 return Ok(response);
             }
@@ -53,10 +78,10 @@ impl Site {
                     401,
                     "this server needs credentials",
                     "www-authenticate",
-                    &challenges,
+                    &caller.err().unwrap_or_default(),
                 ),
             };
-        }
+        };
         let path = head
             .uri
             .path()
@@ -88,10 +113,12 @@ impl Site {
             ));
         }
         if is_admin || !is_read {
-            self.check_origin(head)?;
+            self.check_origin(head, is_from_allowed_origin)?;
         }
-        self.service.admit(endpoint)?;
         let mut request = Request::new(segments, head.uri.query().unwrap_or_default())?;
+        authorise(&caller, route, &request)?;
+        self.service.admit(endpoint)?;
+        request.caller = caller;
         request.idempotency_key = headers.get("idempotency-key").map(|key| key.as_bytes().to_vec());
         if route.body.is_some() {
             let parts = body::receive(headers, body, &self.settings, &self.spool_folder).await?;
@@ -117,38 +144,20 @@ impl Site {
         let response = outcome.and_then(|answer| respond::answer(answer, &head.headers));
         Some(response.unwrap_or_else(|it| respond::refusal(ApiError::new(it.status, "not ready"))))
     }
+}
 
-    /// Keeps other sites' pages from acting through a user's browser, also by pointing a name of
-    /// their own at this address.
-    fn check_origin(&self, head: &Parts) -> Result<(), ApiError> {
-        let host = head.uri.authority().map_or(header(&head.headers, "host"), Authority::as_str);
-        let name =
-            host.parse::<Authority>().map(|it| it.host().to_ascii_lowercase()).unwrap_or_default();
-        let allowed = &self.settings.allowed_hosts;
-        let is_own_name = host.is_empty()
-            || name == "localhost"
-            || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
-            || allowed.iter().any(|allowed| allowed.eq_ignore_ascii_case(&name));
-        if !is_own_name && (self.is_loopback || !allowed.is_empty()) {
-            return Err(ApiError::new(
-                403,
-                format_args!("the host name {host} is not in oryx.serving.api.allowed-hosts"),
-            ));
+fn authorise(caller: &Caller, route: &Endpoint, request: &Request) -> Result<(), ApiError> {
+    let cause = match (caller, route.scope) {
+        (Caller::Page { .. }, _) if !route.is_for_pages => {
+            "a page's token may not use this route".into()
         }
-        let origin = header(&head.headers, "origin");
-        let is_same_origin = match header(&head.headers, "sec-fetch-site") {
-            "" => {
-                origin.is_empty()
-                    || origin
-                        .split_once("://")
-                        .is_some_and(|(_, from)| from.eq_ignore_ascii_case(host))
-            }
-            site => matches!(site, "same-origin" | "none"),
-        };
-        if is_same_origin {
-            Ok(())
-        } else {
-            Err(ApiError::new(403, "a page from another origin may not do this"))
+        (Caller::Page { user, .. }, _) if route.users(request).any(|named| named != user) => {
+            "this token is for another user".into()
         }
-    }
+        (_, Some(scope)) if !caller.has(scope) => {
+            format!("this needs a key with the scope {}", scope.name())
+        }
+        _ => return Ok(()),
+    };
+    Err(ApiError::new(403, cause))
 }

@@ -7,6 +7,7 @@ mod exchange;
 mod headers;
 mod middleware;
 mod openapi;
+mod origins;
 mod respond;
 mod router;
 mod server;
@@ -14,6 +15,7 @@ mod service;
 mod settings;
 mod site;
 
+pub(crate) use self::respond::GENERATION_HEADER;
 pub(crate) use self::server::Server;
 pub(crate) use self::service::{Answer, Service};
-pub(crate) use self::settings::Settings;
+pub(crate) use self::settings::{OPEN_SERVER, Settings};

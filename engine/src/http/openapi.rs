@@ -15,7 +15,7 @@ pub(super) fn document(site: &Site) -> Value {
         let path = endpoint.path.replace("+}", "}").replace("*}", "}");
         paths[path][endpoint.method.name().to_lowercase()] = operation(endpoint);
     }
-    let schemes = [("digest", settings.user.is_some()), ("bearer", settings.token.is_some())];
+    let schemes = [("digest", settings.user.is_some()), ("bearer", !settings.is_open())];
     let schemes = schemes.into_iter().filter(|(_, is_set)| *is_set).map(|(name, _)| name);
     json!({
         "openapi": "3.1.0",
@@ -79,6 +79,8 @@ fn operation(endpoint: &Endpoint) -> Value {
     let parameters: Vec<_> = in_path.chain(in_query).chain(is_write.then_some(key)).collect();
     let mut operation =
         json!({ "summary": endpoint.summary, "parameters": parameters, "responses": responses });
+    operation["x-scope"] = json!(endpoint.scope);
+    operation["x-for-pages"] = endpoint.is_for_pages.into();
     if let Some(meaning) = endpoint.body {
         let file = json!({ "type": "object", "properties": { "file": { "type": "string", "format": "binary" } } });
         let content = json!({ "text/plain": text, "text/csv": text, "multipart/form-data": { "schema": file } });

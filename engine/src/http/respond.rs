@@ -23,6 +23,8 @@ const FORMS: [(&str, &str); 3] = [
 ];
 /// Tells how many records a write stored.
 pub(super) const RECORDS_HEADER: &str = "x-gemsbok-records";
+/// Tells which generation answered.
+pub(crate) const GENERATION_HEADER: &str = "x-gemsbok-generation";
 /// Tells of something in a body that was not used.
 const WARNING_HEADER: &str = "x-gemsbok-warning";
 /// Proxies refuse a response whose head is more than a few kilobytes.
@@ -32,9 +34,7 @@ const MANY_ROWS: usize = 500;
 
 pub(super) fn answer(answer: Answer, request: &HeaderMap) -> Result<Response, ApiError> {
     let (content_type, text, extra) = match answer {
-        Answer::Empty(status) => {
-            return Ok(response(status, (status != 204).then_some(TEXT), Bytes::new()));
-        }
+        Answer::Empty(status) => return Ok(empty(status)),
         Answer::Accepted(text) => return Ok(response(202, Some(TEXT), (text + "\n").into())),
         Answer::Heavy(reply, permit) => {
             let mut response = self::answer(Answer::Reply(reply), request)?;
@@ -84,6 +84,10 @@ fn as_ascii(text: &str) -> String {
         ascii.replace_range(MAX_WARNING_BYTES - 3.., "...");
     }
     ascii
+}
+
+pub(super) fn empty(status: u16) -> Response {
+    response(status, (status != 204).then_some(TEXT), Bytes::new())
 }
 
 pub(super) fn refusal(error: ApiError) -> Response {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
-use crate::api::Endpoint;
+use crate::api::{Caller, Endpoint};
 use crate::{ApiError, AppInfo, Reply, Request};
 
 /// What the server answers for. It adds the console, `/openapi.json` and `/error` itself.
@@ -15,6 +15,12 @@ pub(crate) trait Service: Send + Sync + 'static {
 
     /// Every route. The other methods name one by its index here.
     fn endpoints(&self) -> &[Endpoint];
+
+    /// Whoever has this bearer token, if it is a key or was signed by one.
+    fn caller(&self, bearer: &str) -> Result<Option<Caller>, ApiError>;
+
+    /// The one that is served.
+    fn generation(&self) -> Option<u64>;
 
     /// Lets a request be refused before its body is read.
     fn admit(&self, endpoint: usize) -> Result<(), ApiError>;

@@ -15,6 +15,9 @@ use crate::{Config, ConfigError};
 
 const JKS_MAGIC: [u8; 4] = [0xfe, 0xed, 0xfe, 0xed];
 
+pub(crate) const OPEN_SERVER: &str = "keys count only on a server with credentials, and this one \
+    answers anybody; set oryx.serving.api.bearer-token";
+
 type Identity = (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>);
 
 #[derive(Clone)]
@@ -34,6 +37,8 @@ pub(crate) struct Settings {
     /// Empty, or with a slash only in front.
     pub(super) context_path: String,
     pub(super) allowed_hosts: Vec<String>,
+    /// As browsers write them.
+    pub(super) allowed_origins: Vec<String>,
     pub(super) max_body_bytes: u64,
     pub(super) max_unpacked_bytes: u64,
     pub(super) unpacker: Unpacker,
@@ -93,6 +98,7 @@ impl Settings {
                 .map(|segment| format!("/{}", crate::path_segment(segment)))
                 .collect(),
             allowed_hosts: config.list(&key("allowed-hosts")).unwrap_or_default(),
+            allowed_origins: allowed_origins(config)?,
             max_body_bytes: positive("max-body-bytes")?,
             unpacker: Unpacker::new(config, Default::default())?,
             max_unpacked_bytes: positive("max-unpacked-bytes")?,
@@ -101,6 +107,11 @@ impl Settings {
             tls,
             token,
         })
+    }
+
+    /// Whether it asks for no credentials.
+    pub fn is_open(&self) -> bool {
+        self.user.is_none() && self.token.is_none()
     }
 
     /// Takes the key that the first replica left in `store`. One made from the password would let
@@ -126,6 +137,24 @@ impl Settings {
             Err(error) => tracing::warn!("Digest nonces are valid on this replica only: {error}"),
         }
     }
+}
+
+fn allowed_origins(config: &Config) -> Result<Vec<String>, ConfigError> {
+    let origin = |given: String| {
+        let is_origin = |url: &url::Url| {
+            matches!(url.scheme(), "http" | "https")
+                && url.path() == "/"
+                && !given.contains(['*', '?', '#', '@'])
+        };
+        let url = given.parse().ok().filter(is_origin).ok_or_else(|| {
+            let rule = format_args!(
+                "must name each origin, as in \"https://shop.example\", not {given:?}"
+            );
+            config.invalid(&key("allowed-origins"), rule)
+        })?;
+        Ok(url.origin().ascii_serialization())
+    };
+    config.list(&key("allowed-origins")).into_iter().flatten().map(origin).collect()
 }
 
 fn tls(config: &Config) -> Result<Option<Arc<ServerConfig>>, ConfigError> {

@@ -29,6 +29,9 @@ pub(crate) struct Releases {
     /// Of the update topic.
     #[serde(default)]
     pub lineage: Lineage,
+    /// The generations that did worse on a share of the users.
+    #[serde(default)]
+    pub rolled_back: Vec<u64>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -82,11 +85,37 @@ impl Releases {
 
     /// Lists a sealed generation, and has it served unless a rollback holds another.
     pub fn add(&mut self, entry: Entry) {
-        self.last_id += 1;
-        self.entries.push(Entry { id: self.last_id, ..entry });
-        if !self.held {
+        self.add_waiting(entry);
+        if !self.held && self.active != Some(self.last_id) {
             self.activate(Some(self.last_id));
         }
+    }
+
+    /// Lists a sealed generation, which is to be tried on some users first, if another is served.
+    pub fn add_waiting(&mut self, entry: Entry) {
+        self.last_id += 1;
+        self.entries.push(Entry { id: self.last_id, ..entry });
+        if self.active.is_none() {
+            self.activate(Some(self.last_id));
+        }
+    }
+
+    /// Whether this generation will be served once it has been tried.
+    pub fn is_waiting(&self, id: u64) -> bool {
+        !self.held
+            && Some(id) > self.active
+            && self.rolled_back.iter().all(|&other| other < id)
+            && self.sound().any(|entry| entry.id == id)
+    }
+
+    /// The newest generation, if it is waiting.
+    pub fn waiting(&self) -> Option<u64> {
+        self.sound().next().map(|entry| entry.id).filter(|&id| self.is_waiting(id))
+    }
+
+    pub fn roll_back_canary(&mut self, id: u64) {
+        self.rolled_back.retain(|&id| self.entries.iter().any(|entry| entry.id == id));
+        self.rolled_back.push(id);
     }
 
     pub fn activate(&mut self, id: Option<u64>) {
@@ -112,6 +141,10 @@ impl Releases {
     pub fn describe(&self, entry: &Entry) -> serde_json::Value {
         let state = match &entry.damaged {
             Some(_) => "damaged",
+            None if self.is_waiting(entry.id) => "waiting",
+            None if self.active != Some(entry.id) && self.rolled_back.contains(&entry.id) => {
+                "rolled back"
+            }
             None if self.active != Some(entry.id) => "kept",
             None if self.held => "held",
             None => "served",
@@ -131,10 +164,10 @@ impl Releases {
     }
 }
 
-/// Holds generation `id`, or else the one before the served one.
+/// Holds generation `id`, or else the one before the served one, or before one that is being tried.
 pub(crate) fn roll_back(releases: &mut Releases, id: Option<u64>) -> Result<()> {
     let earlier = || releases.sound().find(|entry| Some(entry.id) < releases.active);
-    let entry = match id {
+    let entry = match id.or(releases.waiting().and(releases.active)) {
         Some(id) => releases.entry(id)?,
         None => earlier().ok_or_else(|| Error::Refused("no older generation is kept".into()))?,
     };
@@ -146,10 +179,11 @@ pub(crate) fn roll_back(releases: &mut Releases, id: Option<u64>) -> Result<()> 
     Ok(())
 }
 
-/// Ends a hold, and serves the newest generation.
+/// Ends a hold or a trial, and serves the newest generation.
 pub(crate) fn release(releases: &mut Releases) -> Result<()> {
     let newest = releases.sound().next().map(|entry| entry.id);
-    if std::mem::take(&mut releases.held) && newest != releases.active {
+    releases.held = false;
+    if newest != releases.active {
         releases.activate(newest);
     }
     Ok(())

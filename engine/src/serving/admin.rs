@@ -9,7 +9,7 @@ use super::metrics;
 
 use super::service::Serving;
 use crate::announce::announce;
-use crate::api::Endpoint;
+use crate::api::{Endpoint, Scope};
 use crate::control::BUILD;
 use crate::error::Error;
 use crate::http::Answer;
@@ -62,7 +62,12 @@ impl Route {
         let id = ("id", Param::Integer, "The generation; by default the one before the served one");
         let params = Vec::from_iter(matches!(self, Self::RollBack).then_some(id));
         let method = if shape.is_some() { Method::Get } else { Method::Post };
-        Endpoint { method, path, summary, params, body: None, shape }
+        let scope = match self {
+            Self::Ready | Self::Health => None,
+            Self::Metrics => Some(Scope::Read),
+            _ => Some(Scope::Admin),
+        };
+        Endpoint { params, ..Endpoint::new(method, path, summary, shape, scope) }
     }
 
     pub async fn handle(self, serving: Arc<Serving>, request: Request) -> Result<Answer, ApiError> {

@@ -5,11 +5,14 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
 
+use super::admin;
+use super::heavy::Kind;
+use super::lists::Assignment;
 use super::service::Serving;
-use super::{admin, parameters};
-use crate::api::{Endpoint, Remarks};
+use crate::api::{Caller, Endpoint, Remarks, request_faults};
 use crate::app::Effect;
-use crate::http::{Answer, Service};
+use crate::control::Keys;
+use crate::http::{Answer, GENERATION_HEADER, Service};
 use crate::{ApiError, AppInfo, Method, Request};
 
 type Answering = BoxFuture<'static, Result<Answer, ApiError>>;
@@ -26,8 +29,54 @@ impl Serving {
             Some(Effect::Write) => Box::pin(self.write(endpoint, request)),
             Some(Effect::Note) => Box::pin(self.note(endpoint, request)),
             Some(Effect::Erase) => Box::pin(self.erase(request)),
-            None => Box::pin(admin::ROUTES[endpoint - self.effects.len()].handle(self, request)),
+            Some(Effect::Merge) => {
+                Box::pin(async move { self.blocking(move |it| it.merge(&request)).await })
+            }
+            None => {
+                match (endpoint - self.effects.len()).checked_sub(admin::ROUTES.len()) {
+                    None => {
+                        Box::pin(admin::ROUTES[endpoint - self.effects.len()].handle(self, request))
+                    }
+                    Some(at) => Box::pin(async move {
+                        self.blocking(move |it| it.handlers[at](it, &request)).await
+                    }),
+                }
+            }
         }
+    }
+
+    async fn query(
+        self: Arc<Self>,
+        route: usize,
+        mut request: Request,
+    ) -> Result<Answer, ApiError> {
+        let assignment = match &self.endpoints[route] {
+            list if list.is_list => self.assign(list, &mut request)?,
+            _ => Assignment::default(),
+        };
+        let kind = Kind::of(route, &request);
+        let turn = self.throttle.admit_query(kind).await;
+        // The closure holds the turn, since the work goes on even if the client hangs up.
+        let query = move |serving: &Self| {
+            let (reply, generation) =
+                serving.consult_generation(assignment.generation, |model, notes| {
+                    let started = Instant::now();
+                    let reply = serving.plugin.query(route, model, notes, &request);
+                    reply.inspect(|it| serving.throttle.learn(kind, it.rows(), started.elapsed()))
+                });
+            let mut reply = reply?;
+            if assignment.generation.is_none_or(|wanted| Some(wanted) == generation) {
+                reply = serving.record(assignment, reply);
+            }
+            if let Some(generation) = generation {
+                reply = reply.with_header(GENERATION_HEADER, generation);
+            }
+            Ok(match turn {
+                Some(turn) => Answer::Heavy(reply, Box::new(turn)),
+                None => Answer::Reply(reply),
+            })
+        };
+        self.blocking(query).await
     }
 
     fn log_warnings(&self, endpoint: usize, warnings: &[String]) {
@@ -49,10 +98,27 @@ impl Service for Serving {
         &self.endpoints
     }
 
+    fn caller(&self, bearer: &str) -> Result<Option<Caller>, ApiError> {
+        match Keys::is_own_form(bearer) {
+            false => Ok(None),
+            true if self.served.view.borrow().has_commands => {
+                Ok(self.state.definitions.read().keys.caller(bearer))
+            }
+            true => {
+                Err(ApiError::unavailable("this server is starting, and has yet to read the keys"))
+            }
+        }
+    }
+
+    fn generation(&self) -> Option<u64> {
+        self.served.view.borrow().served.as_ref()?.base.generation()
+    }
+
     fn admit(&self, endpoint: usize) -> Result<(), ApiError> {
-        let effect = self.effects.get(endpoint);
-        let changes = effect
-            .map_or(self.endpoints[endpoint].method != Method::Get, |it| *it != Effect::Query);
+        let (effect, Endpoint { method, scope, .. }) =
+            (self.effects.get(endpoint), &self.endpoints[endpoint]);
+        let changes =
+            effect.map_or(*method != Method::Get && scope.is_some(), |it| *it != Effect::Query);
         if changes && self.settings.http.read_only {
             return Err(ApiError::new(
                 403,
@@ -73,13 +139,17 @@ impl Service for Serving {
     }
 
     fn handle(self: Arc<Self>, endpoint: usize, mut request: Request) -> Answering {
-        if request.body_bytes == 0 && request.query.is_empty() {
+        request.merges = Some(self.state.merges.clone());
+        if request.body_bytes == 0 && request.query.is_empty() && !self.endpoints[endpoint].is_list
+        {
             return self.route(endpoint, request);
         }
         let remarks = request.remarks.insert(Arc::default()).clone();
-        for (name, fault) in parameters::faults(&self.endpoints[endpoint], &request) {
+        for (name, fault) in request_faults(&self.endpoints[endpoint], &request) {
             match name {
-                _ if self.info().refuses_unknown_parameters => {
+                _ if self.info().refuses_unknown_parameters
+                    || endpoint >= self.effects.len() + admin::ROUTES.len() =>
+                {
                     return Box::pin(std::future::ready(Err(ApiError::bad_request(fault))));
                 }
                 Some(name) => remarks.lock().unread.push((name, fault)),

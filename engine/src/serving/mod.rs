@@ -4,12 +4,15 @@ mod admin;
 mod dispatch;
 mod heavy;
 mod intake;
+mod kept;
+mod lists;
 mod loader;
+mod manage;
 mod meters;
 mod metrics;
 mod overview;
-mod parameters;
 mod problems;
+mod recorder;
 mod served_model;
 mod service;
 mod settings;
@@ -44,6 +47,7 @@ pub(crate) fn run(
     dir: &Path,
     plugin: Arc<dyn Plugin>,
     has_speed: bool,
+    follow_input: updates::FollowInput,
 ) -> Result<()> {
     // Models are mapped files, and with huge pages each handler thread would hold on to megabytes.
     #[cfg(target_os = "linux")]
@@ -53,7 +57,11 @@ pub(crate) fn run(
     let server = http::Server::bind(settings.http.clone())?;
     let spool_folder = deployment.spool_folder().unwrap_or_else(|_| std::env::temp_dir());
     let (intake, backlog) = Intake::new();
-    let own_routes = admin::ROUTES.iter().map(admin::Route::endpoint);
+    let own_routes = |of_app: &[_]| {
+        let admin = admin::ROUTES.iter().map(admin::Route::endpoint);
+        let (managing, handlers): (Vec<_>, _) = manage::routes(of_app).into_iter().unzip();
+        (admin.chain(managing).collect(), handlers)
+    };
     let serving = Arc::new(Serving::new(settings, deployment, intake, plugin, own_routes));
     let storing = serving.clone();
     spawn_vital("intake", move || {
@@ -67,6 +75,11 @@ pub(crate) fn run(
     spawn_vital("updates", move || follow(&following, has_speed));
     let watching = serving.clone();
     spawn_vital("overview", move || watching.keep_overview());
+    if serving.plugin.has_lists() {
+        let (it, keeping) = (serving.clone(), serving.clone());
+        spawn_vital("recorder", move || it.recorder.keep_flushing(&it.deployment, &it.state));
+        spawn_vital("generations", move || kept::keep_generations(&keeping, follow_input));
+    }
 
     tracing::info!("serving at {}/", server.url());
     // A server needs no folder of its own, so it goes on where it has none.
@@ -76,24 +89,25 @@ pub(crate) fn run(
         .enable_all()
         .build();
     let runtime = runtime.map_err(Error::io("start the server's threads"))?;
-    let outcome = runtime.block_on(server.run(serving, spool_folder));
+    let outcome = runtime.block_on(server.run(serving.clone(), spool_folder));
+    _ = serving.recorder.flush(&serving.deployment, &serving.state);
     runtime.shutdown_background();
     outcome
 }
 
 fn follow(serving: &Arc<Serving>, has_speed: bool) -> Result<()> {
-    // Hidden items and erasures must be known before the first answer.
-    let mut commands = Commands::new(&serving.deployment, true);
-    with_retries(|| commands.catch_up(&mut |commands| serving.served.apply_commands(commands)))?;
+    // Hidden items, erasures and keys must be known before the first answer.
+    let mut commands = Commands::new(&serving.deployment, true).with_state();
+    with_retries(|| commands.catch_up(&mut |commands| serving.apply_commands(commands)))?;
+    serving.served.reach_command(commands.offset);
     let noting = serving.clone();
     spawn_vital("commands", move || {
         loop {
-            noting.served.reach_command(commands.offset);
             with_retries(|| {
-                commands.poll(Duration::from_secs(1), &mut |commands| {
-                    noting.served.apply_commands(commands)
-                })
+                commands
+                    .poll(Duration::from_secs(1), &mut |commands| noting.apply_commands(commands))
             })?;
+            noting.served.reach_command(commands.offset);
         }
     });
     let mut tracker = Tracker::start(serving, has_speed)?;

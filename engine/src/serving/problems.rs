@@ -43,6 +43,7 @@ impl Serving {
             .chain(self.full_disk())
             .chain(write_error.map(|(cause, _)| format!("the last write was refused: {cause}")))
             .chain(rewinds)
+            .chain(self.idle_keys())
             .chain(self.of_layer(batch))
             .chain(self.of_layer(speed))
             .chain(crate::faults::current().iter().map(|it| format!("the serving layer: {it}")))
@@ -68,6 +69,11 @@ impl Serving {
                 (now_ms() - updated_ms) / 1000
             )],
         }
+    }
+
+    fn idle_keys(&self) -> Option<String> {
+        let has_keys = !self.state.definitions.read().keys.0.is_empty();
+        (has_keys && self.settings.http.is_open()).then(|| crate::http::OPEN_SERVER.into())
     }
 
     fn full_disk(&self) -> Option<String> {

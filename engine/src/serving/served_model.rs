@@ -1,6 +1,6 @@
 //! What a server answers from, and how far that has come.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, RwLock};
@@ -16,6 +16,9 @@ use crate::updates::{self, Base, Commit, FrameId};
 /// The keys of the notes that have changed since a standby model saw them.
 type ChangedNotes = Mutex<BTreeSet<String>>;
 
+/// A model with its generation, unless it is Oryx's.
+type NumberedModel = (Box<dyn AnyModel>, Option<u64>);
+
 /// The locks are taken in the order of the fields.
 pub(super) struct ServedModel {
     /// One for each standby model. Held by whoever changes the notes, or brings a standby up to
@@ -24,7 +27,9 @@ pub(super) struct ServedModel {
     /// The frame that continues the served model, if a run is being served.
     due: Mutex<Option<FrameId>>,
     notes: RwLock<Box<dyn AnyNotes>>,
-    model: RwLock<Option<Box<dyn AnyModel>>>,
+    model: RwLock<Option<NumberedModel>>,
+    /// The generations that experiments serve.
+    kept: RwLock<BTreeMap<u64, Box<dyn AnyModel>>>,
     pub view: watch::Sender<View>,
 }
 
@@ -42,6 +47,9 @@ pub(super) struct View {
     /// Whether the server has caught up with all that preceded its start.
     pub is_current: bool,
     pub served: Option<ModelVersion>,
+    pub kept: BTreeMap<u64, ModelVersion>,
+    /// Whether it has read the commands that preceded its start.
+    pub has_commands: bool,
     /// The commands before this offset have been applied.
     pub control: u64,
     /// The offset after the latest erasure.
@@ -73,14 +81,27 @@ impl ServedModel {
             due: Mutex::default(),
             notes: RwLock::new(plugin.notes()),
             model: RwLock::default(),
+            kept: RwLock::default(),
             view: watch::Sender::default(),
         }
     }
 
+    /// Reads the `wanted` generation if that is kept, or else the served one, and says which it was.
     /// Neither the model nor the notes change while `read` runs.
-    pub fn read<T>(&self, read: impl FnOnce(Option<&dyn AnyModel>, &dyn AnyNotes) -> T) -> T {
-        let (notes, model) = (self.notes.read(), self.model.read());
-        read(model.as_deref(), &**notes)
+    pub fn read<T>(
+        &self,
+        wanted: Option<u64>,
+        read: impl FnOnce(Option<&dyn AnyModel>, &dyn AnyNotes) -> T,
+    ) -> (T, Option<u64>) {
+        let notes = self.notes.read();
+        if let Some(id) = wanted
+            && let Some(model) = self.kept.read().get(&id)
+        {
+            return (read(Some(&**model), &**notes), wanted);
+        }
+        let served = self.model.read();
+        let (model, generation) = served.as_ref().map(|(model, id)| (&**model, *id)).unzip();
+        (read(model, &**notes), generation.flatten())
     }
 
     pub fn version(&self) -> Option<ModelVersion> {
@@ -107,7 +128,7 @@ impl ServedModel {
     /// Changes the served model, as one step for every query.
     fn change(&self, change: impl FnOnce(&mut dyn AnyModel)) {
         let notes = self.notes.read();
-        if let Some(model) = &mut *self.model.write() {
+        if let Some((model, _)) = &mut *self.model.write() {
             change(&mut **model);
             model.settle(&**notes);
         }
@@ -141,7 +162,7 @@ impl ServedModel {
         if !is_wanted(&standby.version, &self.view.borrow()) {
             return Some(standby);
         }
-        let old = self.model.write().replace(standby.model);
+        let old = self.model.write().replace((standby.model, standby.version.base.generation()));
         self.view.send_modify(|view| view.served = Some(standby.version));
         *due = next;
         drop(due);
@@ -149,8 +170,39 @@ impl ServedModel {
         None
     }
 
+    /// Has `standby` answer for generation `id`, beside the served model.
+    pub fn keep(&self, id: u64, mut standby: Standby) {
+        let _notes_stay = self.standbys.lock();
+        standby.catch_up(&**self.notes.read());
+        self.kept.write().insert(id, standby.model);
+        self.view.send_modify(|view| _ = view.kept.insert(id, standby.version));
+    }
+
+    /// Applies a frame that has come up to this input and these erasures.
+    pub fn continue_kept(&self, id: u64, reached: (Position, u64), blocks: &[Block]) {
+        let notes = self.notes.read();
+        if let Some(model) = self.kept.write().get_mut(&id) {
+            apply_messages(&mut **model, blocks);
+            model.settle(&**notes);
+        }
+        drop(notes);
+        self.view.send_modify(|view| {
+            if let Some(version) = view.kept.get_mut(&id) {
+                (version.position, version.erased) = reached;
+            }
+        });
+    }
+
+    pub fn let_go(&self, id: u64) {
+        self.view.send_modify(|view| _ = view.kept.remove(&id));
+        let _dropped_after_the_lock = self.kept.write().remove(&id);
+    }
+
     /// Applies the notes among the commands, and records the latest erasure.
     pub fn apply_commands(&self, commands: Vec<(u64, Command)>) {
+        if commands.iter().all(|(_, command)| matches!(command, Command::Change(_))) {
+            return;
+        }
         let standbys = self.standbys.lock();
         let (mut changed, mut last_erasure) = (Vec::new(), 0);
         let mut notes = self.notes.write();
@@ -158,12 +210,16 @@ impl ServedModel {
             match command {
                 Command::Note(key, fields) => notes.patch(changed.push_mut(key), fields.as_ref()),
                 Command::Erase(_) => last_erasure = offset + 1,
-                Command::Build => {}
+                Command::Build | Command::Change(_) => {}
             }
         }
-        if let Some(model) = &mut *self.model.write() {
+        if let Some((model, _)) = &mut *self.model.write() {
             model.apply_notes(&**notes, Some(&changed));
         }
+        self.kept
+            .write()
+            .values_mut()
+            .for_each(|model| model.apply_notes(&**notes, Some(&changed)));
         drop(notes);
         for standby in standbys.iter().filter_map(Weak::upgrade) {
             standby.lock().extend(changed.iter().cloned());
@@ -172,7 +228,11 @@ impl ServedModel {
     }
 
     pub fn reach_command(&self, offset: u64) {
-        self.view.send_if_modified(|view| std::mem::replace(&mut view.control, offset) != offset);
+        self.view.send_if_modified(|view| {
+            let before = (view.has_commands, view.control);
+            (view.has_commands, view.control) = (true, offset);
+            before != (true, offset)
+        });
     }
 }
 

@@ -6,9 +6,10 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use super::heavy::{Kind, Throttle};
+use super::heavy::Throttle;
 use super::intake::{Intake, SMALL_BODY_BYTES, handler_failed};
 use super::meters::Meters;
+use super::recorder::Recorder;
 use super::served_model::{ServedModel, View};
 use super::settings::Settings;
 use super::snapshot::Overview;
@@ -16,20 +17,29 @@ use super::waiters::Waiters;
 use crate::api::Endpoint;
 use crate::app::{AnyModel, AnyNotes, Effect, Plugin};
 use crate::clock::now_ms;
-use crate::control::{ERASE, Erasure};
+use crate::control::{Command, ERASE, Erasure, State};
 use crate::deployment::Deployment;
 use crate::error::Error;
+use crate::experiments::Reporter;
 use crate::http::Answer;
 use crate::topic::{Block, Position, Role, WriteTag};
 use crate::updates::Commit;
 use crate::upload::{self, Write};
 use crate::{ApiError, Request, Spool};
 
+/// Answers one of the engine's routes, and may block.
+pub(super) type Handler = fn(&Serving, &Request) -> Result<Answer, ApiError>;
+
 pub(super) struct Serving {
     pub settings: Settings,
     pub deployment: Arc<Deployment>,
     pub plugin: Arc<dyn Plugin>,
     pub served: ServedModel,
+    pub state: State,
+    /// Held from checking a change to the state until it is applied.
+    pub managing: Mutex<()>,
+    pub recorder: Recorder,
+    pub reporter: Mutex<Reporter>,
     pub meters: Meters,
     waiters: Waiters,
     pub overview: Mutex<Overview>,
@@ -38,6 +48,8 @@ pub(super) struct Serving {
     /// The app's, and after them the engine's.
     pub endpoints: Vec<Endpoint>,
     pub effects: Vec<Effect>,
+    /// For the last of the endpoints.
+    pub handlers: Vec<Handler>,
     /// When each endpoint's warnings were last logged.
     pub warned: Mutex<BTreeMap<usize, Instant>>,
 }
@@ -58,10 +70,11 @@ impl Serving {
         deployment: Arc<Deployment>,
         intake: Intake,
         plugin: Arc<dyn Plugin>,
-        own_routes: impl Iterator<Item = Endpoint>,
+        own_routes: impl FnOnce(&[Endpoint]) -> (Vec<Endpoint>, Vec<Handler>),
     ) -> Self {
         let (mut endpoints, effects): (Vec<_>, Vec<_>) = plugin.routes().into_iter().unzip();
-        endpoints.extend(own_routes);
+        let (own, handlers) = own_routes(&endpoints);
+        endpoints.extend(own);
         Self {
             settings,
             deployment,
@@ -74,6 +87,11 @@ impl Serving {
             overview: Mutex::default(),
             endpoints,
             effects,
+            handlers,
+            state: State::default(),
+            managing: Mutex::default(),
+            recorder: Recorder::default(),
+            reporter: Mutex::default(),
             warned: Mutex::default(),
         }
     }
@@ -93,10 +111,25 @@ impl Serving {
         &self,
         read: impl FnOnce(Result<&dyn AnyModel, &dyn Fn() -> ApiError>, &dyn AnyNotes) -> T,
     ) -> T {
+        self.consult_generation(None, read).0
+    }
+
+    /// As [`Self::consult`], on the `wanted` generation if that is kept. It says which one it was.
+    pub fn consult_generation<T>(
+        &self,
+        wanted: Option<u64>,
+        read: impl FnOnce(Result<&dyn AnyModel, &dyn Fn() -> ApiError>, &dyn AnyNotes) -> T,
+    ) -> (T, Option<u64>) {
         let is_current = self.served.view.borrow().is_current;
         let explain = || self.explain_no_model(is_current);
-        self.served
-            .read(|model, notes| read(model.filter(|_| is_current).ok_or(&explain as _), notes))
+        self.served.read(wanted, |model, notes| {
+            read(model.filter(|_| is_current).ok_or(&explain as _), notes)
+        })
+    }
+
+    pub fn apply_commands(&self, commands: Vec<(u64, Command)>) {
+        self.state.apply(&commands);
+        self.served.apply_commands(commands);
     }
 
     /// Applies a frame if it is the next one of the served run, and says whether it was.
@@ -196,7 +229,10 @@ impl Serving {
             self.served.view.borrow().served.as_ref().map(|served| served.position.clone());
         served.filter(|served| served.covers(&end)).inspect(|served| self.reflect(served));
         let answer = match reached {
-            Some(reached) => self.wait_for(reached, |_| true).await,
+            Some(reached) => {
+                self.wait_for(reached, |view| view.kept.values().all(|it| it.position.covers(&end)))
+                    .await
+            }
             None => Answer::Empty(204),
         };
         Ok(Answer::Stored(answer.into(), records))
@@ -212,46 +248,47 @@ impl Serving {
         Ok(Answer::Stored(answer.into(), records))
     }
 
-    pub async fn query(
-        self: Arc<Self>,
-        route: usize,
-        request: Request,
-    ) -> Result<Answer, ApiError> {
-        let kind = Kind::of(route, &request);
-        let turn = self.throttle.admit_query(kind).await;
-        // The closure holds the turn, since the work goes on even if the client hangs up.
-        let query = move |serving: &Self| {
-            let reply = serving.consult(|model, notes| {
-                let started = Instant::now();
-                let reply = serving.plugin.query(route, model, notes, &request);
-                reply.inspect(|it| serving.throttle.learn(kind, it.rows(), started.elapsed()))
-            })?;
-            Ok(match turn {
-                Some(turn) => Answer::Heavy(reply, Box::new(turn)),
-                None => Answer::Reply(reply),
-            })
-        };
-        self.blocking(query).await
-    }
-
-    /// An erasure always waits: whoever asked for it must be able to rely on the reply.
+    /// An erasure always waits: whoever asked for it must be able to rely on the reply. It covers
+    /// every id of the person.
     pub async fn erase(self: Arc<Self>, request: Request) -> Result<Answer, ApiError> {
         let store = move |serving: &Self| {
-            let before = serving
-                .deployment
-                .topic(Role::Input)
-                .and_then(|it| it.bounds())
-                .map_err(Error::from)?
-                .end;
-            let (subject, requested_ms) = (request.segments()[0].clone(), Some(now_ms()));
-            let erasure = Erasure { subject, before, requested_ms };
-            Ok(serving.command(ERASE, &serde_json::json!(erasure).to_string())?)
+            if serving.effects.contains(&Effect::Merge) {
+                serving.recorder.flush(&serving.deployment, &serving.state)?;
+                serving.current_state()?;
+            }
+            let topic = |role| serving.deployment.topic(role).map_err(Error::from);
+            let before = topic(Role::Input)?.bounds().map_err(Error::from)?.end;
+            let mut block = Block::default();
+            // The account goes last, so that a retry after a failure still finds its other ids.
+            for subject in request.ids_of(&request.segments()[0]).into_iter().rev() {
+                let erasure =
+                    Erasure { subject, before: before.clone(), requested_ms: Some(now_ms()) };
+                block.push(ERASE.as_bytes(), serde_json::json!(erasure).to_string().as_bytes());
+            }
+            Ok(topic(Role::Control)?.append(vec![block]).map_err(Error::from)?.get(0))
         };
         let end = self.blocking(store).await?;
-        Ok(self
-            .wait_until(|view| {
-                view.control >= end && view.served.as_ref().is_none_or(|it| it.erased >= end)
-            })
-            .await)
+        let is_erased = |view: &View| {
+            view.control >= end
+                && view.served.iter().chain(view.kept.values()).all(|it| it.erased >= end)
+        };
+        Ok(self.wait_until(is_erased).await)
+    }
+
+    /// Blocks until this server has applied the commands before `end`, and says whether it has.
+    pub fn await_commands(&self, end: u64) -> bool {
+        let mut view = self.served.view.subscribe();
+        let applied = view.wait_for(|view| view.has_commands && view.control >= end);
+        let applied = tokio::time::timeout(self.settings.wait_timeout, applied);
+        tokio::runtime::Handle::current().block_on(applied).is_ok()
+    }
+
+    /// The state, once it has all that any replica has acknowledged.
+    pub fn current_state(&self) -> Result<&State, ApiError> {
+        let bounds = self.deployment.topic(Role::Control).and_then(|topic| topic.bounds());
+        match self.await_commands(bounds.map_err(Error::from)?.end.get(0)) {
+            true => Ok(&self.state),
+            false => Err(ApiError::unavailable("this server is behind the control topic")),
+        }
     }
 }

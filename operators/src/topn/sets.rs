@@ -8,6 +8,19 @@ use super::codes::{BLOCKS, STRIPE};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Slot(pub(super) u32);
 
+/// For sets over any other dense numbers.
+impl From<u32> for Slot {
+    fn from(number: u32) -> Self {
+        Self(number)
+    }
+}
+
+impl From<Slot> for u32 {
+    fn from(slot: Slot) -> Self {
+        slot.0
+    }
+}
+
 impl Slot {
     fn word(self) -> usize {
         (self.0 / u32::BITS) as usize
@@ -34,7 +47,7 @@ pub struct Mask(Vec<u32>);
 
 impl Mask {
     /// The slots below `count`.
-    pub(super) fn first(count: usize) -> Self {
+    pub fn first(count: usize) -> Self {
         let mut mask = Mask(vec![u32::MAX; count / 32]);
         (count / 32 * 32..count).for_each(|slot| mask.insert(Slot(slot as u32)));
         mask
@@ -46,7 +59,9 @@ impl Mask {
         self.0.get(slot.word()).is_some_and(|word| word & slot.bit() != 0)
     }
 
-    pub(super) fn insert(&mut self, slot: Slot) {
+    /// Adds `slot`.
+    #[inline]
+    pub fn insert(&mut self, slot: Slot) {
         if self.0.len() <= slot.word() {
             self.0.resize(slot.word() + 1, 0);
         }
@@ -79,6 +94,30 @@ impl Mask {
             }
         }
         self.0.iter_mut().zip(&union.0).for_each(|(a, b)| *a &= b);
+    }
+
+    /// Keeps only the slots that `other` has too.
+    pub fn keep_all(&mut self, other: &Mask) {
+        self.0.truncate(other.0.len());
+        self.0.iter_mut().zip(&other.0).for_each(|(a, b)| *a &= b);
+    }
+
+    /// Keeps, of each block of 32 slots that has any, those whose bits `keep` gives for its number.
+    #[inline]
+    pub fn keep_by_block(&mut self, keep: impl Fn(usize) -> u32) {
+        let used = self.0.iter_mut().enumerate().filter(|(_, word)| **word != 0);
+        used.for_each(|(block, word)| *word &= keep(block));
+    }
+
+    /// The slot that so many others precede.
+    pub fn nth(&self, mut skipped: usize) -> Option<Slot> {
+        for (at, &word) in self.0.iter().enumerate() {
+            match skipped.checked_sub(word.count_ones() as usize) {
+                Some(left) => skipped = left,
+                None => return bits(word).nth(skipped).map(|bit| Slot((at * 32 + bit) as u32)),
+            }
+        }
+        None
     }
 
     /// The number of slots.
@@ -162,6 +201,22 @@ impl SlotSet {
         match &self.0 {
             Members::Many(mask) => mask.contains(slot),
             Members::Few(slots) => slots.binary_search(&slot).is_ok(),
+        }
+    }
+
+    /// The members, in order.
+    pub fn slots(&self) -> Box<dyn Iterator<Item = Slot> + '_> {
+        match &self.0 {
+            Members::Many(mask) => Box::new(mask.slots()),
+            Members::Few(slots) => Box::new(slots.iter().copied()),
+        }
+    }
+
+    /// The number of members.
+    pub fn count(&self) -> usize {
+        match &self.0 {
+            Members::Many(mask) => mask.count(),
+            Members::Few(slots) => slots.len(),
         }
     }
 

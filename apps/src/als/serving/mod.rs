@@ -2,18 +2,22 @@
 
 mod overview;
 mod queries;
+mod ranking;
 mod recommender;
 
-use engine::{AppError, BadRecord, Generation, Lines, Model, Route, Summary, WriteRow};
+use engine::{
+    AppError, BadRecord, Generation, Lines, Model, PredictOptions, Route, Summary, WriteRow,
+};
 use foldhash::HashMap;
 use operators::als::FoldIn;
 use operators::topn::SlotSet;
 
+pub(super) use self::queries::check_rules;
 pub(crate) use self::recommender::Recommender;
 use super::Als;
 use super::checkpoint::{self, Checkpoint};
 use super::messages::{GONE, KNOWN, POPULAR, Side, VECTOR, VectorUpdate};
-use crate::catalogue::{Catalogue, TagIndex};
+use crate::catalogue::{Catalogue, ItemIndex};
 use crate::ids::stable_hash;
 use crate::lists::Ranking;
 
@@ -24,7 +28,8 @@ impl Recommender {
                 .insert(self.checkpoint.users.ids.find_or_add(id), vector.map(Into::into));
             return;
         }
-        let item = self.checkpoint.item_row(&mut self.search, id);
+        let item = self.item_row(id);
+        self.index.set_learnt(self.search.slot(item), vector.is_some());
         match vector {
             Some(vector) => self.search.set(item, &vector),
             None => self.search.unset(item),
@@ -67,7 +72,7 @@ impl Model<Als> for Recommender {
             items_by_users: counts(&checkpoint.items),
             users_by_items: counts(&checkpoint.users),
             popularity: Ranking::new(popularity.len(), move |row| popularity[row as usize]),
-            tags: TagIndex::default(),
+            index: ItemIndex::default(),
             checkpoint,
             has_known_items,
         })
@@ -88,7 +93,7 @@ impl Model<Als> for Recommender {
             POPULAR => {
                 let (id, popularity): (String, f64) =
                     serde_json::from_str(payload).map_err(BadRecord::new)?;
-                let item = self.checkpoint.item_row(&mut self.search, &id);
+                let item = self.item_row(&id);
                 self.popularity.set(item, popularity, stable_hash(&id) as u32);
             }
             _ => {
@@ -106,30 +111,32 @@ impl Model<Als> for Recommender {
         Ok(())
     }
 
-    fn settle(&mut self, catalogue: &Catalogue) {
-        self.tags.add_new_items(catalogue, &self.checkpoint.items.ids, &self.search);
-    }
-
     fn apply_notes(&mut self, catalogue: &Catalogue, changed: Option<&[String]>) {
-        self.tags.update(catalogue, changed, &self.checkpoint.items.ids, &self.search);
+        let entry = |(id, meta)| {
+            let item = self.item_row(id);
+            (self.search.slot(item), meta, self.search.vector(item).is_some())
+        };
+        let items = catalogue.changed_items(changed).map(entry).collect();
+        self.index.update(catalogue, items);
     }
 
     fn routes() -> Vec<Route<Als>> {
         queries::routes()
     }
 
-    fn summary(&self, _app: &Als, catalogue: &Catalogue) -> Summary {
-        self.summarise(catalogue)
+    fn summary(&self, app: &Als, catalogue: &Catalogue) -> Summary {
+        self.summarise(app, catalogue)
     }
 
-    fn predict(
+    fn predict_with(
         &self,
         app: &Als,
         catalogue: &Catalogue,
-        users: Option<&mut Lines>,
-        top: usize,
+        file: Option<&mut Lines>,
+        options: &PredictOptions,
         write: WriteRow,
     ) -> Result<(), AppError> {
-        self.write_lists(app, catalogue, users, top, write)
+        options.refuse_all_but("als", &["similar", "rules"])?;
+        self.write_lists(app, catalogue, file, options, write)
     }
 }

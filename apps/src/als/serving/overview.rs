@@ -1,57 +1,44 @@
-//! The model as a whole: its summary, and every user's list for `gemsbok predict`.
+//! The model as a whole: its summary, and its lists for `gemsbok predict`.
 
-use engine::{AppError, Lines, Summary, WriteRow};
-use operators::topn::Metric;
+use engine::{AppError, Lines, PredictOptions, Request, Served, Summary, WriteRow};
 
 use super::Recommender;
+use super::queries::{recommend, similarity};
 use crate::als::Als;
 use crate::catalogue::Catalogue;
-use crate::lists::{Chain, ListParams, Overview, write_lists};
+use crate::lists::{Bulk, Inventory, Overview, write_lists};
 
 impl Recommender {
-    fn top(&self, id: &str, count: usize, chain: &Chain) -> Option<Vec<(&str, f64)>> {
-        let ((user, vector), params) = (self.user(id)?, ListParams::top(count));
-        let hits =
-            self.lists().best(vector.to_vec(), Metric::Dot, &params, self.known(user), chain);
-        Some(hits.iter().map(|hit| (self.item_id(hit.row), hit.score)).collect())
-    }
-
-    pub(super) fn summarise(&self, catalogue: &Catalogue) -> Summary {
-        let (ids, features) = (&self.checkpoint.users.ids, self.search.features());
-        let users = ids.all().filter(|&user| self.user_vector(user).is_some());
+    pub(super) fn summarise(&self, app: &Als, catalogue: &Catalogue) -> Summary {
+        let features = self.search.features();
         let overview = Overview {
-            users: users.map(|user| ids.name(user)).collect(),
-            items: self
-                .search
-                .all()
-                .slots()
-                .map(|slot| self.item_id(self.search.row(slot)))
-                .collect(),
+            users: self.all_users().collect(),
+            items: self.search.all().slots().map(|slot| self.name(slot)).collect(),
             detail: format!("with {features} features"),
             field: ("features", features.into()),
         };
-        overview.summary(catalogue, |id, count| {
-            self.top(id, count, &Chain::default()).into_iter().flatten().map(|it| it.0).collect()
-        })
+        overview
+            .summary(catalogue, |request| recommend(&Served::new(app, self, catalogue), request, 1))
     }
 
     pub(super) fn write_lists(
         &self,
         app: &Als,
         catalogue: &Catalogue,
-        users: Option<&mut Lines>,
-        top: usize,
+        file: Option<&mut Lines>,
+        options: &PredictOptions,
         write: WriteRow,
     ) -> Result<(), AppError> {
-        write_lists(
-            &self.checkpoint.users.ids,
-            catalogue,
-            users.map(|it| (it, &app.settings.files)),
-            write,
-            |id| {
-                let chain = app.rescorers.ask(|provider| provider.recommend(&[id], &[]));
-                Ok(self.top(id, top, &chain.map_err(AppError::new)?))
-            },
-        )
+        let answer = &|request: &Request| match Served::new(app, self, catalogue) {
+            served if options.similar => similarity(&served, request),
+            served => recommend(&served, request, 1),
+        };
+        let bulk = match options.similar {
+            true => Bulk { ids: self.item_ids(), all: self.listed_items().collect(), answer },
+            false => {
+                Bulk { ids: &self.checkpoint.users.ids, all: self.all_users().collect(), answer }
+            }
+        };
+        write_lists(bulk, catalogue, file.map(|it| (it, &app.settings.files)), options, write)
     }
 }

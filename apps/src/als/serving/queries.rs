@@ -2,14 +2,26 @@
 
 use engine::{ApiError, Reply, Request, Route, Served};
 use operators::als::dot;
-use operators::topn::{Hit, Metric, Query};
+use operators::topn::{Metric, Query};
 
 use super::Recommender;
+use super::ranking::Ranker;
+use super::recommender::no_event_names;
 use crate::als::Als;
 use crate::als::record::{self, Strength};
+use crate::catalogue::alike;
 use crate::lists::{
-    self, Answer, FALLBACK_HEADER, ListParams, Paging, Queries, found, rescorer_params,
+    self, Answer, Inventory, List, Paging, Queries, Rules, found, rescorer_params,
+    with_fallback_header,
 };
+
+/// What may rank alone.
+const SOURCES: [&str; 1] = ["popular"];
+
+pub(crate) fn check_rules(request: &Request) -> Result<(), ApiError> {
+    let names_events = !Rules::check(request, &SOURCES)?.excluded_events.is_empty();
+    if names_events { Err(no_event_names()) } else { Ok(()) }
+}
 
 pub(super) fn routes() -> Vec<Route<Als>> {
     lists::routes(Queries {
@@ -21,7 +33,10 @@ pub(super) fn routes() -> Vec<Route<Als>> {
         estimate_for_anonymous,
         because,
         most_surprising,
-        most_popular_items,
+        search_for,
+        similar_users,
+        users_for_item,
+        rescorers: |app| &app.rescorers,
         most_active_users,
         popular_representative_items,
         known_items,
@@ -40,7 +55,7 @@ fn cosine(a: &[f32], b: &[f32]) -> f64 {
         .unwrap_or(0.0)
 }
 
-fn mean(vectors: &[&[f32]]) -> Option<Vec<f32>> {
+fn mean(vectors: &[Vec<f32>]) -> Option<Vec<f32>> {
     let sum = |feature: usize| vectors.iter().map(|vector| f64::from(vector[feature])).sum::<f64>();
     Some(
         (0..vectors.first()?.len())
@@ -69,71 +84,121 @@ impl Recommender {
 }
 
 /// Recommends for the mean of the first `users` segments, moved by the events in the others.
-fn recommend(served: &Served<Als>, request: &Request, users: usize) -> Answer {
-    let (params, model) =
-        (ListParams::read(request, served.notes, Paging::Capped)?, served.model()?);
+pub(super) fn recommend(served: &Served<Als>, request: &Request, users: usize) -> Answer {
     let (falls_back, events) = (request.flag("fallback"), context(served, request, users)?);
+    let (mut list, model) =
+        (List::new(served, request, Paging::Capped, users)?.exploring()?, served.model()?);
     let ids: Vec<&str> = request.segments().iter().take(users).map(String::as_str).collect();
-    let known_users = ids.iter().filter(|id| !falls_back || model.user(id).is_some());
-    let (rows, vectors): (Vec<_>, Vec<_>) =
-        known_users.map(|id| found(model.user(id), id)).collect::<Result<_, _>>()?;
+    let (mut rows, mut vectors) = (Vec::new(), Vec::new());
+    for id in &ids {
+        let own = model.user_rows(request, id);
+        match model.person(&own) {
+            None if falls_back => continue,
+            vector => vectors.push(found(vector, id)?),
+        }
+        rows.extend(own);
+    }
     let vector = model.fold_in(mean(&vectors), &events);
 
     let (arguments, items) =
         (rescorer_params(request), Vec::from_iter(events.iter().map(|(id, _)| id.as_str())));
-    let chain = served.app.rescorers.ask(|it| {
+    list.chain = served.app.rescorers.ask(|it| {
         if users > 0 { it.recommend(&ids, &arguments) } else { it.anonymous(&items, &arguments) }
     })?;
+    list.rules.filters.excluded.extend(&items);
     let excludes_known = !request.flag("considerKnownItems");
-    let known = rows.iter().filter(|_| excludes_known).flat_map(|&user| model.known(user));
-    let seen = known.chain(items.iter().filter_map(|id| model.checkpoint.items.ids.find(id)));
+    let seen =
+        Vec::from_iter(rows.iter().filter(|_| excludes_known).flat_map(|&user| model.known(user)));
+    let (ranker, source) =
+        (Ranker { model, list: &list, seen: &seen }, lists::source(request, &SOURCES)?);
+    let popular = || list.answer(|filters, count| ranker.by_popularity(filters, count));
     // A vector of zeros is that of a user who has met only items that nobody else has.
     match vector.filter(|vector| !falls_back || vector.iter().any(|&value| value != 0.0)) {
-        Some(vector) => Ok(model.lists().scored(
-            model.lists().best(vector, Metric::Dot, &params, seen, &chain),
-            &params,
-            served.notes,
-        )),
-        None if falls_back => {
-            let reply = model.lists().scored(
-                model.lists().popular(&model.popularity, &params, seen, &chain),
-                &params,
-                served.notes,
-            );
-            Ok(reply.with_header(FALLBACK_HEADER, "popular"))
+        Some(_) if source.is_some() => Ok(popular()),
+        Some(vector) => {
+            Ok(list.answer(|filters, count| ranker.by_vector(&vector, Metric::Dot, filters, count)))
         }
+        None if falls_back => Ok(with_fallback_header(popular())),
         None => Err(lists::nothing_to_go_by()),
     }
 }
 
-fn similarity(served: &Served<Als>, request: &Request) -> Answer {
-    let (params, model) =
-        (ListParams::read(request, served.notes, Paging::Capped)?, served.model()?);
-    let (rows, vectors): (Vec<_>, Vec<_>) =
-        request.segments().iter().map(|id| found(model.item(id), id)).collect::<Result<_, _>>()?;
-    let arguments = rescorer_params(request);
-    let chain = served.app.rescorers.ask(|provider| provider.similar_items(&arguments))?;
-    Ok(model.lists().scored(
-        model.lists().best(
-            mean(&vectors).unwrap_or_default(),
-            Metric::Cosine,
-            &params,
-            rows,
-            &chain,
-        ),
-        &params,
-        served.notes,
-    ))
+pub(super) fn similarity(served: &Served<Als>, request: &Request) -> Answer {
+    let (mut list, model) =
+        (List::new(served, request, Paging::Capped, 0)?.exploring()?, served.model()?);
+    let (mut vectors, mut metas) = (Vec::new(), Vec::new());
+    for id in request.segments() {
+        let (vector, meta) = (model.item(id), served.notes.get(id).filter(|meta| !meta.deleted));
+        found((vector.is_some() || meta.is_some()).then_some(()), id)?;
+        vectors.extend(vector.map(|(_, vector)| vector.to_vec()));
+        metas.extend(meta);
+        list.rules.filters.excluded.insert(id);
+    }
+    let (arguments, vector) = (rescorer_params(request), mean(&vectors));
+    list.chain = served.app.rescorers.ask(|provider| provider.similar_items(&arguments))?;
+    let (ranker, source) =
+        (Ranker { model, list: &list, seen: &[] }, lists::source(request, &SOURCES)?);
+    Ok(list.answer(|filters, count| match source {
+        Some(_) => ranker.by_popularity(filters, count),
+        None => ranker.by_likeness(vector.as_deref(), (served.notes, &metas), filters, count),
+    }))
+}
+
+fn search_for<'a>(
+    served: &Served<'a, Als>,
+    request: &Request,
+    list: &List<'a>,
+    user: &str,
+) -> Result<Option<Reply>, ApiError> {
+    let model = served.model()?;
+    let (ranker, vector) =
+        (Ranker { model, list, seen: &[] }, model.person(&model.user_rows(request, user)));
+    Ok(vector
+        .map(|it| list.answer(|filters, count| ranker.by_vector(&it, Metric::Dot, filters, count))))
+}
+
+/// The rows and the vector of the user in the first segment.
+fn person(model: &Recommender, request: &Request) -> Result<(Vec<u32>, Vec<f32>), ApiError> {
+    let id = &request.segments()[0];
+    let rows = model.user_rows(request, id);
+    found(model.person(&rows), id).map(|vector| (rows, vector))
+}
+
+fn similar_users(served: &Served<Als>, request: &Request) -> Answer {
+    let model = served.model()?;
+    let (rows, vector) = person(model, request)?;
+    let score = |user| Some(cosine(&vector, model.user_vector(user)?));
+    lists::rank_users(request, &model.checkpoint.users.ids, score, |user| rows.contains(&user))
+}
+
+/// A new item stands for the mean of those that are most like it.
+fn users_for_item(served: &Served<Als>, request: &Request) -> Answer {
+    const NEIGHBOURS: usize = 10;
+    let (model, id) = (served.model()?, &request.segments()[0]);
+    let of_neighbours = || {
+        let meta = served.notes.get(id)?;
+        let mut others = alike((served.notes, &model.index), &[meta], &model.search.all());
+        others.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let vectors = others.iter().filter_map(|&(slot, _)| model.search.vector(model.row(slot)));
+        mean(&Vec::from_iter(vectors.take(NEIGHBOURS).map(<[f32]>::to_vec)))
+    };
+    let item =
+        found(model.item_ids().find(id).filter(|&it| !model.index.is_deleted(model.slot(it))), id)?;
+    let vector = model.search.vector(item).map(<[f32]>::to_vec).or_else(of_neighbours);
+    found((vector.is_some() || served.notes.get(id).is_some()).then_some(()), id)?;
+    let excludes_known = !request.flag("considerKnownItems");
+    let score = |user| Some(dot(vector.as_deref()?, model.user_vector(user)?));
+    let knows = |user| excludes_known && model.known(user).any(|known| known == item);
+    lists::rank_users(request, &model.checkpoint.users.ids, score, knows)
 }
 
 /// Compares `first` with each item that follows the first segment. An unknown one gives 0.
 fn compare(
     model: &Recommender,
     request: &Request,
-    first: Option<(u32, &[f32])>,
+    first: &[f32],
     by: fn(&[f32], &[f32]) -> f64,
 ) -> Answer {
-    let (_, first) = found(first, &request.segments()[0])?;
     Ok(Reply::numbers(
         request.segments()[1..]
             .iter()
@@ -142,13 +207,13 @@ fn compare(
 }
 
 fn similarity_to_item(served: &Served<Als>, request: &Request) -> Answer {
-    let model = served.model()?;
-    compare(model, request, model.item(&request.segments()[0]), cosine)
+    let (model, id) = (served.model()?, &request.segments()[0]);
+    compare(model, request, found(model.item(id), id)?.1, cosine)
 }
 
 fn estimate(served: &Served<Als>, request: &Request) -> Answer {
     let model = served.model()?;
-    compare(model, request, model.user(&request.segments()[0]), dot)
+    compare(model, request, &person(model, request)?.1, dot)
 }
 
 fn estimate_for_anonymous(served: &Served<Als>, request: &Request) -> Answer {
@@ -161,69 +226,35 @@ fn estimate_for_anonymous(served: &Served<Als>, request: &Request) -> Answer {
     ))
 }
 
-/// A user's known items by `score`, lowest first if `ascending`.
-fn rank_known(
-    served: &Served<Als>,
-    params: &ListParams,
-    user: Option<u32>,
-    ascending: bool,
+/// The items that any of a person's rows knows, in the order of their ids.
+fn known_of(model: &Recommender, users: &[u32]) -> Vec<u32> {
+    let mut items = Vec::from_iter(users.iter().flat_map(|&user| model.known(user)));
+    items.sort_unstable_by_key(|&item| model.item_id(item));
+    items.dedup();
+    items
+}
+
+fn scored_known(
+    model: &Recommender,
+    users: &[u32],
     score: impl Fn(&[f32]) -> f64,
-) -> Answer {
-    let model = served.model()?;
-    let allowed = model.lists().allowed(model.search.all(), params, []);
-    let known = user
-        .into_iter()
-        .flat_map(|user| model.known(user))
-        .filter(|&item| allowed.contains(model.search.slot(item)));
-    let mut hits: Vec<_> = known
-        .filter_map(|row| Some(Hit { row, score: score(model.search.vector(row)?) }))
-        .collect();
-    let by_score = |a: &Hit, b: &Hit| {
-        if ascending { a.score.total_cmp(&b.score) } else { b.score.total_cmp(&a.score) }
-    };
-    hits.sort_by(|a, b| {
-        by_score(a, b).then_with(|| model.item_id(a.row).cmp(model.item_id(b.row)))
-    });
-    Ok(model.lists().scored(params.page(hits), params, served.notes))
+) -> Vec<(u32, f64)> {
+    let known = known_of(model, users).into_iter();
+    known.filter_map(|row| Some((row, score(model.search.vector(row)?)))).collect()
 }
 
 fn because(served: &Served<Als>, request: &Request) -> Answer {
-    let (params, model, ids) = (
-        ListParams::read(request, served.notes, Paging::Uncapped)?,
-        served.model()?,
-        request.segments(),
-    );
-    let (_, item) = found(model.item(&ids[1]), &ids[1])?;
-    rank_known(served, &params, model.checkpoint.users.ids.find(&ids[0]), false, |known| {
-        cosine(known, item)
-    })
+    let (list, model) = (List::new(served, request, Paging::Uncapped, 1)?, served.model()?);
+    let ids = request.segments();
+    let ((_, item), users) =
+        (found(model.item(&ids[1]), &ids[1])?, model.user_rows(request, &ids[0]));
+    Ok(list.answer_among(&scored_known(model, &users, |known| cosine(known, item)), 1.0))
 }
 
 fn most_surprising(served: &Served<Als>, request: &Request) -> Answer {
-    let (params, id) =
-        (ListParams::read(request, served.notes, Paging::Uncapped)?, &request.segments()[0]);
-    let (user, vector) = found(served.model()?.user(id), id)?;
-    rank_known(served, &params, Some(user), true, |known| dot(known, vector))
-}
-
-fn most_popular_items(served: &Served<Als>, request: &Request) -> Answer {
-    let (params, model, arguments) = (
-        ListParams::read(request, served.notes, Paging::Any)?,
-        served.model()?,
-        rescorer_params(request),
-    );
-    let chain = served.app.rescorers.ask(|provider| provider.popular_items(&arguments))?;
-    let allowed = model.lists().allowed(model.search.every_row(), &params, []);
-    let counted = model
-        .lists()
-        .ranked(&model.items_by_users, &allowed, &chain)
-        .take_while(|&(_, count)| count > 0.0);
-    Ok(params.detailed(
-        Reply::counted(
-            params.page(counted).map(|(item, count)| (model.item_id(item), count as u64)),
-        ),
-        served.notes,
-    ))
+    let (list, model) = (List::new(served, request, Paging::Uncapped, 1)?, served.model()?);
+    let (users, vector) = person(model, request)?;
+    Ok(list.answer_among(&scored_known(model, &users, |known| dot(known, &vector)), -1.0))
 }
 
 fn most_active_users(served: &Served<Als>, request: &Request) -> Answer {
@@ -232,9 +263,9 @@ fn most_active_users(served: &Served<Als>, request: &Request) -> Answer {
 }
 
 fn popular_representative_items(served: &Served<Als>, request: &Request) -> Answer {
-    let (params, model) = (ListParams::read(request, served.notes, Paging::Any)?, served.model()?);
-    let (allowed, features) =
-        (model.lists().allowed(model.search.all(), &params, []), model.search.features());
+    let model = served.model()?;
+    let allowed = model.allowed(model.search.all(), &List::filters(request, model, served.notes)?);
+    let features = model.search.features();
     let along = |feature| {
         let vector = (0..features).map(|at| f32::from(at == feature)).collect();
         Query { vector, metric: Metric::Dot, count: 1, allowed: allowed.clone() }
@@ -245,36 +276,20 @@ fn popular_representative_items(served: &Served<Als>, request: &Request) -> Answ
 
 fn known_items(served: &Served<Als>, request: &Request) -> Answer {
     let model = served.model()?;
-    let known = model
-        .checkpoint
-        .users
-        .ids
-        .find(&request.segments()[0])
-        .into_iter()
-        .flat_map(|user| model.known(user));
-    let mut ids: Vec<_> = known
-        .filter(|&item| model.lists().is_shown(item))
-        .map(|item| model.item_id(item))
-        .collect();
-    ids.sort_unstable();
-    Ok(Reply::strings(ids))
+    let known = known_of(model, &model.user_rows(request, &request.segments()[0])).into_iter();
+    Ok(Reply::strings(known.filter(|&item| model.is_shown(item)).map(|item| model.item_id(item))))
 }
 
-fn all_users(served: &Served<Als>, _request: &Request) -> Answer {
-    let model = served.model()?;
-    let ids = &model.checkpoint.users.ids;
-    Ok(Reply::strings(
-        ids.all().filter(|&user| model.user_vector(user).is_some()).map(|user| ids.name(user)),
-    ))
+fn all_users(served: &Served<Als>, request: &Request) -> Answer {
+    let users = served.model()?.all_users().map(|id| (id, ()));
+    Ok(Reply::strings(lists::accounts(request, users).map(|(id, ())| id)))
 }
 
 fn all_items(served: &Served<Als>, _request: &Request) -> Answer {
     let model = served.model()?;
     let shown = model
-        .checkpoint
-        .items
-        .ids
+        .item_ids()
         .all()
-        .filter(|&item| model.search.vector(item).is_some() && model.lists().is_shown(item));
+        .filter(|&it| model.search.vector(it).is_some() && model.is_shown(it));
     Ok(Reply::strings(shown.map(|item| model.item_id(item))))
 }

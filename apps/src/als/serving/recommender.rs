@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
+use engine::{ApiError, Request};
 use foldhash::HashMap;
 use operators::als::FoldIn;
-use operators::topn::{Items, SlotSet};
+use operators::topn::{Items, Slot, SlotSet};
 
 use crate::als::checkpoint::Checkpoint;
-use crate::catalogue::TagIndex;
-use crate::ids::stable_hash;
-use crate::lists::{ItemLists, Ranking};
+use crate::catalogue::ItemIndex;
+use crate::ids::{Ids, stable_hash};
+use crate::lists::{Inventory, Ranking, rows_of};
 
 #[derive(Clone)]
 pub(crate) struct Recommender {
@@ -25,21 +26,91 @@ pub(crate) struct Recommender {
     pub(super) items_by_users: Ranking,
     pub(super) users_by_items: Ranking,
     pub(super) popularity: Ranking,
-    pub(super) tags: TagIndex,
+    pub(super) index: ItemIndex,
     /// The items with fewer users than `min_item_users`.
     pub(super) obscure: SlotSet,
     pub(super) min_item_users: usize,
 }
 
-impl Recommender {
-    pub(super) fn lists(&self) -> ItemLists<'_> {
-        let Self { checkpoint, search, tags, obscure, .. } = self;
-        ItemLists { ids: &checkpoint.items.ids, search, tags, obscure }
+/// Events lose their names on the way to history.
+pub(super) fn no_event_names() -> ApiError {
+    ApiError::bad_request(
+        "excludeEvents needs the names of events, which als does not keep; `gemsbok recommend` does",
+    )
+}
+
+impl Inventory for Recommender {
+    fn item_ids(&self) -> &Ids {
+        &self.checkpoint.items.ids
     }
 
-    pub(super) fn user(&self, id: &str) -> Option<(u32, &[f32])> {
-        let row = self.checkpoint.users.ids.find(id)?;
-        Some((row, self.user_vector(row)?))
+    fn index(&self) -> &ItemIndex {
+        &self.index
+    }
+
+    fn items_by_users(&self) -> &Ranking {
+        &self.items_by_users
+    }
+
+    #[inline]
+    fn slot(&self, row: u32) -> Slot {
+        self.search.slot(row)
+    }
+
+    fn row(&self, slot: Slot) -> u32 {
+        self.search.row(slot)
+    }
+
+    fn is_listed(&self, row: u32) -> bool {
+        self.is_shown(row) && (self.search.vector(row).is_some() || self.index.has(self.slot(row)))
+    }
+
+    fn items_with_events(&self, _: &Request, _: &[&str], _: &[&str]) -> Result<Vec<u32>, ApiError> {
+        Err(no_event_names())
+    }
+}
+
+impl Recommender {
+    pub(super) fn is_shown(&self, item: u32) -> bool {
+        !self.index.is_hidden(self.slot(item))
+    }
+
+    pub(super) fn user_rows(&self, request: &Request, id: &str) -> Vec<u32> {
+        rows_of(request, &self.checkpoint.users.ids, id)
+    }
+
+    /// The vector of the person with these rows. Until a build solves merged ids as one, it is their
+    /// sum for implicit events, where a vector grows with them, and for ratings their mean.
+    pub(super) fn person(&self, rows: &[u32]) -> Option<Vec<f32>> {
+        let vectors =
+            Vec::from_iter(rows.iter().filter_map(|&row| Some((row, self.user_vector(row)?))));
+        let items = |row| self.users_by_items.get(row).unwrap_or(0.0).max(1.0);
+        let all: f64 = vectors.iter().map(|&(row, _)| items(row)).sum();
+        let is_implicit = self.checkpoint.recipe.objective.is_implicit();
+        let weighted = vectors.iter().map(|&(row, vector)| {
+            let weight = if is_implicit { 1.0 } else { (items(row) / all) as f32 };
+            Vec::from_iter(vector.iter().map(|value| weight * value))
+        });
+        weighted.reduce(|sum, other| sum.iter().zip(other).map(|(a, b)| a + b).collect())
+    }
+
+    pub(super) fn all_users(&self) -> impl Iterator<Item = &str> {
+        let ids = &self.checkpoint.users.ids;
+        ids.all().filter(|&user| self.user_vector(user).is_some()).map(|user| ids.name(user))
+    }
+
+    pub(super) fn listed_items(&self) -> impl Iterator<Item = &str> {
+        self.item_ids().all().filter(|&item| self.is_listed(item)).map(|item| self.item_id(item))
+    }
+
+    /// The row of an item, which is added if it is new.
+    pub(super) fn item_row(&mut self, id: &str) -> u32 {
+        let rows = self.search.rows();
+        let row = self.checkpoint.item_row(&mut self.search, id);
+        if row as usize == rows {
+            self.items_by_users.set(row, 0.0, stable_hash(id) as u32);
+        }
+        row
     }
 
     pub(super) fn user_vector(&self, row: u32) -> Option<&[f32]> {
@@ -49,7 +120,7 @@ impl Recommender {
     }
 
     pub(super) fn item(&self, id: &str) -> Option<(u32, &[f32])> {
-        let row = self.checkpoint.items.ids.find(id)?;
+        let row = self.item_ids().find(id).filter(|&row| !self.index.is_deleted(self.slot(row)))?;
         Some((row, self.search.vector(row)?))
     }
 
@@ -72,7 +143,7 @@ impl Recommender {
     pub(super) fn set_known(&mut self, id: &str, items: &[String], is_known: bool) {
         let user = self.checkpoint.users.ids.find_or_add(id);
         for item_id in if self.has_known_items { items } else { &[] } {
-            let item = self.checkpoint.item_row(&mut self.search, item_id);
+            let item = self.item_row(item_id);
             let was_known = self.known_changes.entry(user).or_default().insert(item, is_known);
             if was_known
                 .unwrap_or_else(|| self.checkpoint.users.pairs.row(user).strength(item).is_some())

@@ -1,119 +1,145 @@
-//! Which items a request may list, and how a ranking becomes its page.
+//! Which items a request may list, and how a ranking becomes a full list.
+
+use std::cell::OnceCell;
 
 use foldhash::HashSet;
-use recommender::{Scored, Tag};
+use operators::topn::{Mask, Slot};
 
 use super::recommender::Recommender;
-use crate::lists::{Chain, ListParams};
+use crate::lists::{Filters, Inventory, List, Scored};
 
-/// So many of a tag's items, or of a small shop's, are ranked besides what the sources find.
+/// So many of a narrow filter's items, or of a small shop's, are ranked besides what the sources find.
 const EXTRA: usize = 200;
+/// A filter is narrow if fewer than one item in so many pass it.
+const NARROW: usize = 20;
+/// So many items show whether a range is narrow.
+const SAMPLE: usize = 200;
+/// So many popular items of the boosted tags are ranked too, and so many looked at to find them.
+const BOOSTED: (usize, usize) = (40, 2000);
 
-pub(super) struct Filter<'a> {
-    recommender: &'a Recommender,
-    params: &'a ListParams<'a>,
-    chain: &'a Chain<'a>,
-    /// `None` stands for a tag that no item has.
-    all: Vec<Option<Tag>>,
-    any: Vec<Option<Tag>>,
-    none: Vec<Option<Tag>>,
+type Items<'a> = Box<dyn Iterator<Item = u32> + 'a>;
+
+pub(super) struct Filter<'a, 'b> {
+    own: &'a Recommender,
+    list: &'b List<'a>,
+    filters: &'b Filters<'a>,
+    /// What passes the tags and a search, if there are any.
+    tagged: Option<Mask>,
+    within: Box<dyn Fn(Slot) -> bool + 'a>,
     excluded: HashSet<u32>,
+    /// What passes everything. It takes a pass over all items, which most lists can do without.
+    allowed: OnceCell<Mask>,
 }
 
-impl<'a> Filter<'a> {
-    pub fn new(recommender: &'a Recommender, params: &'a ListParams, chain: &'a Chain) -> Self {
-        let content = recommender.model.content();
-        let [all, any, none] = [&params.tags.all, &params.tags.any, &params.tags.none]
-            .map(|tags| tags.iter().map(|tag| content.tag(tag)).collect());
-        let excluded = params
-            .excluded(&recommender.items)
-            .filter_map(|id| recommender.items.find(id))
-            .collect();
-        Self { recommender, params, chain, all, any, none, excluded }
+impl<'a, 'b> Filter<'a, 'b> {
+    pub fn new(own: &'a Recommender, list: &'b List<'a>, filters: &'b Filters<'a>) -> Self {
+        let Filters { tags, ranges, excluded, among } = filters;
+        let has_tags =
+            among.is_some() || [&tags.all, &tags.any, &tags.none].iter().any(|it| !it.is_empty());
+        Self {
+            own,
+            list,
+            filters,
+            tagged: has_tags.then(|| own.allowed_but_for_ranges(own.every_row(), filters)),
+            within: Box::new(own.index().within(ranges)),
+            excluded: excluded.iter().filter_map(|id| own.items.find(id)).collect(),
+            allowed: OnceCell::new(),
+        }
     }
 
     /// Whether an item may be recommended.
     pub fn allows(&self, item: u32) -> bool {
-        self.recommender.is_listed(item) && self.matches(item)
+        self.passes(item) && self.own.is_listed(item) && self.is_wanted(item)
     }
 
-    /// As [`Self::allows`], for an item that the user knows or names, which nobody need like.
+    /// As [`Self::allows`], for an item that the request names, which nobody need like.
     pub fn matches(&self, item: u32) -> bool {
-        let Recommender { model, items, .. } = self.recommender;
-        let has = |tag: &Option<Tag>| tag.is_some_and(|tag| model.content().has_tag(item, tag));
-        !self.recommender.is_hidden(item)
-            && self.all.iter().all(has)
-            && (self.any.is_empty() || self.any.iter().any(has))
-            && !self.none.iter().any(has)
-            && !self.excluded.contains(&item)
-            && (self.chain.is_empty() || !self.chain.excludes(items.name(item)))
+        self.passes(item) && !self.own.is_hidden(item) && self.is_wanted(item)
     }
 
-    /// Whether an item must have some tag.
-    pub fn needs_tags(&self) -> bool {
-        !self.all.is_empty() || !self.any.is_empty()
+    fn passes(&self, item: u32) -> bool {
+        self.tagged.as_ref().is_none_or(|tagged| tagged.contains(item.into()))
+            && (self.filters.ranges.is_empty() || (self.within)(item.into()))
     }
 
-    /// Lists that between them hold every allowed item, the popular ones first.
-    fn supplies(&self) -> Vec<Box<dyn Iterator<Item = u32> + '_>> {
-        let Recommender { model, items, .. } = self.recommender;
-        let tagged = |tag: &Option<Tag>| tag.map(|tag| model.content().tagged(tag));
-        let rarest = self.all.iter().min_by_key(|tag| tagged(tag).map(|items| items.len()));
-        let tags = rarest.map_or(&self.any[..], std::slice::from_ref);
-        if tags.is_empty() {
-            let later = std::iter::once_with(move || {
-                let mut later = Vec::from_iter(items.stored()..items.all().end);
-                later.sort_unstable_by_key(|&item| items.name(item));
-                later
-            });
-            return vec![Box::new(model.popular().chain(0..items.stored()).chain(later.flatten()))];
+    fn is_wanted(&self, item: u32) -> bool {
+        let chain = &self.list.chain;
+        !self.excluded.contains(&item)
+            && (chain.is_empty() || !chain.excludes(self.own.items.name(item)))
+    }
+
+    /// Whether so few items pass that the sources would miss them.
+    fn is_narrow(&self) -> bool {
+        let items = self.own.model.items();
+        let sample = (0..SAMPLE).map(|nth| (nth * items / SAMPLE) as u32);
+        self.filters.needs_metadata()
+            && sample.filter(|&item| self.passes(item)).count() * NARROW < SAMPLE
+    }
+
+    /// Every allowed item and maybe others, the popular ones first. Some come twice.
+    fn supply(&self) -> Items<'_> {
+        let own = self.own;
+        let by_users = std::iter::once_with(move || {
+            let allowed = self.allowed.get_or_init(|| own.allowed(own.every_row(), self.filters));
+            own.ranked(&own.items_by_users, allowed.clone()).map(|(item, _)| item)
+        });
+        let content = own.model.content();
+        let tagged = self.filters.tags.all.iter().filter_map(|tag| content.tag(tag));
+        match tagged.map(|tag| content.tagged(tag)).min_by_key(ExactSizeIterator::len) {
+            Some(items) if self.filters.ranges.is_empty() && self.filters.among.is_none() => {
+                Box::new(items)
+            }
+            _ if self.filters.needs_metadata() => Box::new(by_users.flatten()),
+            _ => Box::new(own.model.popular().chain(by_users.flatten())),
         }
-        tags.iter().filter_map(tagged).map(|items| Box::new(items) as _).collect()
     }
 
-    /// Candidates that a narrow filter or a small shop adds to those of the sources.
+    /// Candidates that a narrow filter, a boost or a small shop adds to those of the sources.
     pub fn extra(&self) -> Vec<u32> {
-        if !self.needs_tags() && self.recommender.model.items() > EXTRA {
-            return Vec::new();
-        }
-        let supplies = self.supplies();
-        let each = if self.needs_tags() { EXTRA / supplies.len().max(1) } else { usize::MAX };
-        let allowed = |items: Box<dyn Iterator<Item = u32>>| {
-            Vec::from_iter(items.filter(|&item| self.allows(item)).take(each))
+        let (content, is_allowed) = (self.own.model.content(), |item: &u32| self.allows(*item));
+        let mut extra = match self.own.model.items() <= EXTRA {
+            true => Vec::from_iter(self.own.items.all().filter(is_allowed)),
+            false if self.is_narrow() => self.supply().filter(is_allowed).take(EXTRA).collect(),
+            false => Vec::new(),
         };
-        supplies.into_iter().flat_map(allowed).collect()
+        let raised = self.list.boosts.raised().filter_map(|(tag, _)| content.tag(tag));
+        let each = BOOSTED.0.div_ceil(raised.clone().count().max(1));
+        extra.extend(
+            raised
+                .flat_map(|tag| content.tagged(tag).take(BOOSTED.1).filter(is_allowed).take(each)),
+        );
+        extra
     }
 
-    /// The page of `ranked`. If that is too short, popular items that `may_fill` follow it, with
-    /// ever lower scores.
-    pub fn page(
+    /// All of `ranked`, rescored and boosted. If those are fewer than `count`, popular items that
+    /// `may_fill` follow them, with ever lower scores.
+    pub fn filled(
         &self,
-        ranked: &[Scored],
+        ranked: &[recommender::Scored],
+        count: usize,
         may_fill: Option<&dyn Fn(u32) -> bool>,
-    ) -> Vec<(u32, f64)> {
-        let Self { recommender, params, chain, .. } = self;
+    ) -> Vec<Scored<'a>> {
+        let chain = &self.list.chain;
         let rescored = |(item, score): (u32, f64)| {
             let score = if chain.is_empty() {
                 score
             } else {
-                chain.score(recommender.items.name(item), score)
+                chain.score(self.own.items.name(item), score)
             };
             (!score.is_nan()).then_some((item, score))
         };
         let scored = ranked.iter().map(|it| (it.item, f64::from(it.score)));
         let mut list = Vec::from_iter(scored.filter_map(rescored));
-        let missing = params.offset.saturating_add(params.count).saturating_sub(list.len());
+        let missing = count.saturating_sub(list.len());
         if let Some(may_fill) = may_fill.filter(|_| missing > 0) {
             let mut seen = HashSet::from_iter(ranked.iter().map(|it| it.item));
             let least = ranked.last().map_or(1.0, |it| f64::from(it.score));
             let is_new = |&item: &u32| self.allows(item) && may_fill(item) && seen.insert(item);
-            let more = self.supplies().into_iter().flatten().filter(is_new).zip(1..);
-            let scored = more.map(|(item, place)| {
+            let scored = self.supply().filter(is_new).zip(1..).map(|(item, place)| {
                 (item, least - least.abs() * (1.0 - 1.0 / f64::from(place + 1)))
             });
             list.extend(scored.filter_map(rescored).take(missing));
         }
-        list.sort_by(|a, b| b.1.total_cmp(&a.1));
-        params.page(list).collect()
+        self.list.boosted(list)
     }
 }

@@ -1,18 +1,24 @@
 //! The serving layer's part of `recommend`.
 
+mod asked;
 mod filter;
 mod lists;
 mod queries;
+mod rank;
 mod recommender;
 
-use engine::{AppError, BadRecord, Generation, Lines, Model, Route, Summary, WriteRow};
+use engine::{
+    AppError, BadRecord, Generation, Lines, Model, PredictOptions, Request, Route, Served, Summary,
+    WriteRow,
+};
 
+pub(super) use self::lists::check_rules;
 pub(crate) use self::recommender::Recommender;
 use super::Recommend;
 use super::checkpoint::Checkpoint;
 use super::messages::{COUNTS, HISTORY};
 use crate::catalogue::Catalogue;
-use crate::lists::{Chain, Overview, write_lists};
+use crate::lists::{Bulk, Overview, write_lists};
 
 impl Model<Recommend> for Recommender {
     type Notes = Catalogue;
@@ -39,19 +45,16 @@ impl Model<Recommend> for Recommender {
     }
 
     fn apply_notes(&mut self, catalogue: &Catalogue, changed: Option<&[String]>) {
-        match changed {
-            Some(ids) => ids.iter().for_each(|id| self.describe(id, catalogue.get(id))),
-            None => catalogue.iter().for_each(|(id, meta)| self.describe(id, Some(meta))),
-        }
+        self.apply_catalogue(catalogue, changed);
     }
 
     fn routes() -> Vec<Route<Recommend>> {
         let mut routes = lists::routes();
-        routes.extend(queries::routes());
+        routes.extend(rank::routes().into_iter().chain(queries::routes()));
         routes
     }
 
-    fn summary(&self, _app: &Recommend, catalogue: &Catalogue) -> Summary {
+    fn summary(&self, app: &Recommend, catalogue: &Catalogue) -> Summary {
         let trees = self.model.rankers().size(::recommender::Question::Next);
         let overview = Overview {
             users: self.all_users().collect(),
@@ -62,29 +65,28 @@ impl Model<Recommend> for Recommender {
             },
             field: ("trees", trees.into()),
         };
-        overview.summary(catalogue, |id, count| {
-            let list = lists::top(self, id, count, &Chain::default());
-            list.into_iter().flatten().map(|(item, _)| item).collect()
+        overview.summary(catalogue, |request| {
+            lists::recommend(&Served::new(app, self, catalogue), request, 1)
         })
     }
 
-    fn predict(
+    fn predict_with(
         &self,
         app: &Recommend,
         catalogue: &Catalogue,
-        users: Option<&mut Lines>,
-        top: usize,
+        file: Option<&mut Lines>,
+        options: &PredictOptions,
         write: WriteRow,
     ) -> Result<(), AppError> {
-        write_lists(
-            &self.users,
-            catalogue,
-            users.map(|it| (it, &app.settings.files)),
-            write,
-            |id| {
-                let chain = app.rescorers.ask(|provider| provider.recommend(&[id], &[]));
-                Ok(lists::top(self, id, top, &chain.map_err(AppError::new)?))
-            },
-        )
+        options.refuse_all_but("recommend", &["similar", "rules"])?;
+        let answer = &|request: &Request| match Served::new(app, self, catalogue) {
+            served if options.similar => lists::similarity(&served, request),
+            served => lists::recommend(&served, request, 1),
+        };
+        let bulk = match options.similar {
+            true => Bulk { ids: &self.items, all: self.all_items().collect(), answer },
+            false => Bulk { ids: &self.users, all: self.all_users().collect(), answer },
+        };
+        write_lists(bulk, catalogue, file.map(|it| (it, &app.settings.files)), options, write)
     }
 }

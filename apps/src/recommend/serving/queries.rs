@@ -1,12 +1,13 @@
 //! The answers to the routes that `als` has too.
 
-use engine::{Reply, Request, Route, Served};
-use recommender::{Profile, Scored};
+use engine::{ApiError, Reply, Request, Route, Served};
+use recommender::{Attitude, Profile, Scored};
 
-use super::filter::Filter;
-use super::lists::{KNOWN_SHARE, context, explained, recommend, scored};
+use super::asked::KNOWN_SHARE;
+use super::lists::{context, explained, recommend, search_for, similarity};
+use super::recommender::Recommender;
 use crate::events::Fields;
-use crate::lists::{self, Answer, Chain, ListParams, Paging, Queries, found, rescorer_params};
+use crate::lists::{self, Answer, Inventory, List, Paging, Queries, found};
 use crate::recommend::{Recommend, record};
 
 pub(super) fn routes() -> Vec<Route<Recommend>> {
@@ -19,14 +20,20 @@ pub(super) fn routes() -> Vec<Route<Recommend>> {
         estimate_for_anonymous,
         because,
         most_surprising,
-        most_popular_items,
+        search_for,
+        similar_users,
+        users_for_item,
+        rescorers: |app| &app.rescorers,
         most_active_users: |served, request| {
             let own = served.model()?;
             lists::most_active(request, &served.app.rescorers, &own.users_by_items, &own.users)
         },
         popular_representative_items,
         known_items,
-        all_users: |served, _| Ok(Reply::strings(served.model()?.all_users())),
+        all_users: |served, request| {
+            let users = served.model()?.all_users().map(|id| (id, ()));
+            Ok(Reply::strings(lists::accounts(request, users).map(|(id, ())| id)))
+        },
         all_items: |served, _| Ok(Reply::strings(served.model()?.all_items())),
         write_event: |app, message, [user, item], strength, now_ms| {
             let given = strength.filter(|strength| !strength.is_empty());
@@ -37,14 +44,29 @@ pub(super) fn routes() -> Vec<Route<Recommend>> {
     })
 }
 
-fn similarity(served: &Served<Recommend>, request: &Request) -> Answer {
-    let (params, own) = (ListParams::read(request, served.notes, Paging::Capped)?, served.model()?);
-    let items = request.segments().iter().map(|id| found(own.item(id), id));
-    let (items, arguments) = (items.collect::<Result<Vec<_>, _>>()?, rescorer_params(request));
-    let chain = served.app.rescorers.ask(|provider| provider.similar_items(&arguments))?;
-    let filter = Filter::new(own, &params, &chain);
-    let ranked = own.model.similar(&items, &|item| filter.allows(item), &filter.extra());
-    scored(served, &params, &filter.page(&ranked, Some(&|item| !items.contains(&item))))
+/// The rows of the user in the first segment.
+fn person(own: &Recommender, request: &Request) -> Result<Vec<u32>, ApiError> {
+    let id = &request.segments()[0];
+    found(Some(own.person(request, id)).filter(|users| !users.is_empty()), id)
+}
+
+fn similar_users(served: &Served<Recommend>, request: &Request) -> Answer {
+    let own = served.model()?;
+    let users = person(own, request)?;
+    let likeness = own.model.likeness_to(&users);
+    let score = |user| Some(f64::from(likeness(user))).filter(|&score| score > 0.0);
+    lists::rank_users(request, &own.users, score, |user| users.contains(&user))
+}
+
+fn users_for_item(served: &Served<Recommend>, request: &Request) -> Answer {
+    let (own, id) = (served.model()?, &request.segments()[0]);
+    let (item, includes_known) = (found(own.item(id), id)?, request.flag("considerKnownItems"));
+    let interest = own.model.interest_in(item);
+    let score = |user| Some(f64::from(interest(user))).filter(|&score| score > 0.0);
+    let attitude = |user| own.model.histories.attitudes(user)(item);
+    let is_left_out =
+        |user| attitude(user).is_some_and(|it| !includes_known || it == Attitude::Dislikes);
+    lists::rank_users(request, &own.users, score, is_left_out)
 }
 
 fn similarity_to_item(served: &Served<Recommend>, request: &Request) -> Answer {
@@ -56,7 +78,7 @@ fn similarity_to_item(served: &Served<Recommend>, request: &Request) -> Answer {
 
 fn estimate(served: &Served<Recommend>, request: &Request) -> Answer {
     let (own, ids) = (served.model()?, request.segments());
-    let profile = Profile::new(&own.model, Some(found(own.user(&ids[0]), &ids[0])?), &[]);
+    let profile = Profile::new(&own.model, &person(own, request)?, &[]);
     let items = Vec::from_iter(ids[1..].iter().map(|id| own.item(id)));
     let known = Vec::from_iter(items.iter().flatten().copied());
     let mut scores = own.model.estimate(&profile, &known, KNOWN_SHARE).into_iter();
@@ -68,67 +90,62 @@ fn estimate(served: &Served<Recommend>, request: &Request) -> Answer {
 fn estimate_for_anonymous(served: &Served<Recommend>, request: &Request) -> Answer {
     let (own, id) = (served.model()?, &request.segments()[0]);
     let item = found(own.item(id), id)?;
-    let profile = Profile::new(&own.model, None, &context(served, request, 1)?.1);
+    let profile = Profile::new(&own.model, &[], &context(served, request, 1)?.1);
     Ok(Reply::number(own.model.estimate(&profile, &[item], KNOWN_SHARE)[0].into()))
 }
 
-/// A page of a user's own items by `score`, which is multiplied by `sign` for the order.
+/// The items that any of a person's rows has met.
+fn known_of(own: &Recommender, users: &[u32]) -> Vec<u32> {
+    let known = users.iter().flat_map(|&user| own.model.histories.known(user));
+    let mut items = Vec::from_iter(known.map(|(item, _)| item));
+    items.sort_unstable();
+    items.dedup();
+    items
+}
+
+/// A page of a person's own items by `score`, which is multiplied by `sign` for the order.
 fn rank_known(
     served: &Served<Recommend>,
     request: &Request,
-    user: Option<u32>,
+    users: &[u32],
     sign: f32,
     score: impl Fn(u32) -> f32,
 ) -> Answer {
-    let (params, own) =
-        (ListParams::read(request, served.notes, Paging::Uncapped)?, served.model()?);
-    let no_rules = Chain::default();
-    let filter = Filter::new(own, &params, &no_rules);
-    let known = user.into_iter().flat_map(|user| own.model.histories.known(user));
-    let known = known.map(|(item, _)| item).filter(|&item| filter.matches(item));
-    let ranked =
-        own.model.sorted(known.map(|item| Scored { item, score: sign * score(item) }).collect());
-    let page = params.page(ranked).map(|it| (it.item, f64::from(sign * it.score)));
-    scored(served, &params, &Vec::from_iter(page))
+    let (list, own) = (List::new(served, request, Paging::Uncapped, 1)?, served.model()?);
+    let scored =
+        known_of(own, users).into_iter().map(|item| Scored { item, score: sign * score(item) });
+    let ranked = own.model.sorted(scored.collect()).into_iter();
+    Ok(list.answer_among(
+        &Vec::from_iter(ranked.map(|it| (it.item, (sign * it.score).into()))),
+        sign.into(),
+    ))
 }
 
 fn because(served: &Served<Recommend>, request: &Request) -> Answer {
     let (own, ids) = (served.model()?, request.segments());
-    let item = found(own.item(&ids[1]), &ids[1])?;
-    rank_known(served, request, own.user(&ids[0]), 1.0, |known| own.model.similarity(known, item))
+    let (item, users) = (found(own.item(&ids[1]), &ids[1])?, own.person(request, &ids[0]));
+    rank_known(served, request, &users, 1.0, |known| own.model.similarity(known, item))
 }
 
 fn most_surprising(served: &Served<Recommend>, request: &Request) -> Answer {
-    let (own, id) = (served.model()?, &request.segments()[0]);
-    let user = Some(found(own.user(id), id)?);
-    rank_known(served, request, user, -1.0, own.model.fit(&Profile::new(&own.model, user, &[])))
-}
-
-fn most_popular_items(served: &Served<Recommend>, request: &Request) -> Answer {
-    let (params, own) = (ListParams::read(request, served.notes, Paging::Any)?, served.model()?);
-    let arguments = rescorer_params(request);
-    let chain = served.app.rescorers.ask(|provider| provider.popular_items(&arguments))?;
-    let filter = Filter::new(own, &params, &chain);
-    let counted = own.items_by_users.descending().take_while(|&(_, count)| count > 0.0);
-    let page = params.page(counted.filter(|&(item, _)| filter.matches(item)));
-    let named = page.map(|(item, count)| (own.items.name(item), count as u64));
-    Ok(params.detailed(Reply::counted(named), served.notes))
+    let own = served.model()?;
+    let users = person(own, request)?;
+    rank_known(served, request, &users, -1.0, own.model.fit(&Profile::new(&own.model, &users, &[])))
 }
 
 fn popular_representative_items(served: &Served<Recommend>, request: &Request) -> Answer {
-    let (params, own) = (ListParams::read(request, served.notes, Paging::Any)?, served.model()?);
-    let no_rules = Chain::default();
-    let filter = Filter::new(own, &params, &no_rules);
-    let items = own.model.representatives(&|item| filter.allows(item));
+    let own = served.model()?;
+    let allowed = own.allowed(own.every_row(), &List::filters(request, own, served.notes)?);
+    let items =
+        own.model.representatives(&|item| allowed.contains(item.into()) && own.is_listed(item));
     Ok(Reply::strings(items.into_iter().map(|item| item.map(|item| own.items.name(item)))))
 }
 
 fn known_items(served: &Served<Recommend>, request: &Request) -> Answer {
     let own = served.model()?;
-    let known =
-        own.user(&request.segments()[0]).into_iter().flat_map(|it| own.model.histories.known(it));
-    let shown = known.filter(|&(item, _)| !own.is_hidden(item));
-    let mut ids = Vec::from_iter(shown.map(|(item, _)| own.items.name(item)));
+    let known = known_of(own, &own.person(request, &request.segments()[0])).into_iter();
+    let mut ids =
+        Vec::from_iter(known.filter(|&item| !own.is_hidden(item)).map(|it| own.items.name(it)));
     ids.sort_unstable();
     Ok(Reply::strings(ids))
 }

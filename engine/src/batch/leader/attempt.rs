@@ -8,11 +8,12 @@ use crate::announce::announce;
 use crate::batch::background::Notice;
 use crate::batch::build::{BuildStart, Built, LeaderParts, build};
 use crate::batch::feed::{HistoryEnd, note_reader, read_ahead};
+use crate::batch::merged::Merged;
 use crate::batch::schedule::Plan;
 use crate::clock::now_ms;
 use crate::control::Erasures;
 use crate::error::{Error, Result};
-use crate::models::{Coverage, Manifest};
+use crate::models::{Coverage, Manifest, Releases};
 use crate::process::with_retries;
 use crate::status::{BuildReport, Building};
 use crate::topic::Role;
@@ -85,11 +86,13 @@ impl Leader<'_> {
         let limits = served.as_ref().map(|(_, it)| it.manifest.outlier_limits.clone());
         let (fresh_from, previous) =
             served.map(|(_, it)| (it.entry.coverage.position, it.generation)).unzip();
-        let workers = team.peers();
+        let (workers, merged) =
+            (team.peers(), Merged::read(deployment, self.plugin, plan.control)?);
         let read = Box::new(move || {
             let _until_dropped = &reading;
             let (position, erasures) = (plan.position.clone(), erasures.clone());
-            let end = HistoryEnd { position, imports: plan.imports, erasures };
+            let end =
+                HistoryEnd { position, imports: plan.imports, erasures, merged: merged.clone() };
             read_ahead(deployment, end, fresh_from.clone(), workers)
         });
         let mut draft = models.draft(self.upkeep.claim);
@@ -144,7 +147,8 @@ impl Leader<'_> {
         };
         let entry = models.seal(draft, manifest, plan.control)?;
         let releases = models.update(|releases| {
-            self.upkeep.check_claim(releases).map(|()| releases.add(entry.clone()))
+            let add = if self.tries_generations { Releases::add_waiting } else { Releases::add };
+            self.upkeep.check_claim(releases).map(|()| add(releases, entry.clone()))
         })?;
         fail::point("generation-listed");
         report.generation = Some(releases.last_id);

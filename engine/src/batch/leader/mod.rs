@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use operators::team::Team;
 
 use super::background::{self, Notice};
+use super::canary::Monitor;
 use super::schedule::{LastBuild, Plan, Settings, SinceLastBuild};
 use super::upkeep::Upkeep;
 use super::{changes, copier};
@@ -44,6 +45,8 @@ pub(super) struct Leader<'a> {
     requested: u64,
     erasures: Erasures,
     build_since_ms: Option<i64>,
+    /// Whether a new generation is first tried on a share of the users.
+    tries_generations: bool,
     last: LastBuild,
     /// As they were when storage was last read.
     releases: Releases,
@@ -63,6 +66,10 @@ impl<'a> Leader<'a> {
         build_since_ms: Option<i64>,
         stays_up: bool,
     ) -> Result<Self> {
+        if settings.canary.share > 0.0 && !plugin.has_lists() {
+            let rule = "applies only to an app with lists, such as recommend";
+            return Err(config.invalid("batch.canary.share", rule).into());
+        }
         let deployment = Deployment::new(config, dir)?;
         let offset = updates::claim(&deployment, "batch")?;
         let take_over = |releases: &mut Releases| {
@@ -93,6 +100,12 @@ impl<'a> Leader<'a> {
         let status = Batch { last_build, outdated, store_fault: overwrites, ..Batch::default() };
         let reporter = Reporter::start(&deployment.store, status, team.broadcasts().stats());
         let upkeep = Arc::new(Upkeep::new(&deployment, settings, plugin, releases.claim));
+        if plugin.has_lists() {
+            let (deployment, plugin, state) =
+                (deployment.clone(), plugin.clone(), upkeep.state.clone());
+            let (settings, claim) = (settings.canary.clone(), releases.claim);
+            Monitor { deployment, plugin, settings, claim, state }.start(stays_up)?;
+        }
         let built = releases.entries.last().map(|it| it.coverage.position.clone());
         Ok(Self {
             // A command that ends with its build leaves the cores and the memory to that.
@@ -106,6 +119,7 @@ impl<'a> Leader<'a> {
             plugin,
             deployment,
             build_since_ms,
+            tries_generations: stays_up && settings.canary.share > 0.0,
             last,
             releases,
             requested: 0,
@@ -152,7 +166,7 @@ impl<'a> Leader<'a> {
                 match command {
                     Command::Build => self.requested = self.requested.max(offset + 1),
                     Command::Erase(erasure) => self.erasures.add(offset, erasure),
-                    Command::Note(..) => {}
+                    Command::Note(..) | Command::Change(_) => {}
                 }
             }
         };

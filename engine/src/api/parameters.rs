@@ -1,18 +1,22 @@
 //! Notices the query parameters that would have no effect.
 
-use crate::api::Endpoint;
-use crate::{Param, Request};
+use super::{Endpoint, Param, Request};
 
 /// So many are named; a request may have thousands.
 const MOST_NAMED: usize = 3;
 const SHOWN_CHARS: usize = 60;
 
 /// What is wrong with each such parameter. One that the route does not declare comes with its name.
-pub(super) fn faults(endpoint: &Endpoint, request: &Request) -> Vec<(Option<String>, String)> {
-    let declared = || {
-        let wait = endpoint.shape.is_none().then_some(("wait", Param::Flag));
-        endpoint.params.iter().map(|&(name, kind, _)| (name, kind)).chain(wait)
-    };
+type Faults = Vec<(Option<String>, String)>;
+
+pub(crate) fn request_faults(endpoint: &Endpoint, request: &Request) -> Faults {
+    let wait = endpoint.shape.is_none().then_some(("wait", Param::Flag));
+    let declared = endpoint.params.iter().map(|&(name, kind, _)| (name, kind)).chain(wait);
+    parameter_faults(&Vec::from_iter(declared), &request.query)
+}
+
+pub(crate) fn parameter_faults(declared: &[(&str, Param)], query: &[(String, String)]) -> Faults {
+    let declared = || declared.iter().copied();
     let fault = |(name, value): &(String, String)| {
         let is_boolean = ["true", "false"].iter().any(|it| it.eq_ignore_ascii_case(value));
         match declared().find(|(known, _)| known == name) {
@@ -27,7 +31,7 @@ pub(super) fn faults(endpoint: &Endpoint, request: &Request) -> Vec<(Option<Stri
             }
         }
     };
-    request.query.iter().filter_map(fault).take(MOST_NAMED).collect()
+    query.iter().filter_map(fault).take(MOST_NAMED).collect()
 }
 
 fn advice(name: &str, known: &[&str]) -> String {
