@@ -60,7 +60,9 @@ def make_shop(work: Path) -> None:
     with (work / "items.csv").open("w") as file:
         file.write("id,title,tags,price,stock\n")
         for at, (words, (sale, shelf, price, stock)) in enumerate(zip(skewed(draw, WORDS, (ITEMS, 5)), chances)):
-            tags = f"brand:{brands[at]}|shelf:{int(30 * shelf)}" + "|sale" * int(sale < 0.1) + "|rare" * int(sale > 0.999)
+            tags = (
+                f"brand:{brands[at]}|shelf:{int(30 * shelf)}" + "|sale" * int(sale < 0.1) + "|rare" * int(sale > 0.999)
+            )
             title = " ".join(vocabulary[number] for number in words)
             file.write(f"i{at},{title},{tags},{100 * price:.2f},{int(10 * stock)}\n")
 

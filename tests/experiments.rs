@@ -166,7 +166,13 @@ fn an_arm_on_a_kept_generation_answers_as_a_rollback_would_and_keeps_it_from_bei
         server.build();
         let design = r#"{"arms": [{"name": "new"}, {"name": "old", "generation": 1}]}"#;
         server.apply("PUT", "/admin/experiments/e", design);
-        server.build();
+        let elsewhere = design.replacen('{', r#"{"routes": ["/search"], "#, 1);
+        server.apply("PUT", "/admin/experiments/lasting", elsewhere);
+        (0..2).for_each(|_| server.build());
+        until("only the second is dropped", || {
+            let kept = server.json("/admin/models");
+            ([&kept[0]["id"], &kept[1]["id"]] == [1, 3]).then_some(())
+        });
         let old = visit(&server, 0..20).remove("old").unwrap();
         let lists = Vec::from_iter(old.iter().map(|(user, _)| format!("/recommend/{user}")));
         server.apply("PUT", "/item/songbook/meta", r#"{"hidden": true}"#);
@@ -175,7 +181,7 @@ fn an_arm_on_a_kept_generation_answers_as_a_rollback_would_and_keeps_it_from_bei
             assert_eq!(header(&server, &format!("/recommend/{user}"), "generation").unwrap(), "1");
         }
         for path in ["/similarity/tent", "/recommend/nobody", "/admin/status"] {
-            assert_eq!(header(&server, path, "generation").unwrap(), "3");
+            assert_eq!(header(&server, path, "generation").unwrap(), "4");
         }
         let answers = || Vec::from_iter(lists.iter().map(|list| server.text(list)));
         let in_the_arm = answers();

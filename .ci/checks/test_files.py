@@ -96,4 +96,6 @@ def test_lists_as_parquet_are_typed_and_equal_their_json(site):
         site.shell(["sh", "-c", f'"$0" predict {options} --dir d --format parquet > lists.parquet', GEMSBOK])
         typed = pd.read_parquet(site.folder / "lists.parquet")
         assert list(typed.dtypes.astype(str)) == ["str", "int64", "str", "float64"]
-        assert typed.to_dict("records") == list(map(json.loads, site.run(f"predict {options} --dir d --json").splitlines()))
+        assert typed.to_dict("records") == list(
+            map(json.loads, site.run(f"predict {options} --dir d --json").splitlines())
+        )
