@@ -28,11 +28,13 @@ RULES = {
     "cursor": "cursor={cursor}",
     "explore": "explore=0.2",
     "preset of a pin": "preset=pin",
-    "range, 90% pass": "min=stock:1",
-    "range, 20% pass": "min=price:20&max=price:40",
-    "range, 0.1% pass": "min=price:50&max=price:50.1",
+    "range, 90% pass": "minValue=stock:1",
+    "range, 20% pass": "minValue=price:20&maxValue=price:40",
+    "range, 5% pass": "minValue=price:50&maxValue=price:55",
+    "range, 2% pass": "minValue=price:50&maxValue=price:52",
+    "range, 0.1% pass": "minValue=price:50&maxValue=price:50.1",
     "tag, 10% pass": "tag=sale",
-    "boost, atMost, pin and range": "boost=sale:2&atMost=2:brand:&pin=i77&min=stock:1",
+    "boost, atMost, pin and range": "boost=sale:2&atMost=2:brand:&pin=i77&minValue=stock:1",
 }
 
 
@@ -116,10 +118,10 @@ def recording(client: Client, url: str, work: Path) -> None:
     client.send("/admin/experiments/e", "PUT", json.dumps({"arms": arms, "on_preset": "in"}))
     client.compare("preset=out", {"in an experiment": "preset=in"})
     rates: list[list[float]] = [[], []]
-    for turn in range(10):
+    for turn in range(20):
         client.send("/admin/experiments/e", "DELETE")
         client.send("/admin/experiments/e", "PUT", json.dumps({"arms": arms, "on_preset": None if turn % 2 else "in"}))
-        load = f"bench --url {url} --rate 0 --connections 8 --duration 3 --log {work}/log --plot {work}/plot"
+        load = f"bench --url {url} --rate 0 --connections 8 --duration 2 --log {work}/log --plot {work}/plot"
         rates[turn % 2].append(result(load)["per_second"])
     off, on = map(statistics.median, rates)
     print(f"  at full load: {on:.0f} reads a second in an experiment against {off:.0f}, {on / off:.2f} times")

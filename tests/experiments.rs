@@ -138,12 +138,18 @@ fn a_wrong_experiment_is_refused_by_name_and_an_uneven_split_decides_nothing() {
             &[field],
         );
     }
+    assert_has(
+        &start("e", &json!({ "goal": "", "arms": [{ "name": "a" }, { "name": "b" }] })).expect(400),
+        &["goal"],
+    );
     let right = design(json!({ "name": "b", "source": "transitions" }));
     let statuses = ["e", "e", "other", "a%0Ab"].map(|name| start(name, &right).status);
     assert_eq!(statuses, [204, 204, 409, 400]);
 
     // The same name deals users in the same way, so only those of one arm can be sent again.
     let arms = visit(&server, 0..200);
+    let list = |rule| server.text(&format!("/recommend/{}?fallback=true&{rule}", arms["b"][0].0));
+    assert_eq!(list("rankBy=popular"), list(""));
     server.apply("DELETE", "/admin/experiments/e", "");
     start("e", &right).expect(204);
     let again = [&arms["b"][..], &arms["a"][..5]].concat();
@@ -239,6 +245,10 @@ fn a_new_generation_starts_on_a_share_and_is_rolled_back_or_served_by_itself() {
     buy(&server, &arms["served"]);
     await_states(&server, "served, rolled back");
     await_trial(&server, None);
+    ["rollback?id=1", "release"]
+        .iter()
+        .for_each(|it| server.add(&format!("/admin/models/{it}"), ""));
+    assert_eq!(states(&server), "served, rolled back");
     server.build();
     await_trial(&server, Some(3));
     buy(&server, &visit(&server, 300..600)["new"]);

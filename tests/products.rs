@@ -13,7 +13,7 @@ fn one_tag_or_attribute_changes_alone_and_outlives_a_checkpoint_and_an_export() 
         assert_has(&server.post("/items?wait=true", file).warnings(), &["stock is their sum"]);
         let listed = |filter: &str| server.ids(&format!("/mostPopularItems?{filter}"));
         assert_eq!(
-            [listed("min=stock:1"), listed("max=variant_price:45.5")],
+            [listed("minValue=stock:1"), listed("maxValue=variant_price:45.5")],
             [["tent"], ["stove"]]
         );
         server.apply(
@@ -21,7 +21,12 @@ fn one_tag_or_attribute_changes_alone_and_outlives_a_checkpoint_and_an_export() 
             "/item/tent/meta",
             r#"{"attributes": {"stock": 0}, "addTags": ["sale"]}"#,
         );
-        server.apply("PUT", "/item/tent/meta", r#"{"removeTags": ["gear"]}"#);
+        server.add("/items", r#"{"id": "tent", "removeTags": ["gear"], "addTags": ["old"]}"#);
+        server.add("/items", format!("id,Remove Tags,{} quantity\ntent,old,1", "long ".repeat(20)));
+        assert_has(
+            &server.post("/items?columns=id=SKU", "SKU,Stock\nstove,sold out").warnings(),
+            &["sold out"],
+        );
         server.apply(
             "PUT",
             "/item/stove/meta",
@@ -38,8 +43,8 @@ fn one_tag_or_attribute_changes_alone_and_outlives_a_checkpoint_and_an_export() 
         let check = |server: &Client| {
             let tent = json!({ "title": "Tent", "tags": ["camping", "sale"], "attributes": { "stock": 0.0, "variant_price": 999.0 }, "hidden": false });
             assert_eq!(server.json("/item/tent/meta"), tent);
-            assert_eq!(server.ids("/mostPopularItems?min=stock:1"), ["stove"]);
-            assert_eq!(server.ids("/mostPopularItems?min=variant_price:0&tag=sale"), ["tent"]);
+            assert_eq!(server.ids("/mostPopularItems?minValue=stock:1"), ["stove"]);
+            assert_eq!(server.ids("/mostPopularItems?minValue=variant_price:0&tag=sale"), ["tent"]);
             server.get("/item/capo/meta").expect(404);
         };
         check(server);
@@ -67,13 +72,17 @@ fn a_product_with_no_events_is_filtered_pinned_similar_and_explored() {
             assert!(server.ids("/similarity/guitar-tuner").contains(&"tuner2".into()));
             assert_eq!(server.ids("/similarity/kettle2").len(), 10);
             assert_eq!(server.ids("/usersForItem/tuner2").len(), 10);
+            assert!(server.ids("/recommendToAnonymous/tuner2").contains(&"guitar-strings".into()));
+            ["/because/c1/tuner2", "/similarityToItem/tuner2/capo"]
+                .iter()
+                .for_each(|it| _ = server.text(it));
             server.build();
         }
         let new = (0..20).map(|n| format!("new{n},Thing {n},thing{}\n", n % 2));
         server.add("/items", String::from_iter(new));
         let explored = |query: &str| {
             let lists = (1..=100).map(|user| {
-                server.ids(&format!("/recommend/c{user}?explore=0.2&source=popular&{query}"))
+                server.ids(&format!("/recommend/c{user}?explore=0.2&rankBy=popular&{query}"))
             });
             let lists = lists.inspect(|list| assert_eq!(BTreeSet::from_iter(list).len(), 10));
             Vec::from_iter(lists.flatten().filter(|id| id.starts_with("new")))

@@ -49,7 +49,7 @@ fn check_against_the_whole_list(server: &Client, list: &str, boosted: fn(f64, f6
         }
         expected.sort_by(|a, b| b.1.total_cmp(&a.1));
         let prices = [0..=1000, 100..=600, 500..=520][random.below(3)].clone();
-        query += &format!("&min=price:{}&max=price:{}", prices.start(), prices.end());
+        query += &format!("&minValue=price:{}&maxValue=price:{}", prices.start(), prices.end());
         expected.retain(|(id, _)| prices.contains(&facts(id).1));
         let pins =
             Vec::from_iter((0..random.below(2)).map(|_| whole[random.below(whole.len())].clone()));
@@ -145,8 +145,7 @@ fn every_list_takes_every_rule_and_a_bad_one_is_named() {
                 "atMost=0:a",
                 "pin=",
                 "cursor=x",
-                "min=price",
-                "max=nothing:1",
+                "minValue=price",
                 "preset=none",
             ];
             for rule in bad {
@@ -154,15 +153,16 @@ fn every_list_takes_every_rule_and_a_bad_one_is_named() {
                 assert_has(&server.get(&format!("{path}{rule}")).expect(400), &[name]);
             }
         }
-        for rule in ["explore=2", "source=best", "excludeEvents=5"] {
+        for rule in ["explore=2", "rankBy=best", "excludeEvents=5"] {
             assert_has(
                 &server.get(&format!("/recommend/c1?{rule}")).expect(400),
                 &[rule.split('=').next().unwrap()],
             );
         }
-        let warnings =
-            server.get("/recommend/c1?pin=ghost&boost=sael:2&atMost=1:brand:").warnings();
-        assert_has(&warnings, &["ghost", "sael", "facet"]);
+        let warnings = server
+            .get("/recommend/c1?pin=ghost&maxValue=nothing:1&boost=sael:2&atMost=1:brand:")
+            .warnings();
+        assert_has(&warnings, &["ghost", "sael", "facet", "nothing"]);
         server.add(
             "/items?columns=facet=Brand,tags=Kind",
             "id,Brand,Kind\ncapo,Reed,x\neasel,Reed,x",

@@ -30,6 +30,8 @@ pub struct Request<'a> {
     pub is_allowed: &'a dyn Fn(u32) -> bool,
     /// Further candidates, which are ranked if they are allowed.
     pub extra: &'a [u32],
+    /// The length of the list. If a filter leaves less than twice that, the sources search again.
+    pub count: usize,
 }
 
 /// The logarithms of some items' odds, from their features.
@@ -138,7 +140,7 @@ impl Model {
     }
 
     fn rank_by(&self, request: Request, margins_of: Margins) -> Vec<Scored> {
-        let Request { profile, question, is_allowed, extra } = request;
+        let Request { profile, question, is_allowed, extra, count } = request;
         let shortlist = Shortlist::new(self, profile, question);
         let margins = margins_of(&shortlist, &shortlist.items, &shortlist.rows);
         let top = margins.iter().copied().reduce(f32::max).unwrap_or(0.0);
@@ -151,10 +153,10 @@ impl Model {
         list.retain(|it| is_allowed(it.item));
 
         let suits = suits(self, profile, question);
-        let keep = |item| suits(item) && is_allowed(item);
+        let keep = |item| is_allowed(item) && suits(item);
         let mut more = Vec::from_iter(extra.iter().copied().filter(|&item| keep(item)));
-        if 4 * list.len() < 3 * shortlist.items.len() {
-            more.extend(shortlist.evidence.candidates(&keep));
+        if 4 * list.len() < 3 * shortlist.items.len() && list.len() / 2 < count {
+            more.extend(shortlist.evidence.further_candidates(&keep));
         }
         if !more.is_empty() {
             let mut seen = HashSet::from_iter(shortlist.items.iter().copied());
@@ -179,8 +181,13 @@ impl Model {
 
     /// The score that [`Self::rank_with_known`] gives each of `items`; 0 for a disliked one.
     pub fn estimate(&self, profile: &Profile, items: &[u32], least_share: f32) -> Vec<f32> {
-        let request =
-            Request { profile, question: Question::Next, is_allowed: &|_| true, extra: items };
+        let request = Request {
+            profile,
+            question: Question::Next,
+            is_allowed: &|_| true,
+            extra: items,
+            count: items.len(),
+        };
         let ranked = self.rank_with_known(request, least_share);
         let scores = HashMap::from_iter(ranked.iter().map(|it| (it.item, it.score)));
         items.iter().map(|item| scores.get(item).copied().unwrap_or(0.0)).collect()

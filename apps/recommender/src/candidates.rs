@@ -12,6 +12,7 @@ use crate::repeats::{Habit, habits};
 use crate::sequence::MEMBERS;
 use crate::signals::{FADE, RECENT, Signal, Signals, WHOLE};
 use crate::trends::TRENDS;
+use crate::vectors::VectorIndex;
 
 /// The events from which a user's factors are solved.
 const FOLDED: usize = 100;
@@ -75,7 +76,18 @@ impl<'a> Evidence<'a> {
 
     /// A few hundred distinct items that pass `keep`.
     pub fn candidates(&self, keep: &dyn Fn(u32) -> bool) -> Vec<u32> {
+        self.gather(keep, false)
+    }
+
+    /// Half as many, for a `keep` that few of the usual ones have passed.
+    pub fn further_candidates(&self, keep: &dyn Fn(u32) -> bool) -> Vec<u32> {
+        self.gather(keep, true)
+    }
+
+    fn gather(&self, keep: &dyn Fn(u32) -> bool, is_further: bool) -> Vec<u32> {
         let Self { model, signals, .. } = self;
+        let share = |count: usize| if is_further { count / 2 } else { count };
+        let search = if is_further { VectorIndex::best_of_few } else { VectorIndex::best };
         if self.question == Question::Again {
             let score = |(&item, it): (&u32, &Habit)| Scored { item, score: it.shares[2] };
             let own =
@@ -91,17 +103,17 @@ impl<'a> Evidence<'a> {
         ];
         let mut found = Vec::new();
         for (signal, count) in counted {
-            found.extend(signals.best(signal, count, keep));
+            found.extend(signals.best(signal, share(count), keep));
         }
         if self.queries != [[0.0; WIDTH]; MEMBERS] {
             let query = [&self.queries[0][..], &[BIAS_SCALE]].concat();
-            found.extend(model.network_index.best(&query, 80, keep));
+            found.extend(search(&model.network_index, &query, share(80), keep));
         }
-        found.extend(model.factor_index.best(&self.factors[0], 20, keep));
-        found.extend(self.by_content(25, keep));
+        found.extend(search(&model.factor_index, &self.factors[0], share(20), keep));
+        found.extend(self.by_content(share(25), keep));
         let mut items = Vec::from_iter(found.iter().map(|it| it.item));
         // Trends are all that there is for a stranger.
-        let each = if items.is_empty() { 40 } else { 20 };
+        let each = if items.is_empty() { 40 } else { share(20) };
         for trend in 0..=TRENDS {
             let (live, stored) = model.trends.leaders(trend);
             items.extend(live.take(TREND_DEPTH).filter(|&item| keep(item)).take(each));

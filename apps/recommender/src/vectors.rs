@@ -1,6 +1,6 @@
 //! Searches items by the dot product of their vectors.
 
-use operators::topn::{Items, Metric, Query, Rescore, build_index};
+use operators::topn::{Items, Mask, Metric, Query, Rescore, build_index};
 
 use crate::best::Scored;
 
@@ -24,16 +24,34 @@ impl VectorIndex {
         Self { items: items.to_vec(), search }
     }
 
+    /// As [`Self::best`], and faster where few items pass.
+    pub fn best_of_few(
+        &self,
+        vector: &[f32],
+        count: usize,
+        keep: &dyn Fn(u32) -> bool,
+    ) -> Vec<Scored> {
+        let mut allowed = Mask::default();
+        let kept = (0..).zip(&self.items).filter(|&(_, &item)| keep(item));
+        kept.for_each(|(row, _)| allowed.insert(self.search.slot(row)));
+        self.best_among(allowed, vector, count, &|_| true)
+    }
+
     pub fn best(&self, vector: &[f32], count: usize, keep: &dyn Fn(u32) -> bool) -> Vec<Scored> {
+        self.best_among(self.search.all(), vector, count, keep)
+    }
+
+    fn best_among(
+        &self,
+        allowed: Mask,
+        vector: &[f32],
+        count: usize,
+        keep: &dyn Fn(u32) -> bool,
+    ) -> Vec<Scored> {
         if count == 0 || vector.iter().all(|&value| value == 0.0) {
             return Vec::new();
         }
-        let query = Query {
-            vector: vector.to_vec(),
-            metric: Metric::Dot,
-            count,
-            allowed: self.search.all(),
-        };
+        let query = Query { vector: vector.to_vec(), metric: Metric::Dot, count, allowed };
         let score = |row: u32, score| if keep(self.items[row as usize]) { score } else { f64::NAN };
         let hits = self.search.search_rescored(query, Rescore { score: &score, may_raise: false });
         let scored = hits

@@ -41,6 +41,14 @@ impl Als {
             rescorers: rescorers.chosen(config, "als.rescorer-provider-class")?,
         })
     }
+
+    fn goal_strength(&self, goal: &str) -> Option<f32> {
+        self.settings
+            .strength(goal)
+            .ok()
+            .or_else(|| events::usual_strength(goal))
+            .filter(|&it| it > 0.0)
+    }
 }
 
 impl App for Als {
@@ -124,13 +132,14 @@ impl App for Als {
     /// History keeps no names, so an event is a goal's if it has at least that name's weight.
     fn conversion<'a>(&self, message: &'a str, goal: Option<&str>) -> Option<(Cow<'a, str>, i64)> {
         let Preference { item, strength, time_ms, .. } = self.parse(message).ok()?;
-        let least = match goal {
-            Some(goal) => {
-                self.settings.strength(goal).ok().or_else(|| events::usual_strength(goal))?
-            }
-            None => f32::MIN_POSITIVE,
-        };
+        let least = goal.map_or(Some(f32::MIN_POSITIVE), |goal| self.goal_strength(goal))?;
         (strength? >= least).then_some((item, time_ms))
+    }
+
+    fn check_goal(&self, goal: &str) -> Result<(), BadRecord> {
+        self.goal_strength(goal).map(drop).ok_or_else(|| BadRecord::new(format_args!(
+            "the goal {goal:?} is no event with a positive weight; take one such as buy, or set oryx.als.event-weights"
+        )))
     }
 
     fn check_rules(&self, request: &Request) -> Result<(), ApiError> {

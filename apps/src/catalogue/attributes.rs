@@ -1,5 +1,7 @@
 //! The items' numbers, such as price and stock, in a column for each.
 
+use std::collections::BTreeSet;
+
 use foldhash::HashMap;
 use operators::topn::{Mask, Slot};
 
@@ -7,6 +9,8 @@ use super::items::Tag;
 
 /// As many slots as a block of a mask has.
 const BLOCK: usize = 32;
+/// A range is narrow if, of so many evenly spaced slots, fewer than so many are within it.
+const SAMPLE: (usize, usize) = (256, 8);
 
 /// The values that an attribute may have, both ends included. An item that lacks it fails.
 #[derive(Clone, Copy, Debug)]
@@ -23,6 +27,15 @@ struct Column {
     places: Vec<u32>,
     /// NaN where an item has no value.
     blocks: Vec<[f64; BLOCK]>,
+    /// The same by value, for narrow ranges.
+    sorted: BTreeSet<(u32, Slot)>,
+}
+
+/// Never falls as the value rises. Close values share one, which halves the memory.
+fn sort_key(value: f64) -> u32 {
+    // Adding zero turns -0.0 into 0.0.
+    let bits = (value as f32 + 0.0).to_bits();
+    if bits >> 31 == 1 { !bits } else { bits | 1 << 31 }
 }
 
 impl Column {
@@ -41,13 +54,15 @@ fn block_and_lane(slot: Slot) -> (usize, usize) {
 
 impl Attributes {
     pub fn has(&self, name: &str) -> bool {
-        self.0.contains_key(name)
+        self.0.get(name).is_some_and(|column| !column.sorted.is_empty())
     }
 
     pub fn clear(&mut self, slot: Slot) {
         let (block, lane) = block_and_lane(slot);
         for column in self.0.values_mut() {
-            column.place(block).into_iter().for_each(|place| column.blocks[place][lane] = f64::NAN);
+            let Some(place) = column.place(block) else { continue };
+            let before = std::mem::replace(&mut column.blocks[place][lane], f64::NAN);
+            column.sorted.remove(&(sort_key(before), slot));
         }
     }
 
@@ -61,6 +76,7 @@ impl Attributes {
             column.blocks.len() - 1
         });
         column.blocks[place][lane] = value;
+        column.sorted.insert((sort_key(value), slot));
     }
 
     /// Whether an item is within `range`.
@@ -74,8 +90,29 @@ impl Attributes {
         }
     }
 
+    pub fn is_narrow(&self, range: Range) -> bool {
+        let slots = self.0.get(range.name).map_or(0, |column| column.places.len() * BLOCK);
+        let (test, sample) =
+            (self.test(range), (0..SAMPLE.0).map(|nth| (nth * slots / SAMPLE.0) as u32));
+        sample.filter(|&slot| test(slot.into())).nth(SAMPLE.1 - 1).is_none()
+    }
+
+    /// The items within `range`, in a time that grows with their number.
+    pub fn find(&self, range: Range) -> Mask {
+        let (mut found, test) = (Mask::default(), self.test(range));
+        let ends @ [least, greatest] = [range.least, range.greatest].map(sort_key);
+        let sorted =
+            self.0.get(range.name).into_iter().flat_map(|it| it.sorted.range((least, 0.into())..));
+        for &(key, slot) in sorted.take_while(|&&(key, _)| key <= greatest) {
+            if !ends.contains(&key) || test(slot) {
+                found.insert(slot);
+            }
+        }
+        found
+    }
+
     /// Takes out of `allowed` the items that are not within `range`.
-    pub fn narrow(&self, allowed: &mut Mask, Range { name, least, greatest }: Range) {
+    pub fn scan(&self, allowed: &mut Mask, Range { name, least, greatest }: Range) {
         let Some(column) = self.0.get(name) else { return *allowed = Mask::default() };
         let within = |values: &[f64; BLOCK]| {
             let bit = |lane: usize| {
@@ -91,5 +128,36 @@ impl Attributes {
                 })
             },
         );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use operators::random::Random;
+
+    use super::*;
+
+    #[test]
+    fn finding_and_scanning_equal_comparing_each_value() {
+        let numbers = [f64::MIN, -2.5, -0.0, 0.0, 1e-300, 19.99, 1.7e12, 1.7e12 + 1.0, f64::MAX];
+        let (mut random, mut attributes, mut values) =
+            (Random::new(1), Attributes::default(), [f64::NAN; 200]);
+        for _ in 0..500 {
+            let (slot, [value, least, greatest]) =
+                (random.below(200), [0; 3].map(|_| numbers[random.below(9)]));
+            attributes.clear((slot as u32).into());
+            values[slot] = if random.below(4) == 0 { f64::NAN } else { value };
+            if !values[slot].is_nan() {
+                attributes.set((slot as u32).into(), &"a".into(), value);
+            }
+            let (range, mut scanned) = (Range { name: "a", least, greatest }, Mask::first(200));
+            attributes.scan(&mut scanned, range);
+            let expected = Vec::from_iter(
+                (0..200).filter(|&at| (least..=greatest).contains(&values[at as usize])),
+            );
+            for mask in [scanned, attributes.find(range)] {
+                assert_eq!(Vec::from_iter(mask.slots().map(u32::from)), expected);
+            }
+        }
     }
 }

@@ -2,10 +2,10 @@
 
 use engine::{Config, ConfigError, InputError};
 
-use super::patch::DELETED;
+use super::patch::{DELETED, MAX_ATTRIBUTES, MAX_NAME_BYTES};
 use crate::delimited::{
-    DecimalMark, Mapping, Reader, column, is_among, is_numbered, kind_of, name_list, parse_number,
-    plain_name, suggestion, words,
+    DecimalMark, Mapping, Reader, column, is_among, is_number, is_numbered, name_list,
+    parse_number, plain_name, suggestion, words,
 };
 use crate::events;
 
@@ -19,6 +19,8 @@ pub(super) enum Role {
     Attribute,
     /// Tags that begin with the column's name.
     Facet,
+    AddTags,
+    RemoveTags,
     /// In JSON, the object `attributes`.
     Attributes,
     /// In an export.
@@ -38,8 +40,14 @@ impl Role {
     ];
     const NAMES: [&str; 7] = ["id", "title", "tags", "hidden", "visible", "attribute", "facet"];
 
+    /// Those that a field of JSON has by its name alone.
+    pub const BY_NAME: [Self; 4] =
+        [Self::AddTags, Self::RemoveTags, Self::Attributes, Self::Deleted];
+
     pub fn name(self) -> &'static str {
         match self {
+            Self::AddTags => "addTags",
+            Self::RemoveTags => "removeTags",
             Self::Attributes => "attributes",
             Self::Deleted => DELETED,
             given => Self::NAMES[given as usize],
@@ -80,9 +88,19 @@ pub(super) fn is_amount(name: &str) -> bool {
     words(name).iter().any(|word| is_among(AMOUNTS, word))
 }
 
-fn is_attribute(name: &str) -> bool {
-    !name.starts_with("attributes.")
-        && (is_amount(name) || words(name).iter().any(|it| is_among(MEASURES, it)))
+/// Gives the role to the unused columns that are named like an attribute. One such as `Weight Unit`
+/// also needs a number.
+fn add_attributes(roles: &mut [Option<Role>], header: &[String], rows: &[Vec<String>]) {
+    let is_attribute = |&(at, name): &(usize, &String)| {
+        let (words, mut values) = (words(name), column(rows, at).peekable());
+        let fits = is_amount(name) || words.iter().any(|word| is_among(MEASURES, word));
+        fits && !name.starts_with("attributes.")
+            && words.join("_").len() <= MAX_NAME_BYTES
+            && (words.len() == 1 || values.peek().is_none() || values.any(is_number))
+    };
+    for (at, _) in header.iter().enumerate().filter(is_attribute).take(MAX_ATTRIBUTES) {
+        roles[at].get_or_insert(Role::Attribute);
+    }
 }
 
 impl Columns {
@@ -109,7 +127,6 @@ impl Columns {
                 understood(reader, header.as_deref())?
             }
             Some(Ok(pairs)) => {
-                are_attributes_given = true;
                 let mut roles = vec![None; width];
                 pairs.iter().for_each(|&(role, at)| roles[at] = Some(Role::ALL[role]));
                 let id = header.as_deref().and_then(|names| best(names, id_rank));
@@ -119,6 +136,10 @@ impl Columns {
                 if !roles.contains(&Some(Role::Id)) {
                     return Err(InputError::new("the given columns name no id"));
                 }
+                are_attributes_given = roles.contains(&Some(Role::Attribute));
+                if let Some(header) = header.as_deref().filter(|_| !are_attributes_given) {
+                    add_attributes(&mut roles, header, reader.sample());
+                }
                 roles
             }
             Some(Err(cause)) if given.is_some() => {
@@ -127,7 +148,7 @@ impl Columns {
             _ => understood(reader, header.as_deref())?,
         };
         // Any object may set any of these, and not only the first ones.
-        for role in [Role::Title, Role::Tags, Role::Hidden, Role::Attributes, Role::Deleted] {
+        for role in [Role::Title, Role::Tags, Role::Hidden].into_iter().chain(Role::BY_NAME) {
             if let Some(names) = header.as_mut().filter(|_| !roles.contains(&Some(role)))
                 && reader.expect_name(role.name())
             {
@@ -135,7 +156,7 @@ impl Columns {
                 roles.push(Some(role));
             }
         }
-        for role in [Role::Attributes, Role::Deleted].into_iter().filter(|_| is_by_name) {
+        for role in Role::BY_NAME.into_iter().filter(|_| is_by_name) {
             let at = header.iter().flatten().position(|name| name == role.name());
             at.into_iter().for_each(|at| _ = roles[at].get_or_insert(role));
         }
@@ -182,6 +203,8 @@ fn understood(
     }
     let mut roles = Vec::from_iter(header.iter().map(|name| match plain_name(name).as_str() {
         "hidden" => Some(Role::Hidden),
+        "addtags" => Some(Role::AddTags),
+        "removetags" => Some(Role::RemoveTags),
         _ => is_tags(name).then_some(Role::Tags),
     }));
     let (named, title) = (best(header, id_rank), best(header, title_rank));
@@ -189,12 +212,7 @@ fn understood(
     let id = named.or_else(|| header.iter().position(|name| !is_index(name))).unwrap_or(0);
     title.into_iter().for_each(|at| roles[at] = Some(Role::Title));
     roles[id] = Some(Role::Id);
-    let holds_numbers = |at| {
-        column(reader.sample(), at).next().is_none() || kind_of(reader.sample(), at) == "number"
-    };
-    for at in (0..header.len()).filter(|&at| is_attribute(&header[at]) && holds_numbers(at)) {
-        roles[at].get_or_insert(Role::Attribute);
-    }
+    add_attributes(&mut roles, header, reader.sample());
     // In JSON, a field with a role's own name has that role to itself.
     for role in Role::ALL[..3].iter().copied().filter(|_| reader.separator().is_none()) {
         if let Some(own) = header.iter().position(|name| name == role.name()) {

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::columns::{Columns, Role, Settings, is_amount, parse_flag};
 use super::patch::Patch;
-use crate::delimited::{ABSENT, Reader, kind_of, parse_number, preview};
+use crate::delimited::{ABSENT, Reader, column, kind_of, parse_number, preview};
 use crate::ids::Interner;
 
 const SAMPLE_ROWS: usize = 200;
@@ -35,7 +35,12 @@ pub(crate) fn read(
             tags,
         )
     };
-    reader.lines.preview(|| (0..width).map(show).collect())?;
+    let is_shown = |&at: &usize| {
+        let is_by_name =
+            columns.roles.get(at).copied().flatten().is_some_and(|it| Role::BY_NAME.contains(&it));
+        !is_by_name || column(&rows, at).next().is_some()
+    };
+    reader.lines.preview(|| (0..width).filter(is_shown).map(show).collect())?;
 
     let (mut ids, mut items, mut joined) = (Interner::default(), Vec::<Patch>::new(), 0_u64);
     let shown = columns.roles.contains(&Some(Role::Hidden)).then_some(false);
@@ -168,6 +173,8 @@ fn item(
             Some(Role::Tags) => {
                 patch.tags.get_or_insert_default().extend(tags(field, has_commas[at]))
             }
+            Some(Role::AddTags) => patch.add_tags.extend(tags(field, has_commas[at])),
+            Some(Role::RemoveTags) => patch.remove_tags.extend(tags(field, has_commas[at])),
             Some(Role::Facet) => {
                 let values = tags(field, has_commas[at]).into_iter().filter(|it| !it.is_empty());
                 patch
@@ -189,7 +196,13 @@ fn item(
         }
     }
     read_attributes(columns, fields, &mut patch, non_numbers)?;
-    patch.check()?;
+    if let Err(cause) = patch.check() {
+        if columns.are_attributes_given {
+            return Err(cause);
+        }
+        non_numbers.add(cause);
+        patch.attributes = None;
+    }
     if id.is_empty() { Err(BadRecord::new("the id is empty")) } else { Ok((id, patch)) }
 }
 

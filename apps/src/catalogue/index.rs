@@ -137,7 +137,16 @@ impl ItemIndex {
 
     /// Takes out of `allowed` the items that fail any of the `ranges`.
     pub fn narrow_to(&self, allowed: &mut Mask, ranges: &[Range]) {
-        ranges.iter().for_each(|&range| self.attributes.narrow(allowed, range));
+        // A wide range then looks only at the blocks that are left.
+        let (narrow, wide): (Vec<Range>, _) =
+            ranges.iter().partition(|&&it| self.attributes.is_narrow(it));
+        narrow.into_iter().for_each(|range| allowed.keep_all(&self.attributes.find(range)));
+        wide.into_iter().for_each(|range| self.attributes.scan(allowed, range));
+    }
+
+    /// Whether so few items are within some range that [`Self::narrow_to`] is quick.
+    pub fn is_narrow(&self, ranges: &[Range]) -> bool {
+        ranges.iter().any(|&range| self.attributes.is_narrow(range))
     }
 
     /// The same test for one item at a time.

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 /// The one field of a deleted item's note. No shop's own column has this name.
 pub(super) const DELETED: &str = "gemsbok_deleted";
-const MAX_ATTRIBUTES: usize = 64;
-const MAX_NAME_BYTES: usize = 64;
+pub(super) const MAX_ATTRIBUTES: usize = 64;
+pub(super) const MAX_NAME_BYTES: usize = 64;
 
 /// By name; `None` removes one.
 pub(super) type AttributeChanges = BTreeMap<String, Option<f64>>;
@@ -59,6 +59,8 @@ impl Patch {
                 .get_or_insert_default()
                 .extend(tags.into_iter().filter(|tag| !tag.is_empty()));
         }
+        self.add_tags.extend(later.add_tags);
+        self.remove_tags.extend(later.remove_tags);
         for (name, value) in later.attributes.into_iter().flatten().flatten() {
             let join = if is_amount(&name) { |a, b| a + b } else { f64::min };
             let earlier = self.attributes_mut().entry(name).or_default();
@@ -81,7 +83,7 @@ impl Patch {
 
     /// The fields to store, with each tag once and no empty one.
     pub fn into_note(mut self) -> Note {
-        for tags in self.tags.iter_mut().chain([&mut self.add_tags]) {
+        for tags in self.tags.iter_mut().chain([&mut self.add_tags, &mut self.remove_tags]) {
             let mut seen = HashSet::default();
             tags.retain(|tag| !tag.is_empty() && seen.insert(tag.clone()));
         }

@@ -6,6 +6,8 @@ use std::ops::Bound;
 use icu_normalizer::DecomposingNormalizer;
 use operators::topn::{Mask, SlotSet};
 
+const APOSTROPHES: [char; 2] = ['\'', '’'];
+
 /// By word, the numbers of its items in the catalogue.
 #[derive(Default)]
 pub(super) struct Words {
@@ -50,7 +52,12 @@ fn folded(text: &str) -> String {
 /// Each word once. In a script without blanks a word may begin anywhere, so each character and the
 /// next make one. The last character alone is one too, in a title or if it is all there is.
 fn split(text: &str, is_title: bool) -> Vec<String> {
-    let (chars, mut words) = (Vec::from_iter(folded(text).chars()), Vec::new());
+    let (text, mut words) = (folded(text), Vec::new());
+    let mut chars = Vec::from_iter(text.chars().filter(|c| !APOSTROPHES.contains(c)));
+    // So a title's "l'Oréal" is found by "loreal" and by "oreal".
+    if is_title && text.contains(APOSTROPHES) {
+        chars.extend([' '].into_iter().chain(text.chars()));
+    }
     let kind = |c: char| (is_unspaced(c) || c.is_alphanumeric()).then(|| is_unspaced(c));
     for run in chars.chunk_by(|a, b| kind(*a) == kind(*b)) {
         match kind(run[0]) {
@@ -138,7 +145,7 @@ mod tests {
             "हरी चाय",
             "شَاي أخضر",
             "İstanbul ılık",
-            "ＵＳＢ cable",
+            "ＵＳＢ cable, Kellogg’s l'Oréal",
         ];
         let words = Words::of((0..).zip(titles).collect());
         let found =
@@ -154,7 +161,7 @@ mod tests {
             &["चाय"],
             &["شاي"],
             &["istanbul ILIK"],
-            &["usb"],
+            &["usb", "kelloggs loreal", "Kellogg's oreal"],
         ];
         for (number, queries) in (0..).zip(queries) {
             queries.iter().for_each(|query| assert_eq!(found(query), [number], "{query}"));

@@ -38,8 +38,8 @@ pub(super) fn filtered<A: App>(route: Route<A>) -> Route<A> {
         .param("tag", Param::Texts, "Only items with all of these tags")
         .param("anyTag", Param::Texts, "Only items with at least one of these tags")
         .param("notTag", Param::Texts, "No items with any of these tags")
-        .param("min", Param::Texts, "Only items with at least this, as in stock:1")
-        .param("max", Param::Texts, "Only items with at most this, as in price:20")
+        .param("minValue", Param::Texts, "Only items with at least this, as in stock:1")
+        .param("maxValue", Param::Texts, "Only items with at most this, as in price:20")
         .param("exclude", Param::Texts, "Not these items")
 }
 
@@ -67,7 +67,7 @@ pub(crate) fn ruled<A: App>(route: Route<A>) -> Route<A> {
 pub(crate) fn open<A: App>(route: Route<A>) -> Route<A> {
     route
         .param("explore", Param::Text, "The share of the list for items with no events, as in 0.1")
-        .param("source", Param::Text, "Rank by one source alone, such as popular")
+        .param("rankBy", Param::Text, "Rank by one source alone, such as popular")
 }
 
 pub(crate) fn rescored<A: App>(route: Route<A>) -> Route<A> {

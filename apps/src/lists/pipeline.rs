@@ -41,10 +41,13 @@ impl<'a> List<'a> {
         users: usize,
     ) -> Result<Self, ApiError> {
         let (mut rules, model) = (Rules::read(request, paging)?, served.model()?);
-        bind(&mut rules.filters, request, model, served.notes)?;
+        bind(&mut rules.filters, request, model, served.notes);
         if !rules.excluded_events.is_empty() {
             let named = request.segments()[..users].iter().map(String::as_str);
             let users = Vec::from_iter(named.chain(request.values("user")));
+            if users.is_empty() {
+                request.warn("excludeEvents leaves nothing out without the parameter user");
+            }
             let items = model.items_with_events(request, &users, &rules.excluded_events)?;
             rules.filters.excluded.extend(items.into_iter().map(|row| model.item_ids().name(row)));
         }
@@ -70,7 +73,8 @@ impl<'a> List<'a> {
         catalogue: &Catalogue,
     ) -> Result<Filters<'a>, ApiError> {
         let mut filters = Filters::read(request)?;
-        bind(&mut filters, request, model, catalogue).map(|()| filters)
+        bind(&mut filters, request, model, catalogue);
+        Ok(filters)
     }
 
     /// For a list that may hold any item of the shop.
@@ -222,7 +226,7 @@ impl<'a> List<'a> {
 
     fn next(&self, entries: &[Scored]) -> Option<String> {
         let next = self.rules.cursor.after(entries.iter().map(|&(id, _)| id));
-        if next.is_none() && self.rules.cursor.len() > 0 {
+        if next.is_none() && self.request.values("cursor").next().is_some() {
             let most = cursor::MAX_ITEMS;
             self.request.warn(format_args!(
                 "a cursor names at most {most} items, so this is its last page"
@@ -260,20 +264,16 @@ impl<'a> List<'a> {
     }
 }
 
-/// Checks the filters against the catalogue. An excluded id with commas is a list, unless it is an
+/// Warns of filters that the catalogue does not fit. An excluded id with commas is a list, unless it is an
 /// item's own.
-fn bind(
-    filters: &mut Filters,
-    request: &Request,
-    model: &dyn Inventory,
-    catalogue: &Catalogue,
-) -> Result<(), ApiError> {
+fn bind(filters: &mut Filters, request: &Request, model: &dyn Inventory, catalogue: &Catalogue) {
     let Filters { tags, ranges, excluded, .. } = filters;
-    if let Some(range) = ranges.iter().find(|range| !model.index().has_attribute(range.name)) {
-        return Err(ApiError::bad_request(format_args!(
-            "min or max names {:?}, but no item has that attribute; /item/ID/meta shows an item's",
+    // No refusal, or a preset would break its page once the last item has lost the attribute.
+    for range in ranges.iter().filter(|range| !model.index().has_attribute(range.name)) {
+        request.warn(format_args!(
+            "no item has the attribute {:?}, so none passes its bounds",
             range.name
-        )));
+        ));
     }
     let is_list = |tag: &&str| tag.contains(',') && !catalogue.has_tag(tag);
     if tags.all.iter().chain(&tags.any).chain(&tags.none).any(is_list) {
@@ -285,5 +285,4 @@ fn bind(
         excluded.iter().filter(|id| id.contains(',') && model.item_ids().find(id).is_none());
     let listed = Vec::from_iter(lists.flat_map(|&list| list.split(',').map(str::trim)));
     excluded.extend(listed);
-    Ok(())
 }

@@ -12,7 +12,7 @@ use crate::catalogue::{Range, TagFilter};
 pub(crate) type Answer = Result<Reply, ApiError>;
 
 const MAX_LIST: usize = 100_000;
-/// The most times that `boost`, `atMost`, `min` or `max` may be given, and the same for `pin`.
+/// The most times that `boost`, `atMost`, `minValue` or `maxValue` may be given, and the same for `pin`.
 const MAX_RULES: usize = 32;
 const MAX_PINS: usize = 100;
 const FACTORS: std::ops::RangeInclusive<f64> = 0.001..=1000.0;
@@ -101,7 +101,7 @@ impl<'a> Filters<'a> {
     pub fn read(request: &'a Request) -> Result<Self, ApiError> {
         let [all, any, none] = ["tag", "anyTag", "notTag"].map(|it| request.values(it).collect());
         let mut ranges = Vec::<Range>::new();
-        for (rule, example) in [("min", "stock:1"), ("max", "price:20")] {
+        for (rule, example) in [("minValue", "stock:1"), ("maxValue", "price:20")] {
             let form = format_args!("ATTRIBUTE:NUMBER, as in {example}");
             for (name, bound) in each(request, (rule, MAX_RULES), form, named_number)? {
                 let range = match ranges.iter().position(|range| range.name == name) {
@@ -109,7 +109,7 @@ impl<'a> Filters<'a> {
                     None => ranges.push_mut(Range { name, least: f64::MIN, greatest: f64::MAX }),
                 };
                 match rule {
-                    "min" => range.least = range.least.max(bound),
+                    "minValue" => range.least = range.least.max(bound),
                     _ => range.greatest = range.greatest.min(bound),
                 }
             }
@@ -173,7 +173,7 @@ pub(crate) fn source<'a>(
     request: &'a Request,
     known: &[&str],
 ) -> Result<Option<&'a str>, ApiError> {
-    let form = format_args!("one of: {}", known.join(", "));
+    let form = format_args!("one of these sources: {}", known.join(", "));
     let is_known = |name| known.contains(&name).then_some(name);
-    Ok(each(request, ("source", MAX_RULES), form, is_known)?.first().copied())
+    Ok(each(request, ("rankBy", MAX_RULES), form, is_known)?.first().copied())
 }

@@ -95,8 +95,17 @@ impl App for Recommend {
         is_goal.then_some((item, time_ms))
     }
 
+    fn check_goal(&self, goal: &str) -> Result<(), BadRecord> {
+        let wrong = || {
+            BadRecord::new(format_args!(
+                "the goal must be an event's name, such as buy, not {goal:?}"
+            ))
+        };
+        events::is_event_name(goal).then_some(()).ok_or_else(wrong)
+    }
+
     fn check_rules(&self, request: &Request) -> Result<(), ApiError> {
-        serving::check_rules(request)
+        serving::check_rules(request, &self.settings.sources)
     }
 
     fn redact(

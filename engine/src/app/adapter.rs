@@ -100,6 +100,10 @@ impl<A: App> Plugin for Adapter<A> {
         self.app.conversion(message, goal)
     }
 
+    fn check_goal(&self, goal: &str) -> Result<(), BadRecord> {
+        self.app.check_goal(goal)
+    }
+
     fn check_rules(&self, request: &Request) -> Result<(), ApiError> {
         self.app.check_rules(request)
     }

@@ -135,6 +135,11 @@ pub trait App: Sized + Send + Sync + 'static {
         None
     }
 
+    /// Refuses a goal that no [conversion](Self::conversion) could meet.
+    fn check_goal(&self, _goal: &str) -> Result<(), BadRecord> {
+        Ok(())
+    }
+
     /// Refuses a preset whose parameters no [list](Route::list) could use.
     fn check_rules(&self, _request: &Request) -> Result<(), ApiError> {
         Ok(())

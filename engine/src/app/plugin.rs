@@ -32,6 +32,7 @@ pub(crate) trait Plugin: Send + Sync {
     fn subject<'a>(&self, message: &'a str) -> Option<Cow<'a, str>>;
     fn with_subject(&self, message: &str, subject: &str) -> Option<String>;
     fn conversion<'a>(&self, message: &'a str, goal: Option<&str>) -> Option<(Cow<'a, str>, i64)>;
+    fn check_goal(&self, goal: &str) -> Result<(), BadRecord>;
     fn check_rules(&self, request: &Request) -> Result<(), ApiError>;
     fn redact(
         &self,

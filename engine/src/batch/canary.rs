@@ -50,6 +50,16 @@ impl Settings {
             for_oryx: config.oryx_mode(),
         })
     }
+
+    pub fn check(&self, config: &Config, plugin: &dyn Plugin) -> Result<(), ConfigError> {
+        if self.share > 0.0 && !plugin.has_lists() {
+            let rule = "applies only to an app with lists, such as recommend";
+            return Err(config.invalid("batch.canary.share", rule));
+        }
+        let checked = self.goal.iter().try_for_each(|goal| plugin.check_goal(goal));
+        checked
+            .map_err(|cause| config.invalid("batch.canary.goal", format_args!("is wrong: {cause}")))
+    }
 }
 
 pub(super) struct Monitor {
@@ -139,16 +149,17 @@ impl Monitor {
                 (name, experiment),
             )?;
             let is_over = now_ms() - experiment.started.time_ms >= self.settings.duration_ms;
-            match report.arms[1].verdict {
-                Verdict::Worse => {
-                    self.decide(id, false)?;
-                    tracing::warn!("rolled back generation {id}. {}", report.verdict);
-                }
-                verdict if is_over || verdict == Verdict::Better || self.settings.share == 0.0 => {
-                    self.decide(id, true)?;
-                    tracing::info!("serving generation {id} to all. {}", report.verdict);
-                }
-                _ => return Ok(Vec::new()),
+            // The split is uneven where the new generation's requests fail.
+            let is_worse = report.arms[1].verdict == Verdict::Worse || report.uneven;
+            let is_better = report.arms[1].verdict == Verdict::Better;
+            if !(is_worse || is_better || is_over || self.settings.share == 0.0) {
+                return Ok(Vec::new());
+            }
+            self.decide(id, !is_worse)?;
+            report.warnings.iter().for_each(|warning| tracing::warn!("{name}: {warning}"));
+            match is_worse {
+                true => tracing::warn!("rolled back generation {id}. {}", report.verdict),
+                false => tracing::info!("serving generation {id} to all. {}", report.verdict),
             }
         }
         Ok(vec![experiments::stopped(&self.deployment, name, experiment)?])

@@ -53,6 +53,7 @@ pub(crate) fn start(
         None => {}
     }
     check_arms(&design.arms)?;
+    design.goal.iter().try_for_each(|goal| plugin.check_goal(goal))?;
     check_requests(&design, &definitions, &lists)?;
     if let Some(id) = design.generations().find(|&id| releases.sound().all(|it| it.id != id)) {
         let cause = format_args!("generation {id} is not kept; `models list` shows those that are");
@@ -119,10 +120,10 @@ fn rules_of(
     definitions: &Definitions,
     lists: &[Endpoint],
 ) -> Result<Preset, ApiError> {
-    let mut rules = Vec::from_iter(arm.source.clone().map(|source| ("source".to_owned(), source)));
+    let mut rules = Vec::from_iter(arm.source.clone().map(|source| ("rankBy".to_owned(), source)));
     let mut covered =
         lists.iter().filter(|it| design.routes.iter().any(|route| route == it.first_segment()));
-    let lacks_source = |list: &&Endpoint| list.params.iter().all(|(name, ..)| *name != "source");
+    let lacks_source = |list: &&Endpoint| list.params.iter().all(|(name, ..)| *name != "rankBy");
     if let Some(list) = covered.find(lacks_source).filter(|_| arm.source.is_some()) {
         return Err(ApiError::bad_request(format_args!(
             "{} takes no source",

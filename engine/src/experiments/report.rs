@@ -21,9 +21,10 @@ pub(crate) struct Report {
     design: Design,
     pub arms: Vec<ArmReport>,
     decided: bool,
+    pub uneven: bool,
     /// In plain words.
     pub verdict: String,
-    warnings: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -167,6 +168,7 @@ impl Report {
             started: shown(started.time_ms),
             stopped: stopped.as_ref().map(|it| shown(it.time_ms)),
             design: design.clone(),
+            uneven: is_uneven,
             decided: !findings.is_empty(),
             warnings: uneven.into_iter().chain(silent).collect(),
             arms,

@@ -179,11 +179,12 @@ pub(crate) fn roll_back(releases: &mut Releases, id: Option<u64>) -> Result<()> 
     Ok(())
 }
 
-/// Ends a hold or a trial, and serves the newest generation.
+/// Ends a hold or a trial, and serves the newest generation that no trial has rolled back.
 pub(crate) fn release(releases: &mut Releases) -> Result<()> {
-    let newest = releases.sound().next().map(|entry| entry.id);
-    releases.held = false;
-    if newest != releases.active {
+    let newest =
+        releases.sound().map(|entry| entry.id).find(|id| !releases.rolled_back.contains(id));
+    let is_asked = releases.waiting().is_some() | std::mem::take(&mut releases.held);
+    if is_asked && newest.is_some() && newest != releases.active {
         releases.activate(newest);
     }
     Ok(())

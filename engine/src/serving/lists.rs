@@ -47,7 +47,10 @@ impl Serving {
                 own.into_iter().chain(find(true).filter(|_| !sets_generations))
             {
                 let arm = experiment.design.arm_of(name, &user);
+                // First, so that nothing in the request can undo the arm.
+                let own = request.query.len();
                 experiment.rules[arm].add_to(request, endpoint);
+                request.query.rotate_left(own);
                 assignment.generation =
                     assignment.generation.or(experiment.design.arms[arm].generation);
                 assignment.arms.push((name.clone(), experiment.clone(), arm));

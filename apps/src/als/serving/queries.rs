@@ -18,6 +18,9 @@ use crate::lists::{
 /// What may rank alone.
 const SOURCES: [&str; 1] = ["popular"];
 
+/// So many similar items stand in for a new one.
+const STAND_INS: usize = 10;
+
 pub(crate) fn check_rules(request: &Request) -> Result<(), ApiError> {
     let names_events = !Rules::check(request, &SOURCES)?.excluded_events.is_empty();
     if names_events { Err(no_event_names()) } else { Ok(()) }
@@ -98,7 +101,13 @@ pub(super) fn recommend(served: &Served<Als>, request: &Request, users: usize) -
         }
         rows.extend(own);
     }
-    let vector = model.fold_in(mean(&vectors), &events);
+    let of_new_item = || {
+        let (id, strength) = events.iter().rfind(|(id, _)| served.notes.get(id).is_some())?;
+        let item =
+            item_vector(served, id).ok().filter(|it| it.iter().any(|&value| value != 0.0))?;
+        model.fold_in.step(None, &item, *strength)
+    };
+    let vector = model.fold_in(mean(&vectors), &events).or_else(of_new_item);
 
     let (arguments, items) =
         (rescorer_params(request), Vec::from_iter(events.iter().map(|(id, _)| id.as_str())));
@@ -171,23 +180,26 @@ fn similar_users(served: &Served<Als>, request: &Request) -> Answer {
     lists::rank_users(request, &model.checkpoint.users.ids, score, |user| rows.contains(&user))
 }
 
-/// A new item stands for the mean of those that are most like it.
+/// An item's vector. A new item of the catalogue gets the mean of those that are most like it, or
+/// zeros if none is.
+fn item_vector(served: &Served<Als>, id: &str) -> Result<Vec<f32>, ApiError> {
+    let model = served.model()?;
+    if let Some((_, vector)) = model.item(id) {
+        return Ok(vector.to_vec());
+    }
+    let meta = found(served.notes.get(id).filter(|meta| !meta.deleted), id)?;
+    let mut others = alike((served.notes, &model.index), &[meta], &model.search.all());
+    others.sort_by(|a, b| b.1.total_cmp(&a.1));
+    let vectors = others.iter().filter_map(|&(slot, _)| model.search.vector(model.row(slot)));
+    let vectors = Vec::from_iter(vectors.take(STAND_INS).map(<[f32]>::to_vec));
+    Ok(mean(&vectors).unwrap_or_else(|| vec![0.0; model.search.features()]))
+}
+
 fn users_for_item(served: &Served<Als>, request: &Request) -> Answer {
-    const NEIGHBOURS: usize = 10;
     let (model, id) = (served.model()?, &request.segments()[0]);
-    let of_neighbours = || {
-        let meta = served.notes.get(id)?;
-        let mut others = alike((served.notes, &model.index), &[meta], &model.search.all());
-        others.sort_by(|a, b| b.1.total_cmp(&a.1));
-        let vectors = others.iter().filter_map(|&(slot, _)| model.search.vector(model.row(slot)));
-        mean(&Vec::from_iter(vectors.take(NEIGHBOURS).map(<[f32]>::to_vec)))
-    };
-    let item =
-        found(model.item_ids().find(id).filter(|&it| !model.index.is_deleted(model.slot(it))), id)?;
-    let vector = model.search.vector(item).map(<[f32]>::to_vec).or_else(of_neighbours);
-    found((vector.is_some() || served.notes.get(id).is_some()).then_some(()), id)?;
+    let (vector, item) = (item_vector(served, id)?, found(model.item_ids().find(id), id)?);
     let excludes_known = !request.flag("considerKnownItems");
-    let score = |user| Some(dot(vector.as_deref()?, model.user_vector(user)?));
+    let score = |user| Some(dot(&vector, model.user_vector(user)?));
     let knows = |user| excludes_known && model.known(user).any(|known| known == item);
     lists::rank_users(request, &model.checkpoint.users.ids, score, knows)
 }
@@ -208,7 +220,7 @@ fn compare(
 
 fn similarity_to_item(served: &Served<Als>, request: &Request) -> Answer {
     let (model, id) = (served.model()?, &request.segments()[0]);
-    compare(model, request, found(model.item(id), id)?.1, cosine)
+    compare(model, request, &item_vector(served, id)?, cosine)
 }
 
 fn estimate(served: &Served<Als>, request: &Request) -> Answer {
@@ -246,9 +258,8 @@ fn scored_known(
 fn because(served: &Served<Als>, request: &Request) -> Answer {
     let (list, model) = (List::new(served, request, Paging::Uncapped, 1)?, served.model()?);
     let ids = request.segments();
-    let ((_, item), users) =
-        (found(model.item(&ids[1]), &ids[1])?, model.user_rows(request, &ids[0]));
-    Ok(list.answer_among(&scored_known(model, &users, |known| cosine(known, item)), 1.0))
+    let (item, users) = (item_vector(served, &ids[1])?, model.user_rows(request, &ids[0]));
+    Ok(list.answer_among(&scored_known(model, &users, |known| cosine(known, &item)), 1.0))
 }
 
 fn most_surprising(served: &Served<Als>, request: &Request) -> Answer {

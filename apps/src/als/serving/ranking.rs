@@ -6,11 +6,9 @@ use super::Recommender;
 use crate::catalogue::{Catalogue, Meta, alike};
 use crate::lists::{Filters, Inventory, List, Scored};
 
-/// A set with less than one item in so many is searched apart. Otherwise the search would have to
-/// score many items only to find that they are not in it.
+/// Boosted tags with less than one item in so many are searched apart. Otherwise the search would have to
+/// score many items only to find that they lack them.
 const RARE: usize = 32;
-/// So many items show whether a range is rare.
-const SAMPLE: u32 = 256;
 /// Content and vectors have different scales, so only so many new items compete with the others.
 const NEW_AMONG_SIMILAR: usize = 3;
 
@@ -54,11 +52,8 @@ impl<'a> Ranker<'a, '_> {
         let (search, within) = (&model.search, model.index.within(&filters.ranges));
         let mut allowed = model.allowed_but_for_ranges(self.unseen(search.all()), filters);
         allowed.remove_all(&model.obscure);
-        let sample = (0..SAMPLE)
-            .map(|nth| (u64::from(nth) * search.rows() as u64 / u64::from(SAMPLE)) as u32);
         // The items of a wide range are tested as the search meets them, which spares a pass over all.
-        let tests_ranges = !filters.ranges.is_empty()
-            && sample.filter(|&slot| within(slot.into())).count() * RARE / 4 > SAMPLE as usize;
+        let tests_ranges = !filters.ranges.is_empty() && !model.index.is_narrow(&filters.ranges);
         if !tests_ranges {
             model.index.narrow_to(&mut allowed, &filters.ranges);
         }

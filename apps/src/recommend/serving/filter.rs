@@ -1,19 +1,17 @@
 //! Which items a request may list, and how a ranking becomes a full list.
 
-use std::cell::OnceCell;
-
 use foldhash::HashSet;
 use operators::topn::{Mask, Slot};
 
 use super::recommender::Recommender;
 use crate::lists::{Filters, Inventory, List, Scored};
 
-/// So many of a narrow filter's items, or of a small shop's, are ranked besides what the sources find.
-const EXTRA: usize = 200;
+/// All items of a shop with up to so many are ranked, and so many of a narrow filter's besides
+/// what the sources find.
+const SMALL_SHOP: usize = 200;
+const EXTRA: usize = 40;
 /// A filter is narrow if fewer than one item in so many pass it.
 const NARROW: usize = 20;
-/// So many items show whether a range is narrow.
-const SAMPLE: usize = 200;
 /// So many popular items of the boosted tags are ranked too, and so many looked at to find them.
 const BOOSTED: (usize, usize) = (40, 2000);
 
@@ -23,12 +21,11 @@ pub(super) struct Filter<'a, 'b> {
     own: &'a Recommender,
     list: &'b List<'a>,
     filters: &'b Filters<'a>,
-    /// What passes the tags and a search, if there are any.
-    tagged: Option<Mask>,
-    within: Box<dyn Fn(Slot) -> bool + 'a>,
+    /// What passes the tags, a search and any narrow range, if there are some.
+    mask: Option<Mask>,
+    /// Tests the ranges, if they are wide.
+    within: Option<Box<dyn Fn(Slot) -> bool + 'a>>,
     excluded: HashSet<u32>,
-    /// What passes everything. It takes a pass over all items, which most lists can do without.
-    allowed: OnceCell<Mask>,
 }
 
 impl<'a, 'b> Filter<'a, 'b> {
@@ -36,18 +33,24 @@ impl<'a, 'b> Filter<'a, 'b> {
         let Filters { tags, ranges, excluded, among } = filters;
         let has_tags =
             among.is_some() || [&tags.all, &tags.any, &tags.none].iter().any(|it| !it.is_empty());
+        let is_narrow = own.index().is_narrow(ranges);
+        let mask = match is_narrow {
+            true => Some(own.allowed(own.every_row(), filters)),
+            false => has_tags.then(|| own.allowed_but_for_ranges(own.every_row(), filters)),
+        };
         Self {
             own,
             list,
             filters,
-            tagged: has_tags.then(|| own.allowed_but_for_ranges(own.every_row(), filters)),
-            within: Box::new(own.index().within(ranges)),
+            mask,
+            within: (!is_narrow && !ranges.is_empty())
+                .then(|| Box::new(own.index().within(ranges)) as _),
             excluded: excluded.iter().filter_map(|id| own.items.find(id)).collect(),
-            allowed: OnceCell::new(),
         }
     }
 
     /// Whether an item may be recommended.
+    #[inline]
     pub fn allows(&self, item: u32) -> bool {
         self.passes(item) && self.own.is_listed(item) && self.is_wanted(item)
     }
@@ -57,9 +60,10 @@ impl<'a, 'b> Filter<'a, 'b> {
         self.passes(item) && !self.own.is_hidden(item) && self.is_wanted(item)
     }
 
+    #[inline]
     fn passes(&self, item: u32) -> bool {
-        self.tagged.as_ref().is_none_or(|tagged| tagged.contains(item.into()))
-            && (self.filters.ranges.is_empty() || (self.within)(item.into()))
+        self.mask.as_ref().is_none_or(|mask| mask.contains(item.into()))
+            && self.within.as_ref().is_none_or(|within| within(item.into()))
     }
 
     fn is_wanted(&self, item: u32) -> bool {
@@ -70,18 +74,16 @@ impl<'a, 'b> Filter<'a, 'b> {
 
     /// Whether so few items pass that the sources would miss them.
     fn is_narrow(&self) -> bool {
-        let items = self.own.model.items();
-        let sample = (0..SAMPLE).map(|nth| (nth * items / SAMPLE) as u32);
-        self.filters.needs_metadata()
-            && sample.filter(|&item| self.passes(item)).count() * NARROW < SAMPLE
+        let is_few = |mask: &Mask| mask.count() * NARROW < self.own.model.items();
+        self.filters.needs_metadata() && self.mask.as_ref().is_some_and(is_few)
     }
 
     /// Every allowed item and maybe others, the popular ones first. Some come twice.
     fn supply(&self) -> Items<'_> {
         let own = self.own;
         let by_users = std::iter::once_with(move || {
-            let allowed = self.allowed.get_or_init(|| own.allowed(own.every_row(), self.filters));
-            own.ranked(&own.items_by_users, allowed.clone()).map(|(item, _)| item)
+            let mask = self.mask.clone().unwrap_or_else(|| own.every_row());
+            own.ranked(&own.items_by_users, mask).map(|(item, _)| item)
         });
         let content = own.model.content();
         let tagged = self.filters.tags.all.iter().filter_map(|tag| content.tag(tag));
@@ -97,7 +99,7 @@ impl<'a, 'b> Filter<'a, 'b> {
     /// Candidates that a narrow filter, a boost or a small shop adds to those of the sources.
     pub fn extra(&self) -> Vec<u32> {
         let (content, is_allowed) = (self.own.model.content(), |item: &u32| self.allows(*item));
-        let mut extra = match self.own.model.items() <= EXTRA {
+        let mut extra = match self.own.model.items() <= SMALL_SHOP {
             true => Vec::from_iter(self.own.items.all().filter(is_allowed)),
             false if self.is_narrow() => self.supply().filter(is_allowed).take(EXTRA).collect(),
             false => Vec::new(),

@@ -42,16 +42,21 @@ pub(super) fn personal(route: Route<Recommend>) -> Route<Recommend> {
     explained(with_fallback(rescored(route)))
 }
 
-pub(crate) fn check_rules(request: &Request) -> Result<(), ApiError> {
+pub(crate) fn check_rules(request: &Request, sources: &[Source]) -> Result<(), ApiError> {
+    order_among(request, |source| sources.contains(&source))?;
     let names = Rules::check(request, &SOURCES)?.excluded_events;
     names.iter().find(|name| name_hash(name) == 0).map_or(Ok(()), |name| Err(no_event_name(name)))
 }
 
 fn order(own: &Recommender, request: &Request) -> Result<Order, ApiError> {
+    order_among(request, |source| own.model.uses(source))
+}
+
+fn order_among(request: &Request, is_used: impl Fn(Source) -> bool) -> Result<Order, ApiError> {
     let Some(name) = lists::source(request, &SOURCES)? else { return Ok(Order::Ranker) };
     match Source::ALL.into_iter().find(|(known, _)| *known == name) {
         None => Ok(Order::Popularity),
-        Some((_, source)) if own.model.uses(source) => Ok(Order::Source(source)),
+        Some((_, source)) if is_used(source) => Ok(Order::Source(source)),
         Some(_) => Err(ApiError::bad_request(format_args!(
             "the source {name} is not in oryx.recommend.sources"
         ))),

@@ -85,7 +85,7 @@ impl Inventory for Recommender {
                 .ok_or_else(|| no_event_name(name))?;
             if !self.event_names.contains(&hash) {
                 request.warn(format_args!(
-                    "excludeEvents has no effect, as no event is called {name:?}"
+                    "excludeEvents leaves nothing out, as no event is called {name:?}"
                 ));
             }
             Ok(hash)

@@ -66,10 +66,7 @@ impl<'a> Leader<'a> {
         build_since_ms: Option<i64>,
         stays_up: bool,
     ) -> Result<Self> {
-        if settings.canary.share > 0.0 && !plugin.has_lists() {
-            let rule = "applies only to an app with lists, such as recommend";
-            return Err(config.invalid("batch.canary.share", rule).into());
-        }
+        settings.canary.check(config, &**plugin)?;
         let deployment = Deployment::new(config, dir)?;
         let offset = updates::claim(&deployment, "batch")?;
         let take_over = |releases: &mut Releases| {
