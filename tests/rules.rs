@@ -228,7 +228,7 @@ fn a_preset_adds_its_rules_and_is_checked_when_it_is_stored() {
         server.apply(
             "PUT",
             "/presets/home",
-            r#"{"pin": ["capo", "easel"], "howMany": 2, "fallback": true}"#,
+            r#"{"pin": ["capo"], "howMany": 2, "pin": "easel", "fallback": true}"#,
         );
         assert_eq!(server.ids("/recommend/nobody?preset=home"), ["capo", "easel"]);
         assert_eq!(
@@ -281,6 +281,8 @@ fn lists_in_bulk_equal_the_routes_with_their_rules() {
             output.out.starts_with("item,rank,similar,score,title\ntent,1,")
                 && output.log.contains("line 3")
         );
+        let output = site.attempt("predict some.csv --dir d --similar --rules tag=none");
+        assert_has(&output.log, &["1 of 2 lists are empty"]);
         site.refuses("predict --dir d --rules boost=x", 2, "boost");
         site.refuses("predict --dir d --preset none", 2, "no preset");
     });

@@ -204,6 +204,9 @@ fn tail_prints_a_compact_vector_as_the_up_that_oryx_would_get() {
     let compact = ups("");
     assert!(compact.len() == 1 && compact[0].ends_with(r#"],["tent"]]"#), "{compact:?}");
     let class = "com.cloudera.oryx.app.speed.als.ALSSpeedModelManager";
-    let embedded = "-D oryx.input-topic.broker=embedded -D oryx.update-topic.broker=embedded";
-    assert_eq!(compact, ups(&format!("-D oryx.speed.model-manager-class={class} {embedded}")));
+    // Oryx's defaults name a broker and folders that are not the test's own.
+    let own = "-D oryx.input-topic.broker=embedded -D oryx.update-topic.broker=embedded \
+        -D oryx.batch.storage.data-dir=data -D oryx.batch.storage.model-dir=models \
+        -D oryx.serving.api.host=127.0.0.1";
+    assert_eq!(compact, ups(&format!("-D oryx.speed.model-manager-class={class} {own}")));
 }

@@ -1,6 +1,7 @@
 //! Ranks the candidates of one request.
 
 use foldhash::{HashMap, HashSet};
+use operators::topn::Mask;
 
 use crate::best::Scored;
 use crate::candidates::Evidence;
@@ -28,6 +29,8 @@ pub struct Request<'a> {
     pub question: Question,
     /// Whether an item may be listed.
     pub is_allowed: &'a dyn Fn(u32) -> bool,
+    /// If there is one, it holds every allowed item, and is faster to ask.
+    pub among: Option<&'a Mask>,
     /// Further candidates, which are ranked if they are allowed.
     pub extra: &'a [u32],
     /// The length of the list. If a filter leaves less than twice that, the sources search again.
@@ -140,7 +143,7 @@ impl Model {
     }
 
     fn rank_by(&self, request: Request, margins_of: Margins) -> Vec<Scored> {
-        let Request { profile, question, is_allowed, extra, count } = request;
+        let Request { profile, question, is_allowed, among, extra, count } = request;
         let shortlist = Shortlist::new(self, profile, question);
         let margins = margins_of(&shortlist, &shortlist.items, &shortlist.rows);
         let top = margins.iter().copied().reduce(f32::max).unwrap_or(0.0);
@@ -153,10 +156,12 @@ impl Model {
         list.retain(|it| is_allowed(it.item));
 
         let suits = suits(self, profile, question);
-        let keep = |item| is_allowed(item) && suits(item);
+        let keep = |item: u32| {
+            among.is_none_or(|it| it.contains(item.into())) && is_allowed(item) && suits(item)
+        };
         let mut more = Vec::from_iter(extra.iter().copied().filter(|&item| keep(item)));
         if 4 * list.len() < 3 * shortlist.items.len() && list.len() / 2 < count {
-            more.extend(shortlist.evidence.further_candidates(&keep));
+            more.extend(shortlist.evidence.further_candidates(&keep, count));
         }
         if !more.is_empty() {
             let mut seen = HashSet::from_iter(shortlist.items.iter().copied());
@@ -185,6 +190,7 @@ impl Model {
             profile,
             question: Question::Next,
             is_allowed: &|_| true,
+            among: None,
             extra: items,
             count: items.len(),
         };

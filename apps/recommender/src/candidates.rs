@@ -22,6 +22,8 @@ const CONTENT_SEARCH: (usize, usize) = (10, 80);
 const OWN_ITEMS: usize = 128;
 /// A trend is read so far for items that pass a filter. Tags have their own index.
 const TREND_DEPTH: usize = 2000;
+/// A second search for a list of this length names as many items as the first.
+const FULL_LENGTH: usize = 30;
 
 /// All that the sources have worked out for one profile.
 pub(crate) struct Evidence<'a> {
@@ -76,18 +78,23 @@ impl<'a> Evidence<'a> {
 
     /// A few hundred distinct items that pass `keep`.
     pub fn candidates(&self, keep: &dyn Fn(u32) -> bool) -> Vec<u32> {
-        self.gather(keep, false)
+        self.gather(&keep, None)
     }
 
-    /// Half as many, for a `keep` that few of the usual ones have passed.
-    pub fn further_candidates(&self, keep: &dyn Fn(u32) -> bool) -> Vec<u32> {
-        self.gather(keep, true)
+    /// Enough for a list of `length`, where few of the usual ones have passed `keep`.
+    pub fn further_candidates(&self, keep: &impl Fn(u32) -> bool, length: usize) -> Vec<u32> {
+        self.gather(keep, Some(length))
     }
 
-    fn gather(&self, keep: &dyn Fn(u32) -> bool, is_further: bool) -> Vec<u32> {
+    fn gather<K: Fn(u32) -> bool>(&self, keep: &K, further: Option<usize>) -> Vec<u32> {
         let Self { model, signals, .. } = self;
-        let share = |count: usize| if is_further { count / 2 } else { count };
-        let search = if is_further { VectorIndex::best_of_few } else { VectorIndex::best };
+        let share = |count: usize| {
+            further.map_or(count, |it| count * it.clamp(10, FULL_LENGTH) / FULL_LENGTH)
+        };
+        let search = |index: &VectorIndex, vector: &[f32], count| match further {
+            Some(_) => index.best_of_few(vector, count, keep),
+            None => index.best(vector, count, keep),
+        };
         if self.question == Question::Again {
             let score = |(&item, it): (&u32, &Habit)| Scored { item, score: it.shares[2] };
             let own =
@@ -107,9 +114,9 @@ impl<'a> Evidence<'a> {
         }
         if self.queries != [[0.0; WIDTH]; MEMBERS] {
             let query = [&self.queries[0][..], &[BIAS_SCALE]].concat();
-            found.extend(search(&model.network_index, &query, share(80), keep));
+            found.extend(search(&model.network_index, &query, share(80)));
         }
-        found.extend(search(&model.factor_index, &self.factors[0], share(20), keep));
+        found.extend(search(&model.factor_index, &self.factors[0], share(20)));
         found.extend(self.by_content(share(25), keep));
         let mut items = Vec::from_iter(found.iter().map(|it| it.item));
         // Trends are all that there is for a stranger.

@@ -29,7 +29,7 @@ impl VectorIndex {
         &self,
         vector: &[f32],
         count: usize,
-        keep: &dyn Fn(u32) -> bool,
+        keep: &impl Fn(u32) -> bool,
     ) -> Vec<Scored> {
         let mut allowed = Mask::default();
         let kept = (0..).zip(&self.items).filter(|&(_, &item)| keep(item));

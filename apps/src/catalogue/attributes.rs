@@ -9,8 +9,8 @@ use super::items::Tag;
 
 /// As many slots as a block of a mask has.
 const BLOCK: usize = 32;
-/// A range is narrow if, of so many evenly spaced slots, fewer than so many are within it.
-const SAMPLE: (usize, usize) = (256, 8);
+/// So many evenly spaced slots tell how narrow a range is.
+const SAMPLE: usize = 256;
 
 /// The values that an attribute may have, both ends included. An item that lacks it fails.
 #[derive(Clone, Copy, Debug)]
@@ -90,11 +90,12 @@ impl Attributes {
         }
     }
 
-    pub fn is_narrow(&self, range: Range) -> bool {
+    /// Whether less than about one item in so many is within `range`.
+    pub fn is_narrow(&self, range: Range, one_in: usize) -> bool {
         let slots = self.0.get(range.name).map_or(0, |column| column.places.len() * BLOCK);
         let (test, sample) =
-            (self.test(range), (0..SAMPLE.0).map(|nth| (nth * slots / SAMPLE.0) as u32));
-        sample.filter(|&slot| test(slot.into())).nth(SAMPLE.1 - 1).is_none()
+            (self.test(range), (0..SAMPLE).map(|nth| (nth * slots / SAMPLE) as u32));
+        sample.filter(|&slot| test(slot.into())).nth(SAMPLE / one_in).is_none()
     }
 
     /// The items within `range`, in a time that grows with their number.

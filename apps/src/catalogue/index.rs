@@ -9,6 +9,9 @@ use operators::topn::{Mask, Slot, SlotSet};
 use super::attributes::{Attributes, Range};
 use super::items::{Catalogue, Meta, Tag};
 
+/// Looking a range's items up is quicker than a scan if it has less than one item in so many.
+const NARROW: usize = 12;
+
 /// Conditions on an item's tags. An empty list asks for nothing.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct TagFilter<'a> {
@@ -139,17 +142,17 @@ impl ItemIndex {
     pub fn narrow_to(&self, allowed: &mut Mask, ranges: &[Range]) {
         // A wide range then looks only at the blocks that are left.
         let (narrow, wide): (Vec<Range>, _) =
-            ranges.iter().partition(|&&it| self.attributes.is_narrow(it));
+            ranges.iter().partition(|&&it| self.attributes.is_narrow(it, NARROW));
         narrow.into_iter().for_each(|range| allowed.keep_all(&self.attributes.find(range)));
         wide.into_iter().for_each(|range| self.attributes.scan(allowed, range));
     }
 
-    /// Whether so few items are within some range that [`Self::narrow_to`] is quick.
-    pub fn is_narrow(&self, ranges: &[Range]) -> bool {
-        ranges.iter().any(|&range| self.attributes.is_narrow(range))
+    /// Whether less than about one item in so many is within some range.
+    pub fn is_narrow(&self, ranges: &[Range], one_in: usize) -> bool {
+        ranges.iter().any(|&range| self.attributes.is_narrow(range, one_in))
     }
 
-    /// The same test for one item at a time.
+    /// The test of [`Self::narrow_to`], for one item at a time.
     pub fn within(&self, ranges: &[Range]) -> impl Fn(Slot) -> bool + use<'_> {
         let tests = Vec::from_iter(ranges.iter().map(|&range| self.attributes.test(range)));
         move |slot| tests.iter().all(|test| test(slot))

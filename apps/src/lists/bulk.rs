@@ -43,7 +43,7 @@ pub(crate) fn write_lists(
         None if options.similar => all.map(|(id, line)| (id.to_owned(), line)).collect(),
         None => accounts(&request, all).collect(),
     };
-    let total = ids.len();
+    let (total, mut empty) = (ids.len(), 0);
     let [kind, entry] = if options.similar { ["item", "similar"] } else { ["user", "item"] };
     let (each, workers, mut done) =
         (ENTRIES_AT_ONCE.div_ceil(options.top.max(1)), options.workers.max(1), 0);
@@ -60,6 +60,7 @@ pub(crate) fn write_lists(
                 }
                 answer => answer.map_err(AppError::new)?,
             };
+            empty += usize::from(reply.entries().next().is_none());
             for (rank, (item, score)) in (1..).zip(reply.entries()) {
                 let row = [
                     (kind, json!(id)),
@@ -73,6 +74,10 @@ pub(crate) fn write_lists(
         }
         done += ids.len();
         options.progress.set(done, total);
+    }
+    if empty > 0 {
+        request
+            .warn(format_args!("{empty} of {total} lists are empty, as no item passes for them"));
     }
     Ok(())
 }

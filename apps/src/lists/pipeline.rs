@@ -96,12 +96,21 @@ impl<'a> List<'a> {
 
     /// Boosts some rows, and puts the best first. Equals keep their order.
     pub fn boosted(&self, rows: impl IntoIterator<Item = (u32, f64)>) -> Vec<Scored<'a>> {
+        self.boosted_best(rows, usize::MAX)
+    }
+
+    /// The first `count` of those. With caps it gives all, which may spare a round.
+    pub fn boosted_best(
+        &self,
+        rows: impl IntoIterator<Item = (u32, f64)>,
+        count: usize,
+    ) -> Vec<Scored<'a>> {
         let model = self.model;
-        let boost =
-            |(row, score)| (model.item_ids().name(row), self.boosts.apply(model.slot(row), score));
+        let boost = |(row, score)| (row, self.boosts.apply(model.slot(row), score));
         let mut list = Vec::from_iter(rows.into_iter().map(boost));
         list.sort_by(|a, b| b.1.total_cmp(&a.1));
-        list
+        list.truncate(if self.rules.caps.is_empty() { count } else { usize::MAX });
+        list.into_iter().map(|(row, score)| (model.item_ids().name(row), score)).collect()
     }
 
     /// The best `count` after the boosts, of rows that come with falling scores. Those that the

@@ -1,6 +1,7 @@
 //! Stored query parameters.
 
-use serde::{Deserialize, Serialize};
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
 use crate::api::{Endpoint, parameter_faults};
@@ -15,6 +16,30 @@ const UNSTORED: [&str; 4] = ["preset", "user", "cursor", "q"];
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Preset(pub Vec<(String, String)>);
 
+/// A JSON object that keeps each value of a repeated name, as a query string does.
+struct Fields(Vec<(String, Value)>);
+
+impl<'de> Deserialize<'de> for Fields {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        input.deserialize_map(Self(Vec::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Fields {
+    type Value = Self;
+
+    fn expecting(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut object: A) -> Result<Self, A::Error> {
+        while let Some(field) = object.next_entry()? {
+            self.0.push(field);
+        }
+        Ok(self)
+    }
+}
+
 impl Preset {
     /// Reads a query string, or a JSON object of values and arrays of them.
     pub fn parse(text: &str) -> Result<Self, ApiError> {
@@ -28,7 +53,7 @@ impl Preset {
             let pairs = lines.flat_map(|line| form_urlencoded::parse(line.as_bytes()).into_owned());
             return Ok(Self(pairs.collect()));
         }
-        let fields: Map<String, Value> = serde_json::from_str(text).map_err(|error| {
+        let Fields(fields) = serde_json::from_str(text).map_err(|error| {
             ApiError::bad_request(format_args!(
                 "a preset is a query string or a JSON object: {error}"
             ))

@@ -32,6 +32,14 @@ impl Items {
         self.search_at(Level::current(), vec![query], Some(rescore)).swap_remove(0)
     }
 
+    /// Those hits of [`Items::search_rescored`] that score more than `floor`, which it finds sooner.
+    pub fn search_above(&self, query: Query, rescore: Rescore<'_>, floor: f64) -> Vec<Hit> {
+        let mut searches = [Search::new(self, query, Some(rescore)).above(floor)];
+        Level::current().dispatch_integers(Pass { items: self, searches: &mut searches });
+        let hits = searches.into_iter().flat_map(Search::finish);
+        hits.take_while(|hit| hit.score > floor).collect()
+    }
+
     pub(super) fn search_at(
         &self,
         level: Level,

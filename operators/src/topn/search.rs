@@ -68,6 +68,11 @@ impl<'a> Search<'a> {
         }
     }
 
+    /// Lets it skip the items that cannot score more than `floor`.
+    pub fn above(self, floor: f64) -> Self {
+        if self.is_bounded() { Self { threshold: floor, ..self } } else { self }
+    }
+
     pub fn finish(self) -> Vec<Hit> {
         // For a long list this is several times as fast as emptying the heap.
         let mut best = self.best.into_vec();
@@ -130,7 +135,8 @@ impl<'a> Search<'a> {
             *worst = ranked;
         }
         if self.best.len() == self.query.count && self.is_bounded() {
-            self.threshold = self.best.peek().map_or(self.threshold, |worst| worst.hit.score);
+            let worst = self.best.peek().map_or(self.threshold, |worst| worst.hit.score);
+            self.threshold = self.threshold.max(worst);
         }
     }
 

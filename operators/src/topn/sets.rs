@@ -41,6 +41,17 @@ pub(super) fn bits(mut word: u32) -> impl Iterator<Item = usize> {
     })
 }
 
+/// So many words are counted together, which skips the empty parts of a sparse mask.
+const RUN: usize = 128;
+
+#[inline(always)]
+fn count_bits(words: &[u32]) -> usize {
+    match words.iter().fold(0, |any, word| any | word) {
+        0 => 0,
+        _ => words.iter().map(|word| word.count_ones()).sum::<u32>() as usize,
+    }
+}
+
 /// A bit for each slot: the items that a query may return.
 #[derive(Clone, Debug, Default)]
 pub struct Mask(Vec<u32>);
@@ -111,11 +122,14 @@ impl Mask {
 
     /// The slot that so many others precede.
     pub fn nth(&self, mut skipped: usize) -> Option<Slot> {
-        for (at, &word) in self.0.iter().enumerate() {
-            match skipped.checked_sub(word.count_ones() as usize) {
-                Some(left) => skipped = left,
-                None => return bits(word).nth(skipped).map(|bit| Slot((at * 32 + bit) as u32)),
+        for (run, words) in self.0.chunks(RUN).enumerate() {
+            if let Some(left) = skipped.checked_sub(count_bits(words)) {
+                skipped = left;
+                continue;
             }
+            let words = (run * RUN..).zip(words);
+            let mut slots = words.flat_map(|(at, &word)| bits(word).map(move |bit| at * 32 + bit));
+            return slots.nth(skipped).map(|slot| Slot(slot as u32));
         }
         None
     }
@@ -123,7 +137,7 @@ impl Mask {
     /// The number of slots.
     #[inline(always)]
     pub fn count(&self) -> usize {
-        self.0.iter().map(|word| word.count_ones() as usize).sum()
+        self.0.chunks(RUN).map(count_bits).sum()
     }
 
     /// The slots, in order.

@@ -144,6 +144,7 @@ fn rescoring_comes_before_ranking() {
     for rescore in rescores {
         let query = query(&items, NORMAL(random, 5), Metric::Dot, 10);
         let expected = plain_scan(&items, &query, rescore.score);
+        assert_eq!(items.search_above(query.clone(), rescore, expected[4].score), expected[..4]);
         assert_eq!(items.search_rescored(query, rescore), expected);
     }
 }
@@ -221,6 +222,7 @@ fn a_set_holds_the_same_members_as_a_list_and_as_a_bitmap() {
             rest.remove_all(&set);
             assert_eq!(kept.slots().collect::<BTreeSet<_>>(), expected);
             assert_eq!(rest.count(), 20_000 - expected.len());
+            assert!((0..).map_while(|nth| kept.nth(nth)).eq(expected.iter().copied()));
             assert_eq!(set.contains(slot), expected.contains(&slot));
             assert!(set.bytes() <= 8 * expected.len());
         }

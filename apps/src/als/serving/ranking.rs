@@ -9,6 +9,8 @@ use crate::lists::{Filters, Inventory, List, Scored};
 /// Boosted tags with less than one item in so many are searched apart. Otherwise the search would have to
 /// score many items only to find that they lack them.
 const RARE: usize = 32;
+/// A range with less than one item in so many is looked up before the search.
+const NARROW: usize = 100;
 /// Content and vectors have different scales, so only so many new items compete with the others.
 const NEW_AMONG_SIMILAR: usize = 3;
 
@@ -53,11 +55,12 @@ impl<'a> Ranker<'a, '_> {
         let mut allowed = model.allowed_but_for_ranges(self.unseen(search.all()), filters);
         allowed.remove_all(&model.obscure);
         // The items of a wide range are tested as the search meets them, which spares a pass over all.
-        let tests_ranges = !filters.ranges.is_empty() && !model.index.is_narrow(&filters.ranges);
+        let tests_ranges =
+            !filters.ranges.is_empty() && !model.index.is_narrow(&filters.ranges, NARROW);
         if !tests_ranges {
             model.index.narrow_to(&mut allowed, &filters.ranges);
         }
-        let run = |allowed: Mask, greatest: f64| {
+        let run = |allowed: Mask, greatest: f64, floor: Option<f64>| {
             let query = Query { vector: vector.to_vec(), metric, count, allowed };
             if chain.is_empty() && boosts.is_empty() && !tests_ranges {
                 return search.search(query);
@@ -75,24 +78,29 @@ impl<'a> Ranker<'a, '_> {
                     f64::NAN
                 }
             };
-            let hits = search
-                .search_rescored(query, Rescore { score: &score, may_raise: chain.may_raise() });
+            let rescore = Rescore { score: &score, may_raise: chain.may_raise() };
+            let hits = match floor.map(|it| boosts.multiply(it, scale.recip())) {
+                Some(floor) => search.search_above(query, rescore, floor),
+                None => search.search_rescored(query, rescore),
+            };
             hits.into_iter()
                 .map(|hit| Hit { score: boosts.multiply(hit.score, scale), ..hit })
                 .collect()
         };
         let raised = || boosts.raised().map(|(_, items)| items);
         let raised_count: usize = raised().map(|items| items.count()).sum();
-        let mut hits = Vec::new();
+        let mut hits: Vec<Hit>;
         if raised_count > 0 && raised_count * RARE < search.rows() {
             let mut few = allowed.clone();
             few.keep_any(raised());
             raised().for_each(|items| allowed.remove_all(items));
-            hits.extend(run(few, boosts.greatest()).into_iter().chain(run(allowed, 1.0)));
+            hits = run(allowed, 1.0, None);
+            let floor = hits.last().filter(|_| hits.len() == count).map(|worst| worst.score);
+            hits.extend(run(few, boosts.greatest(), floor));
             hits.sort_by(|a, b| b.score.total_cmp(&a.score));
             hits.truncate(count);
         } else {
-            hits = run(allowed, boosts.greatest());
+            hits = run(allowed, boosts.greatest(), None);
         }
         hits.into_iter().map(|hit| (model.item_id(hit.row), hit.score)).collect()
     }

@@ -66,7 +66,14 @@ impl Asked {
             // The sources name only the likeliest of a user's own items.
             let own_items = profile.items().filter(|_| lists_known && count > 100);
             let extra = &Vec::from_iter(extra.iter().copied().chain(own_items));
-            let request = recommender::Request { profile, question, is_allowed, extra, count };
+            let request = recommender::Request {
+                profile,
+                question,
+                is_allowed,
+                among: filter.mask.as_ref(),
+                extra,
+                count,
+            };
             match self.order {
                 Order::Source(source) => model.rank_by_source(request, source),
                 _ if includes_known && question == Question::Next && !profile.is_empty() => {

@@ -9,9 +9,11 @@ use crate::lists::{Filters, Inventory, List, Scored};
 /// All items of a shop with up to so many are ranked, and so many of a narrow filter's besides
 /// what the sources find.
 const SMALL_SHOP: usize = 200;
-const EXTRA: usize = 40;
+const EXTRA: usize = 30;
 /// A filter is narrow if fewer than one item in so many pass it.
 const NARROW: usize = 20;
+/// A range with less than one item in so many is looked up, and a wider one tested on each candidate.
+const NARROW_RANGE: usize = 12;
 /// So many popular items of the boosted tags are ranked too, and so many looked at to find them.
 const BOOSTED: (usize, usize) = (40, 2000);
 
@@ -22,7 +24,7 @@ pub(super) struct Filter<'a, 'b> {
     list: &'b List<'a>,
     filters: &'b Filters<'a>,
     /// What passes the tags, a search and any narrow range, if there are some.
-    mask: Option<Mask>,
+    pub mask: Option<Mask>,
     /// Tests the ranges, if they are wide.
     within: Option<Box<dyn Fn(Slot) -> bool + 'a>>,
     excluded: HashSet<u32>,
@@ -33,7 +35,7 @@ impl<'a, 'b> Filter<'a, 'b> {
         let Filters { tags, ranges, excluded, among } = filters;
         let has_tags =
             among.is_some() || [&tags.all, &tags.any, &tags.none].iter().any(|it| !it.is_empty());
-        let is_narrow = own.index().is_narrow(ranges);
+        let is_narrow = own.index().is_narrow(ranges, NARROW_RANGE);
         let mask = match is_narrow {
             true => Some(own.allowed(own.every_row(), filters)),
             false => has_tags.then(|| own.allowed_but_for_ranges(own.every_row(), filters)),
@@ -113,8 +115,8 @@ impl<'a, 'b> Filter<'a, 'b> {
         extra
     }
 
-    /// All of `ranked`, rescored and boosted. If those are fewer than `count`, popular items that
-    /// `may_fill` follow them, with ever lower scores.
+    /// The best of `ranked`, rescored and boosted. If those are fewer than `count`, popular items
+    /// that `may_fill` follow them, with ever lower scores.
     pub fn filled(
         &self,
         ranked: &[recommender::Scored],
@@ -142,6 +144,6 @@ impl<'a, 'b> Filter<'a, 'b> {
             });
             list.extend(scored.filter_map(rescored).take(missing));
         }
-        self.list.boosted(list)
+        self.list.boosted_best(list, count)
     }
 }
