@@ -59,6 +59,19 @@ fn one_tag_or_attribute_changes_alone_and_outlives_a_checkpoint_and_an_export() 
 }
 
 #[test]
+fn a_catalogues_row_of_totals_is_no_product() {
+    each_recommender(|_, server, _| {
+        let rows = "sku,title,tags,stock\nsum,,,1\nmap,Map,,2\n";
+        let answer = server.post("/items?wait=true", format!("{rows}Total,,,3\n"));
+        assert_has(&answer.warnings(), &["\"Total\", as one of totals"]);
+        server.get("/item/Total/meta").expect(404);
+        assert_eq!(server.json("/item/sum/meta")["attributes"]["stock"], 1.0);
+        server.add("/items", format!("{rows}Total,Total yoghurt,,3\n"));
+        assert_eq!(server.json("/item/Total/meta")["title"], "Total yoghurt");
+    });
+}
+
+#[test]
 fn a_product_with_no_events_is_filtered_pinned_similar_and_explored() {
     each_recommender(|_, server, _| {
         server.add("/items", "id,title,tags\ntuner2,Clip-on guitar tuner,guitar|gear|fresh\nkettle2,Steel kettle,coffee|gear|fresh\n");

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::columns::{Columns, Role, Settings, is_amount, parse_flag};
 use super::patch::Patch;
-use crate::delimited::{ABSENT, Reader, column, kind_of, parse_number, preview};
+use crate::delimited::{ABSENT, Reader, column, is_total_label, kind_of, parse_number, preview};
 use crate::ids::Interner;
 
 const SAMPLE_ROWS: usize = 200;
@@ -77,6 +77,13 @@ pub(crate) fn read(
         lines.warn(format_args!("left out {count} values of attributes; the first: {first}"));
     }
     let ids = ids.into_names();
+    if let Some(id) = ids.iter().last().filter(|id| is_total_label(id))
+        && items.pop_if(|last| last.has_only_numbers()).is_some()
+    {
+        lines.warn(format_args!(
+            "left out the last row, {id:?}, as one of totals; if it is an item, give it a title"
+        ));
+    }
     ids.iter().zip(items).try_for_each(|(id, patch)| spool.patch(id, patch.into_note()))
 }
 

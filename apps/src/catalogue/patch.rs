@@ -44,6 +44,17 @@ fn given<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(
 }
 
 impl Patch {
+    /// Whether it sets attributes, and gives no title or tag and hides nothing.
+    pub fn has_only_numbers(&self) -> bool {
+        let mut numbers = self.attributes.iter().flatten().flat_map(|all| all.values());
+        let mut tags = self.tags.iter().flatten().chain(&self.add_tags).chain(&self.remove_tags);
+        numbers.any(Option::is_some)
+            && tags.all(String::is_empty)
+            && !matches!(self.title, Some(Some(_)))
+            && self.hidden != Some(true)
+            && !self.deletes
+    }
+
     pub fn attributes_mut(&mut self) -> &mut AttributeChanges {
         self.attributes.get_or_insert_default().get_or_insert_default()
     }

@@ -25,7 +25,9 @@ pub(crate) use self::dates::{DateOrder, compact_date, is_date, parse_date};
 pub(crate) use self::fields::{push_field, split_message, trim};
 pub(crate) use self::json::ABSENT;
 pub(crate) use self::mapping::{Mapping, suggestion};
-pub(crate) use self::names::{is_among, is_name, is_numbered, name_list, plain_name, words};
+pub(crate) use self::names::{
+    is_among, is_name, is_numbered, is_total_label, name_list, plain_name, words,
+};
 pub(crate) use self::numbers::{DecimalMark, is_digits, is_number, parse_number, unit_of};
 pub(crate) use self::preview::{kind_of, preview};
 pub(crate) use self::reader::{Reader, column};

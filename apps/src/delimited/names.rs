@@ -62,3 +62,15 @@ pub(crate) fn name_list(names: &[String]) -> String {
         more => format!("{shown} and {more} more"),
     }
 }
+
+/// Whether a cell calls its row a spreadsheet's totals.
+#[inline]
+pub(crate) fn is_total_label(text: &str) -> bool {
+    let is = |text: &str, words: &[&str]| words.iter().any(|it| it.eq_ignore_ascii_case(text));
+    text.len() > 2 && {
+        let text = text.trim_end_matches(':');
+        let end = text.get(text.len().saturating_sub(6)..).unwrap_or_default();
+        is(text, &["total", "totals", "subtotal", "sum", "summe", "gesamt", "totale", "totaal"])
+            || is(end, &[" total"])
+    }
+}

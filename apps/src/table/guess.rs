@@ -4,9 +4,10 @@ use foldhash::{HashMap, HashSet};
 
 use super::row::is_missing;
 use super::schema::{Kind, Task};
-use super::{spellings, totals};
+use super::spellings;
 use crate::delimited::{
-    column, compact_date, is_among, is_date, is_number, parse_number, unit_of, words,
+    column, compact_date, is_among, is_date, is_number, is_total_label, parse_number, unit_of,
+    words,
 };
 
 /// Fewer values than this may all differ by chance.
@@ -39,9 +40,7 @@ pub(super) struct Guess<'a> {
 /// `rows` without a last one of totals.
 pub(super) fn without_total(rows: &[Vec<String>]) -> &[Vec<String>] {
     match rows {
-        [above @ .., last] if above.len() > 1 && last.iter().any(|it| totals::is_label(it)) => {
-            above
-        }
+        [above @ .., last] if above.len() > 1 && last.iter().any(|it| is_total_label(it)) => above,
         _ => rows,
     }
 }

@@ -7,11 +7,11 @@ use engine::{BadRecord, ColumnPreview, Format, InputError};
 
 use super::header::Header;
 use super::row::is_missing;
-use super::totals::{self, Totals};
+use super::totals::Totals;
 use super::{Kind, Schema, dates};
 use crate::delimited::{
-    DateOrder, DecimalMark, RawRow, Reader, each_plain_field, kind_of, leading_decimals,
-    parse_date, parse_number, preview, push_field, short_decimal, trim,
+    DateOrder, DecimalMark, RawRow, Reader, each_plain_field, is_total_label, kind_of,
+    leading_decimals, parse_date, parse_number, preview, push_field, short_decimal, trim,
 };
 
 /// Later rows are only checked, which takes a fifth of the time of reading and adding their numbers.
@@ -131,7 +131,7 @@ impl<'a> Layout<'a> {
                 sums[column] += if number.is_nan() { 0.0 } else { number };
                 message.push_str(trim(&plain));
             } else {
-                has_label |= self.label == Some(column) && totals::is_label(field);
+                has_label |= self.label == Some(column) && is_total_label(field);
                 push_field(message, &plain);
             }
         }
@@ -151,7 +151,7 @@ impl<'a> Layout<'a> {
             Some((_, Notation::Text)) => {
                 let field = &row[span];
                 trim(field).len() == field.len()
-                    && !(self.label == Some(column) && totals::is_label(field))
+                    && !(self.label == Some(column) && is_total_label(field))
             }
             Some(_) => short_decimal(row.as_bytes(), span.clone())
                 .or_else(|| Schema::plain_number(&row[span]))
@@ -189,7 +189,7 @@ impl<'a> Layout<'a> {
         let (mut numbers, mut has_label, mut is_misplaced) = (Vec::new(), false, false);
         for (column, &(at, notation)) in self.columns.iter().enumerate() {
             let Some(field) = at.and_then(|at| fields.get(at)) else { continue };
-            if totals::is_label(field) {
+            if is_total_label(field) {
                 has_label = true;
                 is_misplaced |= self.schema.kinds[column] != Kind::Categorical;
             } else if let Notation::Number(mark) = notation

@@ -6,17 +6,6 @@ use crate::delimited::Tally;
 const SURE_ROWS: u64 = 10;
 const FEWEST_ROWS: u64 = 3;
 
-#[inline]
-pub(super) fn is_label(text: &str) -> bool {
-    let is = |text: &str, words: &[&str]| words.iter().any(|it| it.eq_ignore_ascii_case(text));
-    text.len() > 2 && {
-        let text = text.trim_end_matches(':');
-        let end = text.get(text.len().saturating_sub(6)..).unwrap_or_default();
-        is(text, &["total", "totals", "subtotal", "sum", "summe", "gesamt", "totale", "totaal"])
-            || is(end, &[" total"])
-    }
-}
-
 /// What a file's rows add up to, and those among them that call themselves totals.
 #[derive(Default)]
 pub(super) struct Totals {
