@@ -13,6 +13,7 @@ mod pmml;
 mod predictor;
 mod rdf;
 mod recommend;
+mod sharding;
 pub mod table;
 mod wordcount;
 

@@ -4,7 +4,7 @@ use crate::AppError;
 use crate::app::Plugin;
 use crate::deployment::Deployment;
 use crate::error::Result;
-use crate::models::{MANIFEST, Opened, Releases, model_file};
+use crate::models::{MANIFEST, Opened, Opening, Releases, model_file};
 use crate::topic::{Block, Role, TopicError};
 use crate::updates::{BATCH_HEADER, MODEL, MODEL_REF, UP};
 
@@ -18,7 +18,9 @@ pub(crate) fn announce(deployment: &Deployment, plugin: &dyn Plugin, for_oryx: b
     if models.releases()?.announced_at.is_some() {
         return Ok(());
     }
-    let Some((activation, Opened { entry, generation, .. })) = models.open_active()? else {
+    let Some((activation, Opened { entry, generation, .. })) =
+        models.open_active(Opening::OnUse)?
+    else {
         return Ok(());
     };
     let topic = deployment.topic(Role::Update)?;

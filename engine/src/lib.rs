@@ -33,6 +33,7 @@ mod note;
 mod position;
 mod process;
 mod serving;
+mod shared_storage;
 mod speed;
 mod status;
 mod storage;
@@ -60,5 +61,5 @@ pub use formats::{Cell, CellKind, ColumnPreview, Export, Format, Line, Lines, No
 pub use hyperparameters::{Hyperparameter, Params, Scores};
 pub use limits::MAX_LINE_BYTES;
 pub use note::{Note, Notes};
-pub use storage::{Array, Artifacts, Element, Generation};
+pub use storage::{Array, Artifacts, Element, Generation, Placement, Shards};
 pub use text::{csv_rows, java_number, path_segment, shell_word, table};

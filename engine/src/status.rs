@@ -86,6 +86,16 @@ pub(crate) struct BuildReport {
     pub fit_s: f64,
     pub candidates: Vec<Candidate>,
     pub profile: Option<String>,
+    #[serde(default)]
+    pub processes: Vec<Traffic>,
+}
+
+/// The bytes that one process has read from storage, written to it, and sent to the others.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Traffic {
+    pub read_bytes: u64,
+    pub written_bytes: u64,
+    pub sent_bytes: u64,
 }
 
 #[derive(Default, Serialize, Deserialize)]

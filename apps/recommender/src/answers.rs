@@ -8,10 +8,11 @@ use crate::candidates::Evidence;
 use crate::columns::Greatest;
 use crate::features::{Feature, Row, Source};
 use crate::history::Attitude;
+use crate::item_stats::TRENDS;
 use crate::model::Model;
 use crate::profile::Profile;
 use crate::ranker::Question;
-use crate::trends::{Standing, TRENDS};
+use crate::trends::Standing;
 
 /// An item just like one that the user dislikes has its odds divided by e to this power.
 const DISLIKE_PENALTY: f32 = 4.0;

@@ -5,6 +5,7 @@ use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use bytemuck::{Pod, cast_slice};
+use serde::{Deserialize, Serialize};
 
 /// The form in which every array is stored and sent.
 pub type Words = Arc<dyn Deref<Target = [u32]> + Send + Sync>;
@@ -68,8 +69,9 @@ impl<T: Pod> Rows<T> {
         Self { ends: Vec::from_iter(ends).into(), values }
     }
 
-    pub fn len(&self) -> usize {
-        self.ends.len()
+    /// All rows, end to end.
+    pub fn into_values(self) -> Array<T> {
+        self.values
     }
 
     #[inline]
@@ -90,7 +92,14 @@ impl<T: Pod> Rows<T> {
     }
 }
 
+impl<T: Pod> From<RowsBuilder<T>> for Rows<T> {
+    fn from(rows: RowsBuilder<T>) -> Self {
+        Self::new(&rows.lengths, rows.values.into())
+    }
+}
+
 /// Consecutive rows, as one worker makes them.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct RowsBuilder<T> {
     pub(crate) lengths: Vec<u32>,
     pub(crate) values: Vec<T>,
@@ -106,6 +115,15 @@ impl<T> RowsBuilder<T> {
     /// No rows yet, and room for so many values.
     pub fn with_capacity(values: usize) -> Self {
         Self { lengths: Vec::new(), values: Vec::with_capacity(values) }
+    }
+
+    pub(crate) fn concat(pieces: Vec<Self>) -> Self {
+        let mut all = Self::with_capacity(pieces.iter().map(|it| it.values.len()).sum());
+        for piece in pieces {
+            all.lengths.extend(piece.lengths);
+            all.values.extend(piece.values);
+        }
+        all
     }
 
     /// Adds the next row.

@@ -4,14 +4,14 @@ use foldhash::{HashMap, HashSet};
 
 use crate::best::Scored;
 use crate::features::Source;
+use crate::item_stats::TRENDS;
 use crate::kernels::{Vector, WIDTH, add_scaled, normalise};
 use crate::model::{BIAS_SCALE, Model};
-use crate::profile::Profile;
+use crate::profile::{FADE, Profile, RECENT};
 use crate::ranker::Question;
 use crate::repeats::{Habit, habits};
 use crate::sequence::MEMBERS;
-use crate::signals::{FADE, RECENT, Signal, Signals, WHOLE};
-use crate::trends::TRENDS;
+use crate::signals::{Signal, Signals, WHOLE};
 use crate::vectors::VectorIndex;
 
 /// The events from which a user's factors are solved.

@@ -5,11 +5,13 @@ use operators::SimdLevel;
 use crate::candidates::Evidence;
 use crate::features::Feature::*;
 use crate::features::{Feature, Row};
+use crate::item_stats::{TRENDS, log_seconds};
 use crate::kernels::{Vector, dot, warm};
 use crate::pairs::damping;
+use crate::profile::{FADE, RECENT};
 use crate::sequence::{MEMBERS, popularity_bias};
-use crate::signals::{FADE, RECENT, Signal, Values};
-use crate::trends::{Standing, TRENDS, log_seconds};
+use crate::signals::{Signal, Values};
+use crate::trends::Standing;
 
 /// Each ratio, and the feature that it is of.
 const RATIOS: [(Feature, Feature); 14] = [

@@ -32,7 +32,7 @@ pub enum CountKind {
 }
 
 /// One count's key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Count {
     /// What is counted.
     pub kind: CountKind,

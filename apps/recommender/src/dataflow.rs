@@ -4,9 +4,8 @@
 //! share ─► kernel ═all-gather═► table
 //! ```
 
-use std::cell::Cell;
+use std::any::Any;
 use std::ops::Range;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use bytemuck::Pod;
@@ -34,20 +33,26 @@ fn gather_words(team: &mut Team, name: &str, kernel: Box<dyn FnOnce() -> Vec<u32
     Arc::new(team.wait(pending))
 }
 
-/// As [`gather`], for rows.
-pub(crate) fn gather_rows<T: Pod>(
+/// Joins the workers' consecutive rows.
+pub(crate) fn gather_rows<T: Pod>(team: &mut Team, name: &str, own: RowsBuilder<T>) -> Rows<T> {
+    let RowsBuilder { lengths, values } = own;
+    Rows::new(&gather(team, name, || lengths), gather(team, name, || values))
+}
+
+/// Runs `kernel` on each worker, as an operator that profiles show.
+pub(crate) fn run<T: 'static>(
     team: &mut Team,
     name: &str,
-    kernel: impl FnOnce() -> RowsBuilder<T> + 'static,
-) -> Rows<T> {
-    let lengths = Rc::new(Cell::new(Vec::new()));
-    let own = lengths.clone();
-    let values = gather(team, name, move || {
-        let rows = kernel();
-        own.set(rows.lengths);
-        rows.values
+    kernel: impl FnOnce() -> T + 'static,
+) -> T {
+    *run_any(team, name, Box::new(|| Box::new(kernel()))).downcast().expect("the kernel made it")
+}
+
+fn run_any(team: &mut Team, name: &str, kernel: Box<dyn FnOnce() -> Box<dyn Any>>) -> Box<dyn Any> {
+    let pending = team.launch(name, |scope| {
+        [kernel].to_stream(scope).container::<Vec<_>>().kernel(name, |_, kernel| kernel())
     });
-    Rows::new(&gather(team, name, move || lengths.take()), values)
+    team.wait(pending)
 }
 
 /// This worker's part of the numbers below `count`.

@@ -11,17 +11,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::answers::Shortlist;
 use crate::best::Scored;
+use crate::counts::{Count, CountKind, MAX_COUNTED};
 use crate::factors::{factorise, summed};
 use crate::features::{Feature, Source};
 use crate::history::Event;
 use crate::holdout::Holdout;
+use crate::item_stats::TRENDS;
 use crate::lists::is_new;
 use crate::model::Model;
 use crate::profile::Profile;
 use crate::ranker::{Question, Rankers};
 use crate::sources::Data;
 use crate::training::Trial;
-use crate::trends::TRENDS;
 use crate::vectors::VectorIndex;
 
 const TOP: usize = 10;
@@ -69,34 +70,61 @@ struct Outcome {
     right: u32,
 }
 
-/// Replays `holdout` on `model`. For each chosen case of an item that is new to its user, `lists`
-/// gives several models' lists. Worker 0 gets each model's figures. A collective.
+/// Replays `holdout` on `model`, and visits this worker's chosen cases of an item that is new to
+/// its user: the user, the case's number and the item.
+fn for_each_test(
+    holdout: &Holdout,
+    is_chosen: &dyn Fn(usize) -> bool,
+    mut model: Model,
+    visit: &mut dyn FnMut(&Model, u32, usize, u32),
+) {
+    for (number, case) in holdout.cases.iter().enumerate() {
+        if let Some(event) = holdout.event(case) {
+            let ((held_out, first), learnt) =
+                (holdout.of_user(case.user), model.histories.additions(case.user));
+            for &context in &held_out[learnt..(case.place - first) as usize] {
+                model.histories.add(case.user, context);
+            }
+            if is_chosen(number) && is_new(&model, case.user, &event) {
+                visit(&model, case.user, number, event.item);
+            }
+        }
+        holdout.teach(&mut model, case);
+    }
+}
+
+/// For each of those cases, `lists` gives several models' lists. Worker 0 gets each model's
+/// figures. A collective.
 fn measure(
     team: &mut Team,
     holdout: &Holdout,
-    tests: Option<&[bool]>,
-    mut model: Model,
+    is_chosen: &dyn Fn(usize) -> bool,
+    model: Model,
     mut lists: impl FnMut(&Model, u32, usize) -> Vec<Vec<u32>>,
 ) -> Vec<Figures> {
-    let mut outcomes = Vec::new();
-    for (number, &case) in holdout.cases.iter().enumerate() {
-        let (held_out, first) = holdout.of_user(case.user);
-        let (learnt, event) = (model.histories.additions(case.user), holdout.event(case));
-        for &context in &held_out[learnt..(case.place - first) as usize] {
-            model.learn(case.user, context, false);
-        }
-        let is_own =
-            number % team.peers() == team.index() && tests.is_none_or(|tests| tests[number]);
-        if is_own && is_new(&model, case.user, &event) {
-            let outcome = |list| Outcome { user: case.user, list, right: event.item };
-            let lists = lists(&model, case.user, number);
-            outcomes.push(Vec::from_iter(lists.into_iter().map(outcome)));
-        }
-        model.learn(case.user, event, case.is_timed);
-    }
+    let (items, mut outcomes) = (model.items(), Vec::new());
+    for_each_test(holdout, is_chosen, model, &mut |model, user, number, right| {
+        let lists = lists(model, user, number).into_iter();
+        outcomes.push(Vec::from_iter(lists.map(|list| Outcome { user, list, right })));
+    });
     let outcomes = Vec::from_iter(team.gather(outcomes).into_iter().flatten().flatten());
-    let figures = |which| Figures::of(outcomes.iter().map(|it| &it[which]), model.items());
+    let figures = |which| Figures::of(outcomes.iter().map(|it| &it[which]), items);
     (0..outcomes.first().map_or(0, Vec::len)).map(figures).collect()
+}
+
+/// `model` with what its lists for the chosen cases need of other processes. A collective.
+fn prepared(
+    team: &mut Team,
+    holdout: &Holdout,
+    is_chosen: &dyn Fn(usize) -> bool,
+    model: Model,
+) -> Model {
+    let borrowed = model.borrow_for(team, |note| {
+        for_each_test(holdout, is_chosen, model.clone(), &mut |model, user, _, _| {
+            note(&Profile::new(model, &[user], &[]));
+        });
+    });
+    Model { borrowed, ..model }
 }
 
 impl Figures {
@@ -159,8 +187,11 @@ pub fn score(
     rankers: &Arc<Rankers>,
     tests: &[bool],
 ) -> Option<[Figures; 2]> {
+    let (holdout, is_own) = (&trial.holdout, trial.holdout.own_cases(team));
+    let is_chosen = &|number| tests[number] && is_own(number);
     let model = Model { rankers: rankers.clone(), ..trial.model.clone() };
-    let figures = measure(team, &trial.holdout, Some(tests), model, |model, user, _| {
+    let model = prepared(team, holdout, is_chosen, model);
+    let figures = measure(team, holdout, is_chosen, model, |model, user, _| {
         let profile = Profile::new(model, &[user], &[]);
         vec![ranked(&Shortlist::new(model, &profile, Question::Next)), most_popular(model, user)]
     });
@@ -173,10 +204,8 @@ pub struct Served<'a> {
     pub model: Model,
     /// Its number for each of those items.
     pub items: Vec<u32>,
-    /// Its number for one of the trial's users, if it has one.
+    /// Its number for one of the tests' users, if it has one.
     pub user: &'a dyn Fn(u32) -> Option<u32>,
-    /// Whether a user's event, by its place, came after the generation.
-    pub is_fresh: &'a dyn Fn(u32, u32) -> bool,
 }
 
 /// As [`score`], for an earlier generation. It gets each user's whole history so far, and its counts
@@ -187,21 +216,31 @@ pub fn score_served(
     served: Served,
     tests: &[bool],
 ) -> Option<Figures> {
-    let Served { mut model, items, user: own_user, is_fresh } = served;
+    let Served { mut model, items, user: own_user } = served;
     let back: HashMap<u32, u32> = items.iter().copied().zip(0..).collect();
-    let translated = |event: &Event| Event { item: items[event.item as usize], ..*event };
-    let (holdout, mut learnt) = (&trial.holdout, 0);
-    let figures = measure(team, holdout, Some(tests), trial.model.clone(), |own, user, number| {
+    let profile = |own: &Model, user: u32| {
+        let events = own.histories.latest(user, MAX_COUNTED, usize::MAX).into_iter();
+        let events = events.map(|event| Event { item: items[event.item as usize], ..event });
+        Profile::of_events(own_user(user), events.collect())
+    };
+    let translated = |&(Count { kind, item, other }, units): &(Count, i32)| {
+        let is_pair = matches!(kind, CountKind::Follows | CountKind::Together);
+        let other = if is_pair { items[other as usize].into() } else { other };
+        (Count { kind, item: items[item as usize], other }, units)
+    };
+    let (holdout, is_own, mut learnt) = (&trial.holdout, trial.holdout.own_cases(team), 0);
+    let is_chosen = &|number| tests[number] && is_own(number);
+    model.borrowed = model.borrow_for(team, |note| {
+        let mut visit = |own: &Model, user, _, _| note(&profile(own, user));
+        for_each_test(holdout, is_chosen, trial.model.clone(), &mut visit);
+    });
+    let figures = measure(team, holdout, is_chosen, trial.model.clone(), |own, user, number| {
         for case in &holdout.cases[std::mem::replace(&mut learnt, number)..number] {
-            if case.is_timed && is_fresh(case.user, case.place) {
-                let events = &holdout.all.stored(case.user)[..=case.place as usize];
-                model.count_last(&Vec::from_iter(
-                    events.iter().rev().take(64).rev().map(translated),
-                ));
+            if let Some(time_ms) = case.time_ms().filter(|_| case.is_fresh) {
+                model.count(time_ms, case.counts.iter().map(translated));
             }
         }
-        let events = own.histories.latest(user, crate::counts::MAX_COUNTED, usize::MAX);
-        let profile = Profile::of_events(own_user(user), events.iter().map(translated).collect());
+        let profile = profile(own, user);
         let list = ranked(&Shortlist::new(&model, &profile, Question::Next));
         vec![list.iter().filter_map(|item| back.get(item).copied()).collect()]
     });
@@ -225,7 +264,9 @@ pub fn compare(
 
     let knows = |source| source != Source::Content || !data.descriptions.is_empty();
     let alone = Vec::from_iter(ALONE.into_iter().filter(|it| model.uses(it.0) && knows(it.0)));
-    let figures = measure(team, holdout, None, model, |model, user, _| {
+    let is_own = &holdout.own_cases(team);
+    let model = prepared(team, holdout, is_own, model);
+    let figures = measure(team, holdout, is_own, model, |model, user, _| {
         let profile = Profile::new(model, &[user], &[]);
         let shortlist = Shortlist::new(model, &profile, Question::Next);
         let by =

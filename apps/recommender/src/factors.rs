@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use operators::als::{self, Feedback, Objective, Solver, SparseRows, Training};
+use operators::als::{self, Feedback, Objective, ShardedMatrix, Solver, SparseRows, Training};
 use operators::team::Team;
 
 use crate::array::Array;
 use crate::dataflow::{gather, share};
 use crate::history::{Event, Histories};
 use crate::kernels::{Vector, WIDTH, warm};
-use crate::pairs::first_counted;
+use crate::occurrences::first_counted;
 
 const OBJECTIVE: Objective = Objective { feedback: Feedback::Implicit { alpha: 5.0 }, lambda: 1.0 };
 const ITERATIONS: usize = 6;
@@ -31,7 +31,7 @@ pub(crate) fn factorise(
     training: Training,
     strength: fn(f32) -> f32,
 ) -> Array<f32> {
-    let users = share(team, histories.stored_users());
+    let users = histories.own_users();
     let pairs = users.clone().map(|user| histories.stored_items(user)).sum();
     let mut by_user = SparseRows::starting_at(users.start, pairs);
     for user in users.clone() {
@@ -41,8 +41,7 @@ pub(crate) fn factorise(
         }
     }
     by_user.extend_to(users.end);
-    let by_item = by_user.transpose(team, items);
-    let fit = als::train(team, training, by_user.into(), by_item.into(), |_, _| {});
+    let fit = ShardedMatrix::new(team, by_user.into(), items).train(team, training, |_, _| {});
     let (vectors, own) = (team.wait(fit).items, share(team, items));
     gather(team, "Factors", move || own.flat_map(|item| vectors.vector(item)).copied().collect())
 }

@@ -1,13 +1,19 @@
 //! Each user's events: those of a generation, and the changes since.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 use foldhash::{HashMap, HashSet};
 use operators::team::Team;
 
-use crate::array::{Array, Rows, RowsBuilder, Visit};
-use crate::dataflow::{gather_rows, share};
+use crate::array::{Rows, RowsBuilder};
+use crate::dataflow::run;
+use crate::user_rows::UserRows;
+
+/// Stands for the item of an event that is not liked.
+pub(crate) const NOT_LIKED: u32 = u32::MAX;
 
 /// What a user did with an item.
 #[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable)]
@@ -42,6 +48,10 @@ impl Event {
 
     pub(crate) fn is_liked(&self) -> bool {
         self.weight > 0.0
+    }
+
+    pub(crate) fn liked_item(&self) -> u32 {
+        if self.is_liked() { self.item } else { NOT_LIKED }
     }
 }
 
@@ -78,15 +88,30 @@ impl Pair {
     }
 }
 
-/// All users' events, by time and then by place in the input. Clones share the stored ones.
+/// The events of one process's users, by time and then by place in the input. Clones share the
+/// stored ones.
 #[derive(Clone, Default)]
 pub struct Histories {
-    events: Rows<Event>,
+    /// By worker.
+    events: Arc<[UserRows]>,
     /// Each user's distinct items, in order.
-    pairs: Rows<Pair>,
+    pairs: Arc<[UserRows]>,
+    /// Which of those parts is this worker's.
+    own: usize,
+    /// The first user of each process, and then the number of users.
+    starts: Arc<[u32]>,
+    process: usize,
     /// If later events are held out, how many of each user's count.
-    kept: Option<Array<u32>>,
+    kept: Option<Arc<[u32]>>,
     changes: HashMap<u32, Changes>,
+}
+
+/// The items around some events of other processes' users.
+#[derive(Clone, Default)]
+pub(crate) struct Borrowed {
+    /// Users and places, in order.
+    pub keys: Arc<[(u32, u32)]>,
+    pub items: Rows<u32>,
 }
 
 #[derive(Clone, Default)]
@@ -105,55 +130,92 @@ impl Histories {
     /// The most items that can be numbered.
     pub const MAX_ITEMS: usize = 1 << 30;
 
-    /// Joins the workers' consecutive users. A collective.
-    pub fn gather(team: &mut Team, own: RowsBuilder<Event>) -> Self {
-        let events = gather_rows(team, "Histories", || own);
-        Self { events, ..Self::default() }.with_pairs(team)
+    /// What a generation calls its two kinds of rows.
+    pub const STORED: [&str; 2] = ["named_events", "pairs"];
+
+    /// Numbers the workers' consecutive users, and shares them within each process. A collective.
+    pub fn new(team: &mut Team, own: RowsBuilder<Event>) -> Self {
+        let (users, workers) = (team.ranges(own.lengths.len()), team.process_workers());
+        let starts = users.iter().step_by(workers.len()).map(|it| it.start);
+        let starts = starts.chain([users[team.peers() - 1].end]).map(|it| it as u32).collect();
+        let events = UserRows::of(users[team.index()].start as u32, own);
+        let (events, own) =
+            (team.all_gather_in_process(events).into(), team.index() - workers.start);
+        Self { events, own, starts, process: team.process(), ..Self::default() }.with_pairs(team)
+    }
+
+    /// The [stored](Self::STORED) rows of one process. `starts` has the first user of each
+    /// process, and then the number of users.
+    pub fn open([events, pairs]: [UserRows; 2], starts: &[usize]) -> Self {
+        let starts: Arc<[u32]> = starts.iter().map(|&it| it as u32).collect();
+        let process =
+            starts.windows(2).position(|it| events.users() == (it[0]..it[1])).unwrap_or(0);
+        Self { events: [events].into(), pairs: [pairs].into(), starts, process, ..Self::default() }
+    }
+
+    /// This worker's rows, to be [stored](Self::STORED).
+    pub fn own_rows(&self) -> [UserRows; 2] {
+        [&self.events, &self.pairs].map(|parts| parts[self.own].clone())
     }
 
     /// Only the first `kept` stored events of each user. A collective.
-    pub(crate) fn truncated(&self, team: &mut Team, kept: Array<u32>) -> Self {
+    pub(crate) fn truncated(&self, team: &mut Team, kept: Arc<[u32]>) -> Self {
         Self { kept: Some(kept), ..self.clone() }.with_pairs(team)
     }
 
     fn with_pairs(self, team: &mut Team) -> Self {
-        let (histories, users) = (self.clone(), share(team, self.stored_users()));
-        let pairs = gather_rows(team, "Pairs", move || {
+        let histories = self.clone();
+        let pairs = run(team, "Pairs", move || {
             let (mut rows, mut pairs) = (RowsBuilder::default(), Vec::new());
-            for user in users {
+            for user in histories.own_users() {
                 let pair = |event: &Event| Pair(event.item << 2 | event.attitude() as u32);
                 pairs.clear();
                 pairs.extend(histories.stored(user).iter().map(pair));
                 pairs.sort_unstable();
                 rows.push(pairs.chunk_by(|a, b| a.item() == b.item()).map(|it| it[it.len() - 1]));
             }
-            rows
+            UserRows::of(histories.own_users().start, rows)
         });
-        Self { pairs, ..self }
+        Self { pairs: team.all_gather_in_process(pairs).into(), ..self }
     }
 
-    /// Shows each stored array by name, to store it or to put a stored one in its place.
-    pub fn visit(&mut self, visit: Visit) {
-        self.events.visit("named_events", visit);
-        self.pairs.visit("pairs", visit);
-    }
-
-    /// The number of users in the generation.
+    /// The number of users in the generation, over all processes.
     pub fn stored_users(&self) -> usize {
-        self.events.len()
+        self.starts.last().map_or(0, |&users| users as usize)
+    }
+
+    /// Those of this process.
+    #[inline]
+    pub(crate) fn users(&self) -> Range<u32> {
+        self.starts[self.process]..self.starts[self.process + 1]
+    }
+
+    /// Those of this worker.
+    pub fn own_users(&self) -> Range<u32> {
+        self.events[self.own].users()
+    }
+
+    /// Whether other processes have some of the users.
+    pub(crate) fn is_divided(&self) -> bool {
+        self.starts.len() > 2
+    }
+
+    pub(crate) fn process_of(&self, user: u32) -> usize {
+        self.starts.partition_point(|&start| start <= user) - 1
     }
 
     /// A user's events in the generation, whatever has changed since.
     #[inline]
     pub fn stored(&self, user: u32) -> &[Event] {
-        let events = self.events.row(user);
-        let kept = self.kept.as_ref().and_then(|kept| kept.get(user as usize));
+        let events = UserRows::find(&self.events, user);
+        let at = || user.wrapping_sub(self.users().start) as usize;
+        let kept = self.kept.as_ref().and_then(|kept| kept.get(at()));
         kept.map_or(events, |&kept| &events[..kept as usize])
     }
 
     /// The number of a user's items in the generation.
     pub fn stored_items(&self, user: u32) -> usize {
-        self.pairs.row(user).len()
+        UserRows::find::<Pair>(&self.pairs, user).len()
     }
 
     /// Whether a stored event of a user still counts.
@@ -210,7 +272,7 @@ impl Histories {
 
     fn stored_pairs(&self, user: u32) -> &[Pair] {
         let is_erased = self.changes.get(&user).is_some_and(|it| it.is_erased);
-        if is_erased { &[] } else { self.pairs.row(user) }
+        if is_erased { &[] } else { UserRows::find(&self.pairs, user) }
     }
 
     /// How many events were added to a user, deleted ones included.

@@ -4,12 +4,12 @@
 use operators::boost::BoostSet;
 use operators::forest::TrainingSet;
 use operators::random::Random;
+use operators::team::Team;
 
 use crate::answers::Shortlist;
-use crate::counts::BASKET_REACH;
 use crate::features::{Feature, Row};
 use crate::history::Event;
-use crate::holdout::{Case, Holdout};
+use crate::holdout::{Holdout, basket_from};
 use crate::model::Model;
 use crate::profile::Profile;
 use crate::ranker::Question;
@@ -76,70 +76,67 @@ impl Lists {
     }
 }
 
-/// The lists of this `worker`'s share of the cases, by question.
-pub(crate) fn replay(
+/// The lists of this worker's share of the cases, by question. A collective.
+pub(crate) fn replay(team: &mut Team, model: &Model, holdout: &Holdout, seed: u64) -> [Lists; 3] {
+    let is_own = holdout.own_cases(team);
+    let borrowed = model.borrow_for(team, |note| {
+        for_each_request(model.clone(), holdout, &is_own, seed, &mut |_, it, _, _| note(it.1));
+    });
+    let (model, mut lists) = (Model { borrowed, ..model.clone() }, <[Lists; 3]>::default());
+    for_each_request(model, holdout, &is_own, seed, &mut |case, request, right, random| {
+        lists[request.2 as usize].add(case, request, right, random);
+    });
+    lists
+}
+
+/// Gets a case's number, a request, its right answers and its random draws.
+type Visit<'a> = &'a mut dyn FnMut(usize, (&Model, &Profile, Question), &[Event], Random);
+
+fn for_each_request(
     mut model: Model,
     holdout: &Holdout,
-    (worker, workers): (usize, usize),
+    is_own: &dyn Fn(usize) -> bool,
     seed: u64,
-) -> [Lists; 3] {
-    let [mut next, mut together, mut again]: [Lists; 3] = Default::default();
+    visit: Visit,
+) {
     let random = |number: usize| Random::new(seed).named("lists").at(number as u64);
-    let numbered = || holdout.cases.iter().copied().enumerate();
+    let numbered = || holdout.cases.iter().enumerate();
 
     // Repeats are asked for ahead of a visit, so these lists are all made before the replay.
-    let firsts = numbered().filter(|(_, case)| case.place == holdout.of_user(case.user).1);
-    let returning = firsts.filter(|(_, case)| {
-        let attitude = model.histories.attitudes(case.user);
-        holdout.of_user(case.user).0.iter().any(|event| attitude(event.item).is_some())
-    });
-    for (number, case) in returning.take(MOST_LISTS).skip(worker).step_by(workers) {
-        let profile = Profile::new(&model, &[case.user], &[]);
-        again.add(
-            number,
-            (&model, &profile, Question::Again),
-            holdout.of_user(case.user).0,
-            random(number),
-        );
+    let returning = numbered().filter(|(_, case)| case.starts_return).take(MOST_LISTS);
+    for (number, case) in returning.filter(|it| is_own(it.0)) {
+        let (profile, right) =
+            (Profile::new(&model, &[case.user], &[]), holdout.of_user(case.user).0);
+        visit(number, (&model, &profile, Question::Again), right, random(number));
     }
 
     let mut baskets = 0;
     for (number, case) in numbered() {
-        let event = holdout.event(case);
-        let is_sampled = random(number).named("next").below(holdout.cases.len()) < MOST_NEXT;
-        if number % workers == worker && is_sampled && is_new(&model, case.user, &event) {
-            let profile = Profile::new(&model, &[case.user], &[]);
-            next.add(number, (&model, &profile, Question::Next), &[event], random(number));
+        baskets += usize::from(case.starts_basket);
+        if let Some(event) = holdout.event(case).filter(|_| is_own(number)) {
+            let is_sampled = random(number).named("next").below(holdout.cases.len()) < MOST_NEXT;
+            if is_sampled && is_new(&model, case.user, &event) {
+                let profile = Profile::new(&model, &[case.user], &[]);
+                visit(number, (&model, &profile, Question::Next), &[event], random(number));
+            }
+            if case.starts_basket && baskets <= MOST_LISTS {
+                let mut basket = basket_from(holdout.all.stored(case.user), case.place);
+                let mut random = random(number);
+                let given = 1 + random.below(3.min(basket.len() - 1));
+                let mut take = |_| basket.swap_remove(random.below(basket.len()));
+                let given =
+                    Vec::from_iter((0..given).map(&mut take).map(|event| (event.item, 1.0)));
+                let profile = Profile::new(&model, &[], &given);
+                visit(number, (&model, &profile, Question::Together), &basket, random);
+            }
         }
-        let mut basket = basket_from(holdout, case);
-        baskets += usize::from(basket.len() > 1);
-        if basket.len() > 1 && baskets <= MOST_LISTS && baskets % workers == worker {
-            let mut random = random(number);
-            let given = 1 + random.below(3.min(basket.len() - 1));
-            let mut take = |_| basket.swap_remove(random.below(basket.len()));
-            let given = Vec::from_iter((0..given).map(&mut take).map(|event| (event.item, 1.0)));
-            let profile = Profile::new(&model, &[], &given);
-            together.add(number, (&model, &profile, Question::Together), &basket, random);
-        }
-        model.learn(case.user, event, case.is_timed);
+        holdout.teach(&mut model, case);
     }
-    [next, together, again]
 }
 
 /// Whether the event is one that [`Question::Next`] is to predict.
 pub(crate) fn is_new(model: &Model, user: u32, event: &Event) -> bool {
     event.is_liked() && model.histories.attitudes(user)(event.item).is_none()
-}
-
-/// The basket that begins with this case, if one does.
-fn basket_from(holdout: &Holdout, case: Case) -> Vec<Event> {
-    let (before, rest) = holdout.all.stored(case.user).split_at(case.place as usize);
-    let basket = rest[0].basket;
-    if basket == 0 || before.last().is_some_and(|event| event.basket == basket) {
-        return Vec::new();
-    }
-    let events = rest.iter().take_while(|event| event.basket == basket).take(2 * BASKET_REACH);
-    events.filter(|event| event.is_liked()).copied().collect()
 }
 
 /// Some of the rows of [`Lists`], as the booster reads them.

@@ -4,16 +4,18 @@ use std::sync::Arc;
 
 use crate::array::Rows;
 use crate::content::Content;
-use crate::counts::{BASKET_REACH, Count, CountKind, counts_of};
+use crate::counts::{Count, CountKind};
 use crate::factors::Factors;
 use crate::features::Source;
-use crate::history::{Event, Histories};
+use crate::history::{Borrowed, Histories};
+use crate::item_stats::TRENDS;
 use crate::kernels::WIDTH;
-use crate::pairs::{Occurrence, PairTable, Selection};
+use crate::occurrences::Occurrence;
+use crate::pairs::{PairTable, Selection};
 use crate::ranker::Rankers;
 use crate::sequence::{Networks, popularity_bias};
 use crate::sources::{Description, Sources};
-use crate::trends::{TRENDS, Trends};
+use crate::trends::Trends;
 use crate::vectors::{SEARCHED, VectorIndex};
 
 /// What a query of the networks' index has in the place of the bias.
@@ -34,6 +36,7 @@ pub struct Model {
     pub(crate) basket: PairTable,
     pub(crate) shared_users: PairTable,
     pub(crate) latest_users: Rows<Occurrence>,
+    pub(crate) borrowed: Borrowed,
     pub(crate) factors: Factors,
     pub(crate) factor_index: Arc<VectorIndex>,
     pub(crate) networks: Networks,
@@ -66,6 +69,7 @@ impl Model {
             basket: PairTable::new(basket),
             shared_users: PairTable::new(shared_users),
             latest_users: sources.latest_users.clone(),
+            borrowed: Borrowed::default(),
             factor_index: factor_index.into(),
             network_index: network_index.into(),
             content: Content::default(),
@@ -154,20 +158,9 @@ impl Model {
         backward.unwrap_or(forward).add(other as u32, item, units);
     }
 
-    /// Does what the speed layer would, for a user's latest event.
-    pub(crate) fn learn(&mut self, user: u32, event: Event, counts: bool) {
-        if counts {
-            let mut events = self.histories.latest(user, BASKET_REACH, BASKET_REACH);
-            events.push(event);
-            self.count_last(&events);
-        }
-        self.histories.add(user, event);
-    }
-
-    /// Counts the last of a user's events.
-    pub(crate) fn count_last(&mut self, events: &[Event]) {
-        let last = events.len() - 1;
-        counts_of(events, last, |count, units| self.add_count(count, units.into()));
-        self.advance(events[last].time_ms);
+    /// Does what the speed layer would with the counts of an event at this time.
+    pub(crate) fn count(&mut self, time_ms: i64, counts: impl Iterator<Item = (Count, i32)>) {
+        counts.for_each(|(count, units)| self.add_count(count, units.into()));
+        self.advance(time_ms);
     }
 }

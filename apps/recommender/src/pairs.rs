@@ -1,124 +1,20 @@
 //! The sources that count pairs of items: transitions, baskets and shared users.
 
-use std::ops::Range;
-use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
 
-use bytemuck::{Pod, Zeroable};
 use foldhash::HashMap;
-use operators::team::Team;
 
 use crate::array::{Array, Rows, RowsBuilder};
 use crate::best::{Scored, Tiebreaks};
-use crate::counts::{BASKET_REACH, MAX_COUNTED, REACH, UNIT, follows, together};
-use crate::dataflow::gather_rows;
-use crate::history::{Event, Histories};
-use crate::kernels::warm;
+use crate::counts::{BASKET_REACH, REACH, UNIT, follows, together};
+use crate::history::Event;
+use crate::occurrences::{Counter, Occurrences, around};
 
 /// The most partners that an item keeps in a table.
 const PARTNERS: usize = 100;
 /// Shared users are counted among so many of an item's, within so many events to either side.
-const SAMPLED_USERS: usize = 300;
+const SAMPLED_USERS: u64 = 300;
 const SHARED_REACH: usize = 100;
-
-/// Where an event is.
-#[derive(Clone, Copy, Default, Pod, Zeroable)]
-#[repr(C)]
-pub(crate) struct Occurrence {
-    pub user: u32,
-    pub place: u32,
-}
-
-/// The counted events of one worker's items, each item's in the order of the users.
-pub(crate) struct Occurrences {
-    pub items: Range<u32>,
-    histories: Histories,
-    rows: Rows<Occurrence>,
-    /// By user, whether any two of their events share a basket.
-    has_baskets: Vec<bool>,
-}
-
-/// The place of the first event that a build counts.
-pub(crate) fn first_counted(events: &[Event]) -> usize {
-    events.len().saturating_sub(MAX_COUNTED)
-}
-
-impl Occurrences {
-    /// Gives each worker about as many events.
-    pub fn of_worker(team: &Team, histories: &Histories, items: usize) -> Self {
-        let each = |visit: &mut dyn FnMut(u32, Occurrence)| {
-            for user in 0..histories.stored_users() as u32 {
-                let events = histories.stored(user);
-                for (place, event) in events.iter().enumerate().skip(first_counted(events)) {
-                    visit(event.item, Occurrence { user, place: place as u32 });
-                }
-            }
-        };
-        let mut counts = vec![0_u64; items];
-        each(&mut |item, _| counts[item as usize] += 1);
-        let own = operators::als::balance(&counts, team.peers()).swap_remove(team.index());
-        let lengths = Vec::from_iter(own.clone().map(|item| counts[item as usize] as u32));
-        let (mut next, mut total) = (Vec::new(), 0);
-        for &length in &lengths {
-            next.push(total);
-            total += length as usize;
-        }
-        let mut all = vec![Occurrence::default(); total];
-        each(&mut |item, occurrence| {
-            if let Some(next) = next.get_mut(item.wrapping_sub(own.start) as usize) {
-                all[*next] = occurrence;
-                *next += 1;
-            }
-        });
-        let has_baskets = (0..histories.stored_users() as u32).map(|user| {
-            let events = histories.stored(user);
-            let mut baskets =
-                Vec::from_iter(events.iter().map(|it| it.basket).filter(|&it| it != 0));
-            baskets.sort_unstable();
-            baskets.windows(2).any(|pair| pair[0] == pair[1])
-        });
-        let (rows, has_baskets) = (Rows::new(&lengths, all.into()), has_baskets.collect());
-        Self { items: own, histories: histories.clone(), rows, has_baskets }
-    }
-
-    fn is_in_basket(&self, occurrence: Occurrence) -> bool {
-        self.has_baskets[occurrence.user as usize]
-    }
-
-    pub fn of(&self, item: u32) -> &[Occurrence] {
-        self.rows.row(item - self.items.start)
-    }
-
-    /// Visits each occurrence with the counted events of its user, and its place among them.
-    #[inline]
-    pub fn for_each(
-        &self,
-        mut all: impl Iterator<Item = Occurrence>,
-        mut visit: impl FnMut(Occurrence, &[Event], usize),
-    ) {
-        let mut batch = Vec::with_capacity(32);
-        loop {
-            batch.extend(all.by_ref().take(32).map(|occurrence| {
-                let events = self.histories.stored(occurrence.user);
-                let first = first_counted(events);
-                (occurrence, &events[first..], occurrence.place as usize - first)
-            }));
-            if batch.is_empty() {
-                return;
-            }
-            warm(batch.iter().map(|&(_, events, place)| around(events, place, REACH)));
-            batch
-                .drain(..)
-                .for_each(|(occurrence, events, place)| visit(occurrence, events, place));
-        }
-    }
-}
-
-/// The events within `reach` of the one at `place`.
-#[inline]
-pub(crate) fn around(events: &[Event], place: usize, reach: usize) -> &[Event] {
-    &events[place.saturating_sub(reach)..events.len().min(place + reach + 1)]
-}
 
 /// How two items are related.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -206,44 +102,96 @@ impl Selection {
     }
 }
 
+/// Counts one item's partners after another.
+pub(crate) struct PairCounter {
+    relation: Relation,
+    selection: Selection,
+    processes: u64,
+    /// By partner. The sums are exact, so they do not depend on the processes.
+    counts: Vec<f64>,
+    /// The first `met` are the partners with a count.
+    touched: Vec<u32>,
+    met: usize,
+    /// How many occurrences each counted one stands for.
+    step: u64,
+}
+
+impl PairCounter {
+    pub fn new(relation: Relation, selection: &Selection, processes: usize) -> Self {
+        let (items, selection) = (selection.dampings.len(), selection.clone());
+        let (counts, touched) = (vec![0.0; items], vec![0; items + 1]);
+        Self { relation, selection, processes: processes as u64, counts, touched, met: 0, step: 1 }
+    }
+
+    fn clear(&mut self) {
+        let met = std::mem::take(&mut self.met);
+        self.touched[..met].iter().for_each(|&other| self.counts[other as usize] = 0.0);
+    }
+}
+
+#[inline(always)]
+fn add_units((counts, touched, met): (&mut [f64], &mut [u32], &mut usize), other: u32, units: f32) {
+    let count = &mut counts[other as usize];
+    // No branch, since it could not be predicted.
+    touched[*met] = other;
+    *met += usize::from((*count == 0.0) & (units > 0.0));
+    *count += f64::from(units);
+}
+
+impl Counter for PairCounter {
+    type Part = Scored;
+    type Value = Scored;
+
+    fn size(&self, occurrences: u64) -> u64 {
+        let partners = match self.relation {
+            Relation::After | Relation::Before => occurrences * REACH as u64,
+            Relation::Basket => occurrences * 2 * BASKET_REACH as u64,
+            Relation::SharedUsers => occurrences.min(SAMPLED_USERS) * 2 * SHARED_REACH as u64,
+        };
+        partners.min(self.processes * self.counts.len() as u64)
+    }
+
+    fn add_own(&mut self, occurrences: &Occurrences, item: u32) {
+        let (relation, mut met) = (self.relation, self.met);
+        let most = if relation == Relation::SharedUsers { SAMPLED_USERS } else { u64::MAX };
+        let ((all, step), counts, touched) =
+            (occurrences.sample(item, most), &mut self.counts[..], &mut self.touched[..]);
+        let all = all.filter(|it| relation != Relation::Basket || occurrences.is_in_basket(*it));
+        occurrences.for_each(all, |_, events, place| {
+            relation.partners(events, place, |other, units| {
+                add_units((counts, touched, &mut met), other, units);
+            });
+        });
+        (self.met, self.step) = (met, step);
+    }
+
+    fn add_parts(&mut self, parts: &[Scored]) {
+        for &Scored { item, score } in parts {
+            add_units((&mut self.counts, &mut self.touched, &mut self.met), item, score);
+        }
+    }
+
+    fn take_parts(&mut self, out: &mut RowsBuilder<Scored>) {
+        // A count that one `f32` cannot hold goes as several that add up to it.
+        let parts = |&item: &u32| {
+            let rest = |&count: &f64| Some(count - f64::from(count as f32)).filter(|&it| it != 0.0);
+            let counts = std::iter::successors(Some(self.counts[item as usize]), rest);
+            counts.map(move |count| Scored { item, score: count as f32 })
+        };
+        out.push(self.touched[..self.met].iter().flat_map(parts));
+        self.clear();
+    }
+
+    fn take_row(&mut self, out: &mut RowsBuilder<Scored>) {
+        let count = |other: u32| (self.counts[other as usize] * self.step as f64) as f32;
+        out.push(self.selection.best(self.touched[..self.met].iter().copied(), count));
+        self.clear();
+    }
+}
+
 impl PairTable {
     pub fn new(stored: Rows<Scored>) -> Self {
         Self { stored, live: HashMap::default() }
-    }
-
-    /// A collective.
-    pub fn count(
-        team: &mut Team,
-        relation: Relation,
-        occurrences: &Rc<Occurrences>,
-        selection: &Selection,
-    ) -> Rows<Scored> {
-        let (occurrences, selection) = (occurrences.clone(), selection.clone());
-        gather_rows(team, &format!("Count{relation:?}"), move || {
-            let mut counts = vec![0.0_f64; selection.dampings.len()];
-            let (mut rows, mut touched) = (RowsBuilder::default(), vec![0; counts.len() + 1]);
-            for item in occurrences.items.clone() {
-                let (all, mut met) = (occurrences.of(item), 0);
-                let is_sampled = relation == Relation::SharedUsers;
-                let step = if is_sampled { all.len() / SAMPLED_USERS + 1 } else { 1 };
-                let all = all.iter().step_by(step).copied();
-                let all =
-                    all.filter(|it| relation != Relation::Basket || occurrences.is_in_basket(*it));
-                occurrences.for_each(all, |_, events, place| {
-                    relation.partners(events, place, |other, units| {
-                        let count = &mut counts[other as usize];
-                        // No branch, since it could not be predicted.
-                        touched[met] = other;
-                        met += usize::from((*count == 0.0) & (units > 0.0));
-                        *count += f64::from(units);
-                    });
-                });
-                let count = |other: u32| (counts[other as usize] * step as f64) as f32;
-                rows.push(selection.best(touched[..met].iter().copied(), count));
-                touched[..met].iter().for_each(|&other| counts[other as usize] = 0.0);
-            }
-            rows
-        })
     }
 
     /// An item's partners, best first.

@@ -6,6 +6,9 @@ use crate::counts::MAX_COUNTED;
 use crate::history::{Attitude, Event};
 use crate::model::Model;
 
+/// The recent events, and how fast they fade.
+pub(crate) const RECENT: usize = 12;
+pub(crate) const FADE: f32 = 0.7;
 /// The most dislikes that count against similar items.
 const MAX_DISLIKES: usize = 8;
 

@@ -5,9 +5,6 @@
 
 use std::borrow::Cow;
 use std::cell::RefCell;
-use std::cmp::Reverse;
-
-use foldhash::HashMap;
 
 use self::Signal::*;
 use crate::best::Scored;
@@ -15,18 +12,12 @@ use crate::counts::UNIT;
 use crate::features::Source;
 use crate::kernels::{add_scaled, warm};
 use crate::model::Model;
-use crate::pairs::around;
-use crate::profile::Profile;
+use crate::profile::{FADE, Profile, RECENT};
 
-/// The recent events, and how fast they fade.
-pub(crate) const RECENT: usize = 12;
-pub(crate) const FADE: f32 = 0.7;
 /// The events that stand for a whole history.
 pub(crate) const WHOLE: usize = 48;
 /// A second step starts from so many items.
 const SECOND_STEPS: usize = 30;
-/// So many similar users lend their events, within so many of the one that they share.
-const SIMILAR_USERS: (usize, usize) = (40, 16);
 
 #[derive(Clone, Copy)]
 pub(crate) enum Signal {
@@ -202,37 +193,13 @@ impl<'a> Signals<'a> {
 
     /// Finds users who share several of the recent items, and adds what they took around then.
     fn add_similar_users(&mut self, profile: &Profile) {
-        let (model, (count, reach)) = (self.model, SIMILAR_USERS);
-        let mut similar =
-            HashMap::<u32, (f32, u32)>::with_capacity_and_hasher(1024, Default::default());
-        let mut seen = Vec::new();
-        warm(profile.last(RECENT).iter().map(|event| model.latest_users.row(event.item)));
-        for (item, weight) in profile.faded(RECENT, FADE.sqrt()) {
-            if !seen.contains(&item) {
-                seen.push(item);
-                let weight = weight * model.selection.damping()(item).sqrt();
-                for other in model.latest_users.row(item) {
-                    similar.entry(other.user).or_insert((0.0, other.place)).0 += weight;
-                }
-            }
-        }
-        profile.user.map(|user| similar.remove(&user));
-        let order = |(user, (sum, place)): (u32, (f32, u32))| {
-            let key = u64::from(sum.to_bits()) << 32 | u64::from(user.wrapping_mul(0x9e37_79b9));
-            (Reverse(key), user, place as usize)
-        };
-        let mut similar = Vec::from_iter(similar.into_iter().map(order));
-        if similar.len() > count {
-            similar.select_nth_unstable_by_key(count, |it| it.0);
-            similar.truncate(count);
-        }
-        similar.sort_unstable_by_key(|it| it.0);
-        let histories = Vec::from_iter(similar.iter().map(|it| model.histories.stored(it.1)));
-        warm(histories.iter().zip(&similar).map(|(events, it)| around(events, it.2, reach)));
-        for ((Reverse(key), user, place), events) in similar.into_iter().zip(histories) {
-            let survives = model.histories.survives(user);
-            let around = place.saturating_sub(reach)..events.len().min(place + reach + 1);
-            let weight = f32::from_bits((key >> 32) as u32).powi(2) / (around.len() as f32).sqrt();
+        let (model, similar) = (self.model, self.model.similar_users(profile));
+        let near = Vec::from_iter(similar.iter().map(|it| model.events_near(it.1)));
+        warm(near.iter().map(|(events, _)| &events[..]));
+        for ((likeness, shared), (events, place)) in similar.into_iter().zip(near) {
+            let survives = model.histories.survives(shared.user);
+            let around = 0..events.len();
+            let weight = likeness.powi(2) / (around.len() as f32).sqrt();
             let mut row = Vec::with_capacity(around.len());
             for at in around.filter(|&at| events[at].is_liked() && survives(&events[at])) {
                 let distance = if at > place { at - place } else { 2 * (place - at) };

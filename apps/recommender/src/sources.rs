@@ -6,21 +6,21 @@ use std::sync::Arc;
 use operators::team::Team;
 use serde::{Deserialize, Serialize};
 
-use crate::array::{Array, Rows, RowsBuilder, Visit};
+use crate::array::{Array, Rows, Visit};
 use crate::best::Scored;
 use crate::content::Content;
-use crate::dataflow::{gather, gather_rows, share};
+use crate::dataflow::{gather, share};
 use crate::factors::Factors;
 use crate::features::Source;
 use crate::history::Histories;
+use crate::item_stats::{ItemStats, StatsCounter};
 use crate::kernels::Vector;
-use crate::pairs::{Occurrence, Occurrences, PairTable, Relation, Selection};
-use crate::sequence::{Learner, MEMBERS, Networks};
+use crate::occurrences::{Occurrence, Occurrences};
+use crate::pairs::{PairCounter, Relation, Selection};
+use crate::sequence::{Learner, MEMBERS, Networks, Stretches};
+use crate::similar_users::LatestUsers;
 use crate::timeline::Timeline;
-use crate::trends::ItemStats;
 
-/// An item keeps so many of its latest events, by which users like the asking one are found.
-const LATEST_USERS: usize = 64;
 /// Networks that know all but the latest events train on, with this share of the usual bound.
 const FURTHER_TRAINING: f64 = 0.75;
 
@@ -35,11 +35,14 @@ pub struct Description {
     pub title: String,
 }
 
-/// What a model is built from. It is the same on every worker.
+/// What a model is built from.
 #[derive(Clone)]
 pub struct Data {
-    /// All events.
+    /// The events of this process's users.
     pub histories: Histories,
+    /// For each of this worker's users, the place of the first event after the served generation.
+    /// Without one, all are fresh.
+    pub first_fresh: Arc<[u32]>,
     /// The number of items, those with no event included.
     pub items: usize,
     /// The catalogue, in the order of the items.
@@ -96,17 +99,21 @@ impl Sources {
 
     /// The same vectors, with the counts of other histories. A collective.
     pub fn recount(&self, team: &mut Team, histories: &Histories, items: usize) -> Self {
-        let timeline = Timeline::of(histories);
-        let occurrences = Rc::new(Occurrences::of_worker(team, histories, items));
-        let stats = ItemStats::count(team, &occurrences, &timeline);
+        let timeline = Timeline::of(team, histories);
+        let occurrences = Rc::new(Occurrences::new(team, histories, items));
+        let stats =
+            occurrences.count(team, "CountItems", StatsCounter::new(&timeline)).into_values();
         let selection = Selection::new(stats.iter().map(|it| it.likes));
-        let mut count = |relation| PairTable::count(team, relation, &occurrences, &selection);
+        let mut count = |relation| {
+            let counter = PairCounter::new(relation, &selection, team.processes());
+            occurrences.count(team, &format!("Count{relation:?}"), counter)
+        };
         Self {
             after: count(Relation::After),
             before: count(Relation::Before),
             basket: count(Relation::Basket),
             shared_users: count(Relation::SharedUsers),
-            latest_users: gather_rows(team, "LatestUsers", move || latest_users(&occurrences)),
+            latest_users: occurrences.count(team, "LatestUsers", LatestUsers::default()),
             timeline,
             stats,
             ..self.clone()
@@ -116,9 +123,13 @@ impl Sources {
     fn train_networks(&self, team: &mut Team, data: &Data, learners: &Learners) -> Networks {
         let (data, learners, members) = (data.clone(), learners.0.clone(), share(team, MEMBERS));
         let likes = Vec::from_iter(self.stats.iter().map(|it| it.likes));
+        let is_new = !team.all_reduce(!learners.borrow().is_empty(), |any, own| *any |= own);
+        let share = if is_new { 1.0 } else { FURTHER_TRAINING };
+        let random = operators::random::Random::new(data.seed).named("sequence");
+        let stretches =
+            Stretches::for_members(team, &data.histories, members.len(), share, &random);
         Networks(gather(team, "Sequence", move || {
             let mut learners = learners.borrow_mut();
-            let is_new = learners.is_empty();
             if is_new && !members.is_empty() {
                 let mut content = Content::default();
                 let uses_content = data.sources.contains(&Source::Content);
@@ -127,13 +138,13 @@ impl Sources {
                 {
                     content.set(*item, 0, &Vec::from_iter(tags.iter().map(String::as_str)), title);
                 }
-                let random = operators::random::Random::new(data.seed).named("sequence");
                 let learner =
                     |member: u32| Learner::new(data.items, &content, random.at(member.into()));
                 learners.extend(members.map(learner));
             }
-            let share = if is_new { 1.0 } else { FURTHER_TRAINING };
-            learners.iter_mut().for_each(|learner| learner.train(&data.histories, &likes, share));
+            for (learner, stretches) in learners.iter_mut().zip(stretches) {
+                learner.train(stretches, &likes, share);
+            }
             learners.iter().flat_map(Learner::rows).collect()
         }))
     }
@@ -164,24 +175,4 @@ impl Sources {
         visit("factors", &mut self.factors.words);
         visit("networks", &mut self.networks.0.words);
     }
-}
-
-fn latest_users(occurrences: &Occurrences) -> RowsBuilder<Occurrence> {
-    let (mut rows, mut latest) = (RowsBuilder::default(), Vec::new());
-    for item in occurrences.items.clone() {
-        let last =
-            occurrences.of(item).chunk_by(|a, b| a.user == b.user).map(|it| it[it.len() - 1]);
-        occurrences.for_each(last, |last, events, place| {
-            // Among equal times, the choice must not favour any ids.
-            let order = (events[place].time_ms, last.user.wrapping_mul(0x9e37_79b9));
-            latest.extend(events[place].is_liked().then_some((std::cmp::Reverse(order), last)));
-        });
-        if latest.len() > LATEST_USERS {
-            latest.select_nth_unstable_by_key(LATEST_USERS, |&(order, _)| order);
-            latest.truncate(LATEST_USERS);
-        }
-        latest.sort_unstable_by_key(|&(order, _)| order);
-        rows.push(latest.drain(..).map(|(_, occurrence)| occurrence));
-    }
-    rows
 }

@@ -18,8 +18,15 @@ fn on_workers<T: Send>(workers: usize, work: impl Fn(&mut Team) -> T + Sync + Se
 fn data(team: &mut Team, users: &[Vec<Event>], items: usize) -> Data {
     let mut own = RowsBuilder::default();
     dataflow::share(team, users.len()).for_each(|user| own.push(users[user as usize].clone()));
-    let (histories, sources) = (Histories::gather(team, own), Source::ALL.map(|it| it.1).into());
-    Data { histories, items, descriptions: Arc::default(), sources, seed: 1 }
+    let (histories, sources) = (Histories::new(team, own), Source::ALL.map(|it| it.1).into());
+    Data {
+        histories,
+        first_fresh: Arc::default(),
+        items,
+        descriptions: Arc::default(),
+        sources,
+        seed: 1,
+    }
 }
 
 fn counted(team: &mut Team, users: &[Vec<Event>], items: usize) -> Model {
@@ -115,7 +122,8 @@ fn hit_rates(next: impl Fn(&[Event], &mut Random) -> Option<u32>) -> BTreeMap<St
     let users = Vec::from_iter((0..1200).map(&mut user));
     let figures = on_workers(2, |team| {
         let data = data(team, &users, 500);
-        compare(team, &data, &Holdout::for_test(&data.histories), 15)
+        let holdout = Holdout::for_test(team, &data);
+        compare(team, &data, &holdout, 15)
     });
     figures.into_iter().map(|(name, figures)| (name, figures.hit_rate.value)).collect()
 }

@@ -1,6 +1,9 @@
 //! Tells an event's age by the number of later events. So trends suit a shop of any size, and
 //! survive a gap, such as that between an old file and today's first click.
 
+use std::sync::Arc;
+
+use operators::team::Team;
 use serde::{Deserialize, Serialize};
 
 use crate::counts::MAX_COUNTED;
@@ -23,10 +26,11 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    pub(crate) fn of(histories: &Histories) -> Self {
-        let users = 0..histories.stored_users() as u32;
-        let events = users.flat_map(|user| histories.stored(user).iter().rev().take(MAX_COUNTED));
-        let times = latest(events.map(|event| event.time_ms), HORIZON);
+    /// A collective.
+    pub(crate) fn of(team: &mut Team, histories: &Histories) -> Self {
+        let counted = |user| histories.stored(user).iter().rev().take(MAX_COUNTED);
+        let times = histories.own_users().flat_map(counted).map(|event| event.time_ms);
+        let times = latest(team, times, HORIZON);
         let (mut marks, mut age) = (Vec::new(), 0);
         while let Some(&time_ms) = times.get(age) {
             marks.push((time_ms, times.partition_point(|&it| it > time_ms) as u32));
@@ -77,8 +81,30 @@ impl Timeline {
     }
 }
 
-/// The `count` greatest of some times, in falling order.
-pub(crate) fn latest(times: impl Iterator<Item = i64>, count: usize) -> Vec<i64> {
+/// The `count` greatest of all workers' times, in falling order. A collective.
+pub(crate) fn latest(
+    team: &mut Team,
+    times: impl Iterator<Item = i64>,
+    count: usize,
+) -> Arc<Vec<i64>> {
+    let mut own = greatest(times, count);
+    let count = count.min(team.all_sum(vec![own.len()])[0]);
+    let not_older = |age: u128| own.partition_point(|&it| u128::from(i64::MAX.abs_diff(it)) <= age);
+    let age =
+        team.select(&[count.saturating_sub(1) as u64], u64::MAX.into(), |it| not_older(it) as u64);
+    // Any number may share the last time, so those are counted and not sent.
+    let last_ms = i64::MAX.wrapping_sub_unsigned(age[0] as u64);
+    own.retain(|&time_ms| time_ms > last_ms);
+    let all = team.gather(own).map(|all| {
+        let mut all = all.concat();
+        all.sort_by(|a, b| b.cmp(a));
+        all.resize(count, last_ms);
+        all
+    });
+    team.broadcast(all)
+}
+
+fn greatest(times: impl Iterator<Item = i64>, count: usize) -> Vec<i64> {
     let (mut kept, mut least) = (Vec::new(), i64::MIN);
     times.for_each(|time_ms| {
         if time_ms > least {

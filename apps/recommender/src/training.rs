@@ -33,33 +33,37 @@ pub struct Trial {
 impl Trial {
     /// A collective.
     pub fn new(team: &mut Team, data: Data, progress: Progress) -> Self {
-        let (holdout, learners) =
-            (Holdout::for_ranker(&data.histories, data.seed), Learners::default());
+        let (holdout, learners) = (Holdout::for_ranker(team, &data), Learners::default());
         let past = holdout.past(team, &data);
         let sources = Sources::build(team, &past, &learners, progress);
+        let repeats = holdout.cases.iter().filter(|case| case.is_repeat).count();
         let rankers = Rankers {
             sources: data.sources.clone(),
-            has_baskets: holdout.cases.iter().any(|&case| holdout.event(case).basket != 0),
-            repeat_share: repeat_share(&holdout, &past),
+            has_baskets: holdout.cases.iter().any(|case| case.has_basket),
+            repeat_share: repeats as f32 / holdout.cases.len().max(1) as f32,
             ..Rankers::default()
         };
         let mut model = Model::new(&sources, past.histories, rankers.into());
         model.describe_all(&data.descriptions);
-        let lists = lists::replay(model.clone(), &holdout, (team.index(), team.peers()), data.seed);
+        let lists = lists::replay(team, &model, &holdout, data.seed);
         Self { data, holdout, model, lists, learners }
     }
 
     /// Chooses a `share` of the held-out events for a test, the latest first. It says of each case
-    /// whether it is chosen. `is_eligible` gets a user and a place among that user's events.
-    pub fn choose_tests(&self, share: f64, is_eligible: &dyn Fn(u32, u32) -> bool) -> Vec<bool> {
+    /// whether it is chosen.
+    pub fn choose_tests(&self, share: f64, only_fresh: bool) -> Vec<bool> {
         let cases = &self.holdout.cases;
         let mut tests = vec![false; cases.len()];
-        let eligible =
-            (0..cases.len()).rev().filter(|&it| is_eligible(cases[it].user, cases[it].place));
+        let eligible = (0..cases.len()).rev().filter(|&it| cases[it].is_fresh || !only_fresh);
         eligible
             .take(((cases.len() as f64 * share) as usize).clamp(TESTS.0, TESTS.1))
             .for_each(|case| tests[case] = true);
         tests
+    }
+
+    /// The users of the `tests`.
+    pub fn users(&self, tests: &[bool]) -> impl Iterator<Item = u32> {
+        self.holdout.cases.iter().zip(tests).filter(|it| *it.1).map(|(case, _)| case.user)
     }
 
     /// Fits trees with so many `leaves` to the lists of all cases but the `tests`. A collective.
@@ -117,12 +121,4 @@ fn varying_features(team: &mut Team, lists: &Lists) -> Vec<Feature> {
         .zip(ranges)
         .filter(|(it, (low, high))| low < high || it.0 == Feature::Blend);
     varying.map(|(&(feature, _), _)| feature).collect()
-}
-
-fn repeat_share(holdout: &Holdout, past: &Data) -> f32 {
-    let is_repeat = |&&case: &&_| {
-        let event = holdout.event(case);
-        past.histories.attitudes(case.user)(event.item).is_some()
-    };
-    holdout.cases.iter().filter(is_repeat).count() as f32 / holdout.cases.len().max(1) as f32
 }

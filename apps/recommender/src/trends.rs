@@ -1,108 +1,20 @@
-//! What is known of each item alone: its popularity at several half-lives, its age and its repeats.
+//! Each item's popularity at several half-lives, kept live.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::f64::consts::LN_2;
-use std::rc::Rc;
 use std::sync::Arc;
 
-use bytemuck::{Pod, Zeroable};
 use foldhash::HashMap;
-use operators::team::Team;
 
 use crate::array::Array;
 use crate::best::{Scored, Tiebreaks};
-use crate::counts::{UNIT, popularity};
-use crate::dataflow::gather;
-use crate::history::{Attitude, Event};
-use crate::pairs::Occurrences;
+use crate::counts::UNIT;
+use crate::item_stats::{ItemStats, TRENDS};
 use crate::timeline::{HALF_LIVES, Timeline};
 
-pub(crate) const TRENDS: usize = HALF_LIVES.len();
 /// A trend leans on the next slower one as much as on this share of its half-life in events.
 const PRIOR: f64 = 0.1;
-
-/// One item, as a build found it.
-#[derive(Clone, Copy, Default, Pod, Zeroable)]
-#[repr(C)]
-pub(crate) struct ItemStats {
-    pub likes: f32,
-    pub dislikes: f32,
-    /// Likes less dislikes, each faded by its age.
-    trends: [f32; TRENDS],
-    /// Likes, each faded by the number of its user's later events: a trend that needs no times.
-    pub late_likes: f32,
-    /// The number of events since its first.
-    pub age: f32,
-    /// The mean logarithm of how many events its users had before it.
-    pub depth: f32,
-    /// The users who like it, less those who dislike it.
-    pub users: i32,
-    /// The share of its events that were a return to it.
-    pub repeat_rate: f32,
-    /// The mean logarithm of the seconds until such a return.
-    pub repeat_gap: f32,
-}
-
-impl ItemStats {
-    /// A collective.
-    pub fn count(
-        team: &mut Team,
-        occurrences: &Rc<Occurrences>,
-        timeline: &Timeline,
-    ) -> Array<Self> {
-        let (occurrences, timeline) = (occurrences.clone(), timeline.clone());
-        gather(team, "CountItems", move || {
-            occurrences.items.clone().map(|item| Self::of(item, &occurrences, &timeline)).collect()
-        })
-    }
-
-    fn of(item: u32, occurrences: &Occurrences, timeline: &Timeline) -> Self {
-        let (mut stats, all) = (Self::default(), occurrences.of(item));
-        let (mut first_ms, mut trends, mut votes) = (i64::MAX, [0.0; TRENDS], [0_i64; 2]);
-        let [mut late, mut depth, mut repeats, mut gaps] = [0.0_f64; 4];
-        // The last occurrence, with what its user thinks of the item so far.
-        let mut last: Option<(u32, Event, Attitude)> = None;
-        occurrences.for_each(all.iter().copied(), |occurrence, events, place| {
-            let (event, units) = (events[place], popularity(events, place));
-            votes[usize::from(units < 0)] += i64::from(units.abs());
-            let likes = f64::from(units) / f64::from(UNIT);
-            for (trend, weight) in trends.iter_mut().zip(timeline.weights(event.time_ms)) {
-                *trend += likes * weight;
-            }
-            late += likes / f64::from(1_u32 << (events.len() - 1 - place).min(30));
-            depth += f64::from((1.0 + place as f32).ln());
-            first_ms = first_ms.min(event.time_ms);
-            let earlier = last.filter(|it| it.0 == occurrence.user);
-            if let Some((_, earlier, _)) = earlier
-                && (earlier.basket == 0 || earlier.basket != event.basket)
-            {
-                repeats += 1.0;
-                gaps += f64::from(log_seconds(event.time_ms - earlier.time_ms));
-            }
-            let before = earlier.map_or(Attitude::Neutral, |it| it.2);
-            let now = before.max(event.attitude());
-            stats.users += now.vote() - before.vote();
-            last = Some((occurrence.user, event, now));
-        });
-        [stats.likes, stats.dislikes] = votes.map(|units| units as f32 / UNIT);
-        (stats.trends, stats.late_likes) = (trends.map(|it| it as f32), late as f32);
-        stats.age = timeline.age(first_ms);
-        stats.depth = (depth / all.len().max(1) as f64) as f32;
-        stats.repeat_rate = (repeats / (all.len() as f64 + 2.0)) as f32;
-        stats.repeat_gap = (gaps / repeats.max(1.0)) as f32;
-        stats
-    }
-
-    /// The count of a trend; past the last, that of all time.
-    fn count_in(&self, trend: usize) -> f32 {
-        self.trends.get(trend).copied().unwrap_or(self.likes - self.dislikes)
-    }
-}
-
-pub(crate) fn log_seconds(span_ms: i64) -> f32 {
-    (span_ms.max(0) as f32 / 1000.0).ln_1p()
-}
 
 /// The events of an item, or of all items, that came or went after the build.
 #[derive(Clone, Copy, Default)]

@@ -3,22 +3,21 @@
 use std::sync::Arc;
 
 use engine::{
-    AppError, Artifacts, Build, Events, Generation, Params, Progress, Rows, Scores, Trainer,
+    AppError, Artifacts, Build, Events, Generation, Params, Progress, Rows, Scores, Shards, Trainer,
 };
-use operators::als::{self, Factorisation, Factors, Training};
+use foldhash::HashMap;
+use operators::als::{Factorisation, ShardedMatrix, SparseRows, Training};
 use operators::team::{Pending, Team};
 
 use super::Als;
-use super::checkpoint::{Checkpoint, Draft, SideDraft};
+use super::draft::{Draft, SideDraft};
 use super::evaluate::{Evaluation, Figures};
 use super::pairs::Pairs;
 use super::settings::Recipe;
 use super::warnings;
-use crate::ids::Names;
+use crate::ids::{Ids, NameRange, Names};
 use crate::lists::loses_to_popularity;
-
-/// A matrix by user, and by item.
-type Both = [Arc<als::SparseRows>; 2];
+use crate::sharding::{agree, own_rows};
 
 pub(crate) struct Factoriser {
     recipes: Box<dyn Fn(&Params) -> Recipe>,
@@ -27,20 +26,20 @@ pub(crate) struct Factoriser {
     for_oryx: bool,
     iterations: usize,
     seed: u64,
-    /// Only worker 0 has the names and the evaluation.
-    users: Names,
+    users: NameRange,
+    /// Only worker 0 has them.
     items: Names,
     evaluation: Evaluation,
     /// Of the best candidate so far: its merit, and its NDCG beside popularity's.
     best: Option<(f64, [f64; 2])>,
     min_item_users: usize,
     item_count: usize,
-    all: Arc<als::SparseRows>,
+    all: Arc<SparseRows>,
     times: Vec<i64>,
     deleted: Vec<(u64, i64)>,
     popularity: Vec<f64>,
     /// What is being fitted: the training pairs, and in the end all.
-    matrix: Option<Both>,
+    matrix: Option<ShardedMatrix>,
 }
 
 impl Trainer<Als> for Factoriser {
@@ -71,10 +70,11 @@ impl Trainer<Als> for Factoriser {
             for_oryx: app.settings.for_oryx,
             iterations: app.settings.iterations,
             seed: build.seed,
-            matrix: training.map(|training| both(team, Arc::new(training), items.count)),
+            matrix: training
+                .map(|training| ShardedMatrix::new(team, Arc::new(training), items.count)),
             item_count: items.count,
             all: Arc::new(all),
-            users: users.names,
+            users,
             items: items.names,
             evaluation,
             best: None,
@@ -96,12 +96,12 @@ impl Trainer<Als> for Factoriser {
         self.matrix.take_if(|_| rows == Rows::All);
         let matrix = self
             .matrix
-            .get_or_insert_with(|| both(team, self.all.clone(), self.item_count))
+            .get_or_insert_with(|| ShardedMatrix::new(team, self.all.clone(), self.item_count))
             .clone();
-        let [by_user, by_item] = matrix.map(|rows| match recipe.epsilon {
-            Some(_) => Arc::new(rows.map_strengths(|strength| recipe.felt(strength))),
-            None => rows,
-        });
+        let matrix = match recipe.epsilon {
+            Some(_) => matrix.map_strengths(|strength| recipe.felt(strength)),
+            None => matrix,
+        };
         let training = Training {
             objective: recipe.objective,
             features: recipe.features,
@@ -109,15 +109,15 @@ impl Trainer<Als> for Factoriser {
             seed: self.seed,
         };
         let progress = progress.clone();
-        let fit = als::train(team, training, by_user, by_item, move |done, total| {
-            progress.set(done, total)
-        });
+        let fit = matrix.train(team, training, move |done, total| progress.set(done, total));
         Ok(fit.map(move |factorisation| (recipe, factorisation)))
     }
 
-    fn score(&mut self, _team: &mut Team, (recipe, model): &Self::Fitted) -> Option<Scores> {
+    fn score(&mut self, team: &mut Team, (recipe, model): &Self::Fitted) -> Option<Scores> {
         let items = Vec::from_iter(model.items.vectors().map(Some));
-        let user = |user| Some(model.users.vector(user));
+        let own = self.evaluation.own_users.iter().map(|&it| (it, model.users.vector(it).to_vec()));
+        let users = gather_vectors(team, own.collect());
+        let user = |user| users.get(&user).map(Vec::as_slice);
         let Figures { scores, merit, ndcgs } =
             self.evaluation.score(recipe, self.for_oryx, user, &items)?;
         if self.best.is_none_or(|(best, _)| merit > best) {
@@ -128,10 +128,10 @@ impl Trainer<Als> for Factoriser {
 
     fn score_served(
         &mut self,
-        _team: &mut Team,
+        team: &mut Team,
         served: &Generation,
     ) -> Result<Option<Scores>, AppError> {
-        let Checkpoint { recipe, users, items, .. } = &Checkpoint::open(served)?;
+        let recipe: Recipe = agree(team, served.json("recipe.json"))?;
         let (implicit, takes_log) = self.scale;
         if recipe.weighing.implicit != implicit
             || !implicit && recipe.epsilon.is_some() != takes_log
@@ -140,52 +140,86 @@ impl Trainer<Als> for Factoriser {
                 "its score is another measure, as implicit or logStrength differs",
             ));
         }
-        let items =
-            Vec::from_iter(self.items.iter().map(|name| items.vector(items.ids.find(name)?)));
-        let user = |user| users.vector(users.ids.find(self.users.get(user))?);
-        Ok(self.evaluation.score(recipe, self.for_oryx, user, &items).map(|it| it.scores))
+        let own =
+            self.evaluation.own_users.iter().filter_map(|&it| Some((it, self.users.get(it)?)));
+        let own = Vec::from_iter(own.map(|(user, name)| (user, name.to_owned())));
+        let names = team.all_reduce(own, Vec::extend);
+        let found = served_users(team, served, recipe.features, &names);
+        let found = agree(team, found)?;
+        let users = gather_vectors(team, found);
+        if !team.is_leader() {
+            return Ok(None);
+        }
+        let (ids, vectors) = (Ids::open(served, "item")?, served.array::<f32>("item_vectors")?);
+        let vector = |item: u32| &vectors[item as usize * recipe.features..][..recipe.features];
+        let items = Vec::from_iter(self.items.iter().map(|name| ids.find(name).map(vector)));
+        let user = |user| users.get(&user).map(Vec::as_slice);
+        Ok(self.evaluation.score(&recipe, self.for_oryx, user, &items).map(|it| it.scores))
     }
 
     fn publish(
         self,
         team: &mut Team,
-        (recipe, model): Self::Fitted,
+        fitted: Self::Fitted,
         out: Option<&mut Artifacts>,
     ) -> Result<(), AppError> {
-        let share = (self.matrix.expect("all pairs were fitted"), self.times, self.deleted);
-        let (Some(shares), Some(out)) = (team.gather(share), out) else {
-            return Ok(());
-        };
-        let by_item = shares.iter().flat_map(|(both, ..)| both[1].iter());
-        let support = Vec::from_iter(by_item.map(|row| row.columns.len()));
-        let is_exposed = !recipe.objective.is_implicit() && self.min_item_users == 1;
+        self.publish_shards(team, fitted, &mut out.into())
+    }
+
+    fn publish_shards(
+        self,
+        team: &mut Team,
+        (recipe, model): Self::Fitted,
+        shards: &mut Shards,
+    ) -> Result<(), AppError> {
+        let by_item = self.matrix.expect("all pairs were fitted").into_transposed(team);
         let remedy = "`gemsbok recommend` may suit this data better";
-        let warnings = [
-            self.best.and_then(|(_, ndcgs)| loses_to_popularity(ndcgs, remedy)),
-            is_exposed.then(|| warnings::of_obscure_items(&model, &support)).flatten(),
-        ];
-        warnings.into_iter().flatten().for_each(|warning| out.warn(warning));
-        let side = |ids, factors: Factors, which: usize| {
-            let pairs = Vec::from_iter(shares.iter().map(|(both, ..)| both[which].clone()));
-            let is_felt = |row: als::Row| row.strengths.iter().any(|strength| !strength.is_nan());
-            let has_vector =
-                pairs.iter().flat_map(|rows| rows.iter()).map(is_felt).map(u8::from).collect();
-            SideDraft {
-                ids,
-                vectors: Vec::from_iter(factors.vectors()).concat(),
-                has_vector,
-                pairs,
-            }
+        let mut warnings =
+            vec![self.best.and_then(|(_, ndcgs)| loses_to_popularity(ndcgs, remedy))];
+        if !recipe.objective.is_implicit() && self.min_item_users == 1 {
+            let support = Vec::from_iter(by_item.iter().map(|row| row.columns.len()));
+            let support = team.all_reduce(support, Vec::extend);
+            warnings.push(warnings::of_obscure_items(team, &model, &self.users, &support));
+        }
+        if let Some(out) = shards.artifacts(team) {
+            warnings.into_iter().flatten().for_each(|warning| out.warn(warning));
+        }
+        let (names, by_user) = (team.broadcast(team.is_leader().then_some(self.items)), self.all);
+        let own_items = by_item.numbers().map(|item| names.get(item)).collect();
+        let draft = Draft {
+            recipe,
+            users: SideDraft::fitted(self.users.names, &model.users, &by_user),
+            items: SideDraft::fitted(own_items, &model.items, &by_item),
+            popularity: by_item.numbers().map(|item| self.popularity[item as usize]).collect(),
+            by_user: Arc::unwrap_or_clone(by_user),
+            by_item,
+            times: self.times,
+            deleted: self.deleted,
         };
-        let (users, items) = (side(self.users, model.users, 0), side(self.items, model.items, 1));
-        let deleted = shares.iter().flat_map(|(.., deleted)| deleted).copied().collect();
-        let times = shares.into_iter().map(|(_, times, _)| times).collect();
-        let popularity = self.popularity;
-        Draft { recipe, users, items, times, deleted, popularity }.write(out, self.for_oryx)
+        drop(model);
+        draft.write(team, shards, self.for_oryx)
     }
 }
 
-fn both(team: &mut Team, by_user: Arc<als::SparseRows>, items: usize) -> Both {
-    let by_item = Arc::new(by_user.transpose(team, items));
-    [by_user, by_item]
+/// Gives worker 0 every worker's vectors, by user. A collective.
+fn gather_vectors(team: &mut Team, own: Vec<(u32, Vec<f32>)>) -> HashMap<u32, Vec<f32>> {
+    team.gather(own).into_iter().flatten().flatten().collect()
+}
+
+/// The vectors of those of the named users that are this worker's in the `served` generation.
+fn served_users(
+    team: &Team,
+    served: &Generation,
+    features: usize,
+    names: &[(u32, String)],
+) -> Result<Vec<(u32, Vec<f32>)>, AppError> {
+    let (ids, rows) =
+        (Ids::open(served, "user")?, own_rows(team, &served.placement("user_pair_ends")?));
+    let places = rows.start as usize * features..rows.end as usize * features;
+    let vectors = served.slice::<f32>("user_vectors", places)?;
+    let vector = |(user, name): &(u32, String)| {
+        let row = ids.find(name).filter(|row| rows.contains(row))?;
+        Some((*user, vectors[(row - rows.start) as usize * features..][..features].to_vec()))
+    };
+    Ok(names.iter().filter_map(vector).collect())
 }

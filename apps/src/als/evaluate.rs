@@ -17,13 +17,15 @@ const NEGATIVES: usize = 100;
 const MIN_PAIRS: usize = 10;
 const LIST: usize = 10;
 
-/// A sample of the users that have held-out pairs. Only worker 0 has any.
+/// A sample of the users that have held-out pairs. Only worker 0 has the cases.
 #[derive(Default)]
 pub(super) struct Evaluation {
     cases: Vec<Case>,
     /// The items by falling number of users who like them in the training pairs.
     popular: Vec<u32>,
     seed: u64,
+    /// The users of the cases that this worker keeps.
+    pub own_users: Vec<u32>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -105,16 +107,9 @@ impl Evaluation {
         };
         let sampled = examinable
             .filter(|&user| Random::new(seed).named("evaluation").at(user.into()).unit() < share);
-        Self {
-            cases: team
-                .gather(Vec::from_iter(sampled.map(case)))
-                .into_iter()
-                .flatten()
-                .flatten()
-                .collect(),
-            popular,
-            seed,
-        }
+        let own_users = Vec::from_iter(sampled);
+        let cases = team.gather(Vec::from_iter(own_users.iter().copied().map(case)));
+        Self { cases: cases.into_iter().flatten().flatten().collect(), popular, seed, own_users }
     }
 
     /// Pairs whose user or item has no vector, or one of zeros, are left out.

@@ -2,11 +2,13 @@
 
 mod batch;
 mod checkpoint;
+mod draft;
 mod evaluate;
 mod files;
 mod messages;
 mod oryx;
 mod pairs;
+mod pmml_out;
 mod record;
 mod serving;
 mod settings;
@@ -19,14 +21,17 @@ use std::path::Path;
 use engine::{
     ApiError, App, AppError, AppInfo, Artifacts, BadRecord, Config, ConfigError, Export,
     ForeignParts, Generation, History, Hyperparameter, Inferred, InputError, Lines, NoteSpool,
-    OutlierCheck, Request, Revision, Spool,
+    OutlierCheck, Request, Revision, Shards, Spool,
 };
+use operators::team::Team;
 
 use self::checkpoint::Checkpoint;
+use self::draft::Draft;
 use self::messages::VectorUpdate;
 use self::record::Preference;
 use self::settings::Settings;
 use crate::lists::Rescorers;
+use crate::sharding::agree;
 use crate::{catalogue, events};
 
 pub(crate) struct Als {
@@ -146,13 +151,15 @@ impl App for Als {
         serving::check_rules(request)
     }
 
-    fn redact(
+    fn redact_shards(
         &self,
+        team: &mut Team,
         generation: &Generation,
         subjects: &[String],
-        out: &mut Artifacts,
+        shards: &mut Shards,
     ) -> Result<(), AppError> {
-        Checkpoint::open(generation)?.without(subjects).write(out, self.settings.for_oryx)
+        let model = agree(team, Checkpoint::open(generation))?;
+        Draft::without(team, &model, subjects).write(team, shards, self.settings.for_oryx)
     }
 
     fn read_notes(&self, lines: &mut Lines, spool: &mut NoteSpool) -> Result<(), InputError> {
@@ -160,7 +167,7 @@ impl App for Als {
     }
 
     fn import(&self, model: &str, rest: ForeignParts, out: &mut Artifacts) -> Result<(), AppError> {
-        oryx::import(&self.settings, model, rest)?.write(out, self.settings.for_oryx)
+        oryx::import(&self.settings, model, rest)?.write_alone(out, self.settings.for_oryx)
     }
 
     fn export_history(&self, history: &History, out: &mut Export) -> Result<(), AppError> {
@@ -168,7 +175,7 @@ impl App for Als {
     }
 
     fn export(&self, generation: &Generation, folder: &Path) -> Result<(), AppError> {
-        oryx::export(&Checkpoint::open(generation)?, folder)
+        oryx::export(&Checkpoint::open(generation)?, folder, self.settings.for_oryx)
     }
 
     fn as_up(key: &str, payload: &str) -> Option<String> {

@@ -11,12 +11,29 @@ use flate2::write::GzEncoder;
 use operators::als::{Feedback, Objective, SparseRows};
 use serde::Deserialize;
 
-use super::checkpoint::{Checkpoint, Draft, SideDraft};
+use super::checkpoint::Checkpoint;
+use super::draft::{Draft, SideDraft};
 use super::messages::{Side, VectorUpdate, check_vector, payloads};
+use super::pmml_out::to_pmml;
 use super::settings::{MAX_FEATURES, Recipe, Settings};
+use crate::ids::Names;
 use crate::pmml;
 
-pub(super) fn export(checkpoint: &Checkpoint, folder: &Path) -> Result<(), AppError> {
+pub(super) fn export(
+    checkpoint: &Checkpoint,
+    folder: &Path,
+    for_oryx: bool,
+) -> Result<(), AppError> {
+    // The document of a generation in shards does not list the users.
+    let document = folder.join("model.pmml");
+    let listed = |text: &str| text.contains(r#"<Extension name="XIDs""#);
+    if !listed(&std::fs::read_to_string(&document)?) {
+        let [users, items] = [&checkpoint.users, &checkpoint.items].map(|side| {
+            let rows = side.ids.all().filter(|&row| side.vector(row).is_some());
+            Names::from_iter(rows.map(|row| side.ids.name(row)))
+        });
+        std::fs::write(document, to_pmml(&checkpoint.recipe, Some(&users), &items, for_oryx))?;
+    }
     for (name, side) in [("X", &checkpoint.users), ("Y", &checkpoint.items)] {
         let write = || {
             std::fs::create_dir_all(folder.join(name))?;
@@ -135,16 +152,11 @@ pub(super) fn import(
         }
     }
     let popularity = counts.into_iter().map(f64::log2).collect();
-    let times = vec![vec![0; pairs.flattened().columns.len()]];
-    Ok(Draft {
-        recipe,
-        users: side(&users),
-        items: side(&items),
-        times,
-        deleted: Vec::new(),
-        popularity,
-    }
-    .with_pairs(pairs))
+    let times = vec![0; pairs.flattened().columns.len()];
+    pairs.extend_to(users.len() as u32);
+    let (by_item, deleted) = (pairs.transposed(items.len()), Vec::new());
+    let (users, items) = (side(&users), side(&items));
+    Ok(Draft { recipe, users, items, by_user: pairs, by_item, times, deleted, popularity })
 }
 
 /// Takes `UP`s until every listed id has a vector.

@@ -8,11 +8,11 @@ use super::Als;
 use super::settings::Weighing;
 use crate::catalogue;
 use crate::events::{Arrivals, Collector, Event, pair_key};
-use crate::ids::Numbering;
+use crate::ids::{NameRange, Numbering};
 
 /// One worker's users.
 pub(super) struct Pairs {
-    pub users: Numbering,
+    pub users: NameRange,
     pub items: Numbering,
     pub all: SparseRows,
     /// The time of each pair's last event.
@@ -35,28 +35,24 @@ impl Pairs {
     ) -> Result<Self, AppError> {
         let (mut own, mut arrivals) = (Collector::default(), Arrivals::default());
         let (_, deleted_items) = catalogue::for_build(team, build)?;
-        let (mut last_sequence, mut newest_ms) = (0, i64::MIN);
+        let mut newest_ms = i64::MIN;
         events.for_each(team, |event| {
             let record = &event.record;
             let time_ms = event.capped(record.time_ms);
-            (last_sequence, newest_ms) = (event.sequence, newest_ms.max(time_ms));
-            arrivals.note(&event, record.strength.is_none().then_some(record.time_ms));
+            newest_ms = newest_ms.max(time_ms);
+            arrivals.note(&event, record.strength.is_none());
             let is_test = build.holds_out(&event) && record.strength.is_some();
-            let unnumbered = Event {
-                strength: record.strength.unwrap_or(f32::NAN),
-                sequence: event.sequence as u32,
-                stamp: time_ms * 2 + i64::from(is_test),
-                ..Event::default()
-            };
+            let strength = record.strength.unwrap_or(f32::NAN);
+            let unnumbered = Event::new(strength, time_ms, event.sequence, is_test, ());
             if !deleted_items.contains(&record.item) {
                 own.push(&record.user, &record.item, unnumbered);
             }
         })?;
 
         let newest_ms = team.all_reduce(newest_ms, |all, own| *all = own.max(*all));
-        let (arrivals, mut deleted) = (arrivals.share(team), Vec::new());
-        let (users, items, grouped) = own.group(team, last_sequence)?;
-        let (share, most_pairs) = (grouped.users.clone(), grouped.event_count());
+        let (users, items, grouped) = own.group(team)?;
+        let (deletes, mut deleted) = (arrivals.of_deletes(team, &grouped), Vec::new());
+        let (share, most_pairs) = (users.numbers.clone(), grouped.event_count());
 
         // Popularity is summed relative to the newest event, which keeps it within a float's range.
         let newest_ms = newest_ms.min(build.clock_ms);
@@ -66,23 +62,23 @@ impl Pairs {
         let mut training =
             (build.test_fraction > 0.0).then(|| SparseRows::starting_at(share.start, most_pairs));
         grouped.for_each_user(|of_user| {
-            of_user.sort_unstable_by_key(|event| (event.item, event.stamp >> 1, event.sequence));
+            of_user.sort_unstable_by_key(|event| (event.item, event.order()));
             for of_pair in of_user.chunk_by_mut(|a, b| a.item == b.item) {
                 let Event { user, item, .. } = of_pair[0];
-                let (deleted_ms, alive) = arrivals.survivors(of_pair);
+                let (deleted_ms, alive) = deletes.survivors(of_pair);
                 deleted.extend(deleted_ms.map(|time_ms| (pair_key(user, item), time_ms)));
                 let add =
-                    |sum, event: &Event| weighing.add(sum, Some(event.strength), event.stamp >> 1);
+                    |sum, event: &Event| weighing.add(sum, Some(event.strength), event.time_ms());
                 let Some(strength) = alive.iter().fold(None, add) else { continue };
                 all.push(user, item, strength);
-                times.push(alive[alive.len() - 1].stamp >> 1);
+                times.push(alive[alive.len() - 1].time_ms());
                 for event in alive.iter().filter(|event| event.strength > 0.0) {
                     popularity[item as usize] +=
-                        weighing.recency(((event.stamp >> 1) - newest_ms).min(0)).exp2();
+                        weighing.recency((event.time_ms() - newest_ms).min(0)).exp2();
                 }
                 if let Some(training) = &mut training
                     && let Some(strength) =
-                        alive.iter().filter(|event| event.stamp & 1 == 0).fold(None, add)
+                        alive.iter().filter(|event| !event.is_marked()).fold(None, add)
                 {
                     training.push(user, item, strength);
                 }

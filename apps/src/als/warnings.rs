@@ -2,6 +2,9 @@
 
 use engine::{Config, Overlay, Setting};
 use operators::als::{Factorisation, dot};
+use operators::team::Team;
+
+use crate::ids::NameRange;
 
 /// An item with fewer users than this is obscure.
 const FEW_USERS: usize = 5;
@@ -24,12 +27,17 @@ pub(super) fn of_changed_weights(config: &Config, built_with: &Overlay) -> Optio
 }
 
 /// Explicit ratings let one enthusiast put an item at the top of everybody's list. `support` has
-/// each item's number of users.
-pub(super) fn of_obscure_items(model: &Factorisation, support: &[usize]) -> Option<String> {
+/// each item's number of users. A collective.
+pub(super) fn of_obscure_items(
+    team: &mut Team,
+    model: &Factorisation,
+    users: &NameRange,
+    support: &[usize],
+) -> Option<String> {
     let pairs = |most: usize| support.iter().filter(|&&users| users < most).sum::<usize>() as f64;
-    let users = model.users.vectors();
-    let (step, mut listed, mut obscure) = (users.len() / SAMPLED_USERS + 1, 0.0, 0.0);
-    for user in users.step_by(step) {
+    let (step, mut listed, mut obscure) = (users.count / SAMPLED_USERS + 1, 0.0, 0.0);
+    let sampled = (0..users.count as u32).step_by(step).filter(|it| users.numbers.contains(it));
+    for user in sampled.map(|user| model.users.vector(user)) {
         let mut all =
             Vec::from_iter(model.items.vectors().map(|item| dot(user, item)).zip(support));
         if all.len() > 10 {
@@ -39,7 +47,8 @@ pub(super) fn of_obscure_items(model: &Factorisation, support: &[usize]) -> Opti
             (listed, obscure) = (listed + 1.0, obscure + f64::from(users < FEW_USERS));
         }
     }
-    let share = obscure / listed;
+    let sums = team.all_sum(vec![obscure, listed]);
+    let share = sums[0] / sums[1];
     (share > 0.25 && share > 2.0 * pairs(FEW_USERS) / pairs(usize::MAX)).then(|| {
         format!(
             "items with fewer than {FEW_USERS} users fill {:.0}% of the top lists; set \

@@ -5,7 +5,8 @@ use foldhash::HashMap;
 use operators::team::Team;
 use serde::{Deserialize, Serialize};
 
-use super::grouping::Event;
+use super::event::{Event, Extra};
+use super::grouping::Grouped;
 
 /// When and where an event arrived.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -37,63 +38,50 @@ impl Arrival {
     }
 }
 
-/// Consecutive events that arrived together, by their sequence numbers.
-#[derive(Clone, Serialize, Deserialize)]
+/// A worker's events since the previous run that arrived together, up to a sequence number.
 struct Run {
-    first: u32,
-    last: u32,
+    last: u64,
     arrival: Arrival,
 }
 
-/// The arrivals of a build's events and deletes.
+/// The arrivals of the events that one worker has read.
 #[derive(Default)]
 pub(crate) struct Arrivals {
     runs: Vec<Run>,
-    /// By sequence number.
-    deletes: HashMap<u32, Arrival>,
-    /// Whether any delete is dated before its own arrival.
-    is_backdated: bool,
+    has_deletes: bool,
 }
 
+/// By sequence number, the arrivals of the events of one worker's pairs that have a delete.
+#[derive(Default)]
+pub(crate) struct Deletes(HashMap<u64, Arrival>);
+
 impl Arrivals {
-    /// `delete_ms` is the event's time, if it is a delete.
     #[inline]
-    pub fn note<R>(&mut self, event: &engine::Event<R>, delete_ms: Option<i64>) {
-        let (sequence, arrival) = (event.sequence as u32, Arrival::of(event));
+    pub fn note<R>(&mut self, event: &engine::Event<R>, is_delete: bool) {
+        let (sequence, arrival) = (event.sequence, Arrival::of(event));
         match self.runs.last_mut() {
-            Some(run) if run.last.wrapping_add(1) == sequence && run.arrival == arrival => {
-                run.last = sequence
-            }
-            _ => self.runs.push(Run { first: sequence, last: sequence, arrival }),
+            Some(run) if run.arrival == arrival => run.last = sequence,
+            _ => self.runs.push(Run { last: sequence, arrival }),
         }
-        if let Some(time_ms) = delete_ms.filter(|_| arrival.is_known()) {
-            self.deletes.insert(sequence, arrival);
-            self.is_backdated |= time_ms < arrival.latest_ms;
-        }
+        self.has_deletes |= is_delete && arrival.is_known();
     }
 
-    /// Shares the runs whose order against a delete cannot be told from times alone. A collective.
-    pub fn share(mut self, team: &mut Team) -> Self {
-        let own = (Vec::from_iter(self.deletes), self.is_backdated);
-        let (mut deletes, is_backdated) = team.all_reduce(own, |all, own| {
-            all.0.extend(own.0);
-            all.1 |= own.1;
-        });
-        if !is_backdated {
-            deletes.sort_unstable_by_key(|(sequence, _)| *sequence);
-            keep_overtaken(&mut self.runs, &deletes);
+    /// Has each worker ask the readers of its deleted pairs when their events arrived. A collective.
+    pub fn of_deletes<X: Extra>(self, team: &mut Team, grouped: &Grouped<X>) -> Deletes {
+        if !team.all_reduce(self.has_deletes, |any, own| *any |= own) {
+            return Deletes::default();
         }
-        let mut runs = team.all_reduce(self.runs, |all, own| all.extend(own));
-        runs.sort_unstable_by_key(|run| run.first);
-        let deletes = deletes.into_iter().filter(|_| !runs.is_empty()).collect();
-        Self { runs, deletes, is_backdated }
+        let asked = grouped.events_of_deleted_pairs(team.peers());
+        let arrival = |sequence: u64| {
+            (sequence, self.runs[self.runs.partition_point(|run| run.last < sequence)].arrival)
+        };
+        let answer = |sequences: Vec<u64>| Vec::from_iter(sequences.into_iter().map(arrival));
+        let answers = team.exchange(asked).into_iter().map(answer).collect();
+        Deletes(team.exchange(answers).into_iter().flatten().collect())
     }
+}
 
-    fn of(&self, sequence: u32) -> Option<Arrival> {
-        let run = self.runs.get(self.runs.partition_point(|run| run.last < sequence))?;
-        (run.first <= sequence).then_some(run.arrival)
-    }
-
+impl Deletes {
     /// Of one pair's events in the order of their times: the time of the last delete, and the
     /// events that no delete covers. It may reorder the others.
     #[inline]
@@ -103,36 +91,17 @@ impl Arrivals {
         };
         let (earlier, later) = events.split_at_mut(last + 1);
         let deletes = || {
-            earlier.iter().filter_map(|it| Some((it.sequence, *self.deletes.get(&it.sequence)?)))
+            let sequences = earlier.iter().filter(|it| it.strength.is_nan()).map(Event::sequence);
+            sequences.filter_map(|it| Some((it, *self.0.get(&it).filter(|it| it.is_known())?)))
         };
         let latest = [deletes().max_by_key(|it| it.0), deletes().max_by_key(|it| it.1.latest_ms)];
         let is_covered = |event: &Event<X>| {
             latest.iter().flatten().any(|&(sequence, delete)| {
-                let own = self.of(event.sequence);
-                own.is_some_and(|own| own.precedes(delete, event.sequence < sequence))
+                let own = self.0.get(&event.sequence());
+                own.is_some_and(|own| own.precedes(delete, event.sequence() < sequence))
             })
         };
         later.sort_by_key(is_covered);
-        (Some(earlier[last].stamp >> 1), &later[..later.partition_point(|it| !is_covered(it))])
+        (Some(earlier[last].time_ms()), &later[..later.partition_point(|it| !is_covered(it))])
     }
-}
-
-/// Keeps the runs that are read before a delete which has an earlier time of arrival.
-fn keep_overtaken(runs: &mut Vec<Run>, mut deletes: &[(u32, Arrival)]) {
-    // By partition, the earliest of the deletes that are read later.
-    let mut earliest = HashMap::<Option<u32>, Arrival>::default();
-    runs.sort_unstable_by_key(|run| std::cmp::Reverse(run.first));
-    runs.retain(|run| {
-        while let [rest @ .., (sequence, delete)] = deletes
-            && *sequence > run.first
-        {
-            let known = earliest.entry(delete.partition).or_insert(*delete);
-            known.latest_ms = known.latest_ms.min(delete.latest_ms);
-            deletes = rest;
-        }
-        let own = run.arrival;
-        earliest
-            .values()
-            .any(|&delete| own.latest_ms > delete.latest_ms && own.precedes(delete, true))
-    });
 }

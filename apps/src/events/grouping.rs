@@ -3,38 +3,18 @@
 use std::ops::Range;
 
 use engine::AppError;
+use foldhash::HashSet;
 use operators::als::balance;
 use operators::team::Team;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
-use crate::ids::{Interner, Key, Numbering};
+use super::event::{Event, Extra};
+use crate::ids::{Interner, Key, NameRange, Numbering};
 
 /// Events are held in chunks of this many, so that each step reuses the memory that the last frees.
 const CHUNK: usize = 1 << 11;
 /// About this many events are sorted at a time, within the cache.
 const BUCKET: u64 = 1 << 15;
-
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub(crate) struct Event<X = ()> {
-    pub user: u32,
-    pub item: u32,
-    /// NaN deletes the pair.
-    pub strength: f32,
-    pub sequence: u32,
-    /// The time, doubled, plus 1 for an event that the app marks.
-    pub stamp: i64,
-    /// Whatever else the app keeps.
-    pub extra: X,
-}
-
-/// What an event's `extra` must be.
-pub(crate) trait Extra:
-    Copy + Default + Serialize + DeserializeOwned + Send + Sync + 'static
-{
-}
-
-impl<X: Copy + Default + Serialize + DeserializeOwned + Send + Sync + 'static> Extra for X {}
+const MOST_BUCKETS: u64 = 1 << 10;
 
 type Chunks<X> = Vec<Vec<Event<X>>>;
 
@@ -51,11 +31,11 @@ pub(crate) struct Collector<X = ()> {
 
 /// The events of one worker's range of users.
 pub(crate) struct Grouped<X> {
-    pub users: Range<u32>,
-    /// The events of every user, whoever holds them.
+    first_user: u32,
+    /// The events of each of them.
     counts: Vec<u64>,
-    /// Consecutive ranges of users, each with its events in any order.
-    buckets: Vec<(Range<u32>, Chunks<X>)>,
+    /// Consecutive ranges of users, each with its events in any order, by the worker that read them.
+    buckets: Vec<(Range<u32>, Vec<Chunks<X>>)>,
 }
 
 impl<X: Extra> Collector<X> {
@@ -91,59 +71,63 @@ impl<X: Extra> Collector<X> {
     pub fn group(
         mut self,
         team: &mut Team,
-        last_sequence: u64,
-    ) -> Result<(Numbering, Numbering, Grouped<X>), AppError> {
-        if team.all_reduce(last_sequence, |all, own| *all = own.max(*all)) > u32::MAX.into() {
-            return Err(AppError::new(
-                "history has more than 2^32 events; set oryx.batch.storage.max-age-data-hours",
-            ));
-        }
+    ) -> Result<(NameRange, Numbering, Grouped<X>), AppError> {
         self.close_chunk();
-        let (users, items) = (self.users.number(team), self.items.number(team));
-        let mut counts = vec![0; users.count];
-        for event in self.chunks.iter_mut().flatten() {
-            (event.user, event.item) =
-                (users.numbers[event.user as usize], items.numbers[event.item as usize]);
+        let mut uses = vec![0; self.users.len()];
+        self.chunks.iter().flatten().for_each(|event| uses[event.user as usize] += 1);
+        let (numbers, users, counts) = self.users.number_in_ranges(team, &uses);
+        let items = self.items.number(team);
+        if users.count.max(items.count) >= u32::MAX as usize {
+            return Err(AppError::new("there are over 2^32 users or items; check the id columns"));
         }
-        self.chunks.iter().flatten().for_each(|event| counts[event.user as usize] += 1);
-        let counts = team.all_sum(counts);
-
-        let shares = balance(&counts, team.peers());
-        let cuts = Vec::from_iter(shares.iter().map(|share| cut(share.clone(), &counts)));
-        let mut filled = fill(self.chunks, &cuts.concat()).into_iter();
-        let pieces = cuts.iter().map(|ranges| Vec::from_iter(filled.by_ref().take(ranges.len())));
-        let mut buckets =
-            Vec::from_iter(cuts[team.index()].iter().map(|users| (users.clone(), Chunks::new())));
-        for piece in team.exchange(pieces.collect()) {
-            buckets.iter_mut().zip(piece).for_each(|((_, chunks), more)| chunks.extend(more));
-        }
-        Ok((users, items, Grouped { users: shares[team.index()].clone(), counts, buckets }))
+        let own = cut(users.numbers.start, &counts, team.peers());
+        let cuts = team.all_reduce(vec![own.clone()], Vec::extend);
+        let mut filled = fill(self.chunks, &cuts.concat(), &numbers, &items.numbers).into_iter();
+        let mut outgoing = Vec::from_iter(
+            cuts.iter().map(|it| Vec::from_iter(filled.by_ref().take(it.len())).into_iter()),
+        );
+        // One bucket at a time, so that few events are held twice on their way.
+        let rounds = cuts.iter().map(Vec::len).max().unwrap_or(0);
+        let next = |_| {
+            team.exchange(outgoing.iter_mut().map(|it| it.next().unwrap_or_default()).collect())
+        };
+        let incoming = Vec::from_iter((0..rounds).map(next));
+        let buckets = own.into_iter().zip(incoming).collect();
+        let grouped = Grouped { first_user: users.numbers.start, counts, buckets };
+        Ok((users, items, grouped))
     }
 }
 
-/// Cuts a range of users into buckets. There are few enough for each to have an open chunk.
-fn cut(users: Range<u32>, counts: &[u64]) -> Vec<Range<u32>> {
-    let counts = &counts[users.start as usize..users.end as usize];
-    let parts = counts.iter().sum::<u64>().div_ceil(BUCKET).clamp(1, 128);
-    let shift = |range: Range<u32>| users.start + range.start..users.start + range.end;
+/// Cuts a worker's users into buckets. All workers' are few enough for each to have an open chunk.
+fn cut(first: u32, counts: &[u64], workers: usize) -> Vec<Range<u32>> {
+    let most = (MOST_BUCKETS / workers as u64).clamp(16, 128);
+    let parts = counts.iter().sum::<u64>().div_ceil(BUCKET).clamp(1, most);
+    let shift = |range: Range<u32>| first + range.start..first + range.end;
     balance(counts, parts as usize).into_iter().map(shift).collect()
 }
 
-/// Distributes events among `buckets`, which cover all users in order.
-fn fill<X: Extra>(chunks: Chunks<X>, buckets: &[Range<u32>]) -> Vec<Chunks<X>> {
-    let bucket_of = Vec::from_iter(
-        (0_u32..).zip(buckets).flat_map(|(at, users)| users.clone().map(move |_| at)),
-    );
+/// Gives events their final numbers, and distributes them among `buckets`, which cover all users
+/// in order.
+fn fill<X: Extra>(
+    chunks: Chunks<X>,
+    buckets: &[Range<u32>],
+    users: &[u32],
+    items: &[u32],
+) -> Vec<Chunks<X>> {
+    let bucket = |user: u32| buckets.partition_point(|it| it.end <= user) as u32;
+    let users = Vec::from_iter(users.iter().map(|&user| (user, bucket(user))));
     let (mut full, mut open) =
         (vec![Chunks::new(); buckets.len()], vec![Vec::new(); buckets.len()]);
     let mut places = Vec::with_capacity(CHUNK);
     for chunk in chunks {
-        // Computing all offsets first lets the scattered writes overlap their cache misses.
-        places.extend(chunk.iter().map(|event| bucket_of[event.user as usize] as usize));
-        for (at, event) in places.drain(..).zip(chunk) {
-            open[at].push(event);
-            if open[at].len() == CHUNK {
-                full[at].push(std::mem::replace(&mut open[at], Vec::with_capacity(CHUNK)));
+        // Looking all up first lets the scattered reads and writes overlap their cache misses.
+        places.extend(chunk.iter().map(|it| (users[it.user as usize], items[it.item as usize])));
+        for (((user, at), item), mut event) in places.drain(..).zip(chunk) {
+            (event.user, event.item) = (user, item);
+            let open = &mut open[at as usize];
+            open.push(event);
+            if open.len() == CHUNK {
+                full[at as usize].push(std::mem::replace(open, Vec::with_capacity(CHUNK)));
             }
         }
     }
@@ -153,21 +137,40 @@ fn fill<X: Extra>(chunks: Chunks<X>, buckets: &[Range<u32>]) -> Vec<Chunks<X>> {
 
 impl<X: Extra> Grouped<X> {
     pub fn event_count(&self) -> usize {
-        self.users.clone().map(|user| self.counts[user as usize] as usize).sum()
+        self.counts.iter().sum::<u64>() as usize
+    }
+
+    /// For each of so many `workers`, the sequence numbers of the events that it read of the pairs
+    /// that have a delete.
+    pub(super) fn events_of_deleted_pairs(&self, workers: usize) -> Vec<Vec<u64>> {
+        let mut sequences = vec![Vec::new(); workers];
+        for (_, by_reader) in &self.buckets {
+            let deletes = by_reader.iter().flatten().flatten().filter(|it| it.strength.is_nan());
+            let pairs = HashSet::from_iter(deletes.map(|it| (it.user, it.item)));
+            for (sequences, chunks) in
+                sequences.iter_mut().zip(by_reader).filter(|_| !pairs.is_empty())
+            {
+                let events =
+                    chunks.iter().flatten().filter(|it| pairs.contains(&(it.user, it.item)));
+                sequences.extend(events.map(Event::sequence));
+            }
+        }
+        sequences
     }
 
     /// Visits each user's events, in the order of the users.
     pub fn for_each_user(self, mut visit: impl FnMut(&mut [Event<X>])) {
         let mut sorted = Vec::new();
-        for (users, chunks) in self.buckets {
+        for (users, by_reader) in self.buckets {
             let mut end = 0;
             let start = |user: u32| {
-                end += self.counts[user as usize] as usize;
-                end - self.counts[user as usize] as usize
+                let count = self.counts[(user - self.first_user) as usize] as usize;
+                end += count;
+                end - count
             };
             let mut places = Vec::from_iter(users.clone().map(start));
             sorted.resize(end, Event::default());
-            for event in chunks.into_iter().flatten() {
+            for event in by_reader.into_iter().flatten().flatten() {
                 let place = &mut places[(event.user - users.start) as usize];
                 sorted[*place] = event;
                 *place += 1;

@@ -2,6 +2,7 @@
 
 mod columns;
 mod deletes;
+mod event;
 mod export;
 mod file;
 mod grouping;
@@ -16,10 +17,11 @@ pub(crate) mod time;
 mod users;
 mod usual;
 
-pub(crate) use self::deletes::{Arrival, Arrivals};
+pub(crate) use self::deletes::{Arrival, Arrivals, Deletes};
+pub(crate) use self::event::Event;
 pub(crate) use self::export::each_exported;
 pub(crate) use self::file::{Remarks, read};
-pub(crate) use self::grouping::{Collector, Event, Grouped};
+pub(crate) use self::grouping::{Collector, Grouped};
 pub(crate) use self::guess::Uses;
 pub(crate) use self::id::Id;
 pub(crate) use self::layout::{Fields, FileSettings};

@@ -122,8 +122,8 @@ impl Trainer<KMeans> for Clusterer {
         Fitted { k, points, clustering }: Fitted,
         out: Option<&mut Artifacts>,
     ) -> Result<(), AppError> {
-        let distances = team.gather(points.distances(&clustering.centres));
-        let (Some(distances), Some(out)) = (distances, out) else { return Ok(()) };
+        let percentiles = Percentiles::of(team, points.distances(&clustering.centres));
+        let Some(out) = out else { return Ok(()) };
         let (space, columns) = (points.space(), &self.columns);
         if clustering.sizes.len() < k {
             out.warn(format_args!(
@@ -149,7 +149,7 @@ impl Trainer<KMeans> for Clusterer {
             let present = (columns.rows - it.1).max(1) as f64;
             space.spreads()[it.0.span.clone()].iter().map(move |spread| (spread / present).sqrt())
         });
-        let (missing, percentiles) = (columns.missing.clone(), Percentiles::of(distances.concat()));
+        let missing = columns.missing.clone();
         Training { deviations: deviations.collect(), missing, percentiles }.write(out)?;
         columns.profile.write(out)?;
         pmml_out::write(&model, &self.app, out)

@@ -1,6 +1,9 @@
 //! Where a distance stands among those of the training rows.
 
+use operators::team::Team;
 use serde::{Deserialize, Serialize};
+
+use crate::sharding::{float_key, key_float};
 
 /// No more than one in this many rows lie between two steps, and no more than one in
 /// [`TAIL_STEPS`] of those beyond. So the far tail is exact.
@@ -16,16 +19,23 @@ pub(super) struct Percentiles(Vec<Step>);
 struct Step(f64, usize, usize);
 
 impl Percentiles {
-    pub fn of(mut distances: Vec<f64>) -> Self {
-        distances.sort_unstable_by(f64::total_cmp);
-        let (mut steps, mut at, total) = (Vec::new(), 0, distances.len());
-        while let Some(&distance) = distances.get(at) {
-            let nearer = distances.partition_point(|&it| it < distance);
-            let reached = distances.partition_point(|&it| it <= distance).max(at + 1);
-            steps.push(Step(distance, nearer, reached));
-            at = reached + (total / STEPS).min((total - reached) / TAIL_STEPS);
-        }
-        Self(steps)
+    /// Of the distances of all workers. A collective.
+    pub fn of(team: &mut Team, distances: Vec<f64>) -> Self {
+        let mut keys = Vec::from_iter(distances.into_iter().map(float_key));
+        keys.sort_unstable();
+        let total = team.all_sum(vec![keys.len()])[0];
+        let next = |&at: &usize| {
+            Some(at + 1 + (total / STEPS).min(total.checked_sub(at + 1)? / TAIL_STEPS))
+        };
+        let ranks = std::iter::successors(Some(0), next).filter(|&at| at < total);
+        let ranks = Vec::from_iter(ranks.map(|at| at as u64));
+        let up_to = |key: u128| keys.partition_point(|&it| u128::from(it) <= key);
+        let mut steps = team.select(&ranks, u64::MAX.into(), |key| up_to(key) as u64);
+        steps.dedup();
+        let counts = steps.iter().flat_map(|&key| [up_to(key.saturating_sub(1)), up_to(key)]);
+        let counts = team.all_sum(counts.collect());
+        let step = |(&key, it): (&u128, &[usize])| Step(key_float(key as u64), it[0], it[1]);
+        Self(steps.iter().zip(counts.chunks(2)).map(step).collect())
     }
 
     /// The share of the training rows that are nearer than `distance`, from 0 to 100. Rows that
@@ -45,6 +55,8 @@ impl Percentiles {
 
 #[cfg(test)]
 mod tests {
+    use operators::team::{TeamConfig, execute};
+
     use super::*;
 
     #[test]
@@ -55,7 +67,9 @@ mod tests {
             20_000..50_000 => 1.25,
             _ => f64::from(total) / f64::from(total - at),
         }));
-        let percentiles = Percentiles::of(distances.clone());
+        let own = |team: &Team| distances.iter().copied().skip(team.index()).step_by(3).collect();
+        let all = execute(TeamConfig::threads(3), |team| Percentiles::of(team, own(team)));
+        let percentiles = all.unwrap().remove(0);
         assert!(percentiles.0.len() < 3000);
         for distance in distances.iter().flat_map(|&it| [it, it * 1.000_001]).chain([0.0, 1e9]) {
             let exact = distances.partition_point(|&it| it < distance) as f64 / 1000.0;

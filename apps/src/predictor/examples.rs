@@ -9,6 +9,7 @@ use operators::team::Team;
 
 use super::problem::Problem;
 use super::weights::{ClassWeights, whole_weight};
+use crate::sharding::float_key;
 use crate::table::{CodedRows, Kind, Row};
 
 #[derive(Default)]
@@ -105,15 +106,17 @@ impl Examples {
 
     /// Which of `rows` are among the latest `share` of all workers'. A collective.
     fn latest(&self, team: &mut Team, rows: &[u32], share: f64) -> Vec<bool> {
-        let key = |&row: &u32| (self.times[row as usize], self.ids[row as usize]);
-        let order = |a: &(f64, u64), b: &(f64, u64)| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1));
-        let first = team.gather(Vec::from_iter(rows.iter().map(key))).map(|keys| {
-            let mut keys = keys.concat();
-            let place = keys.len().saturating_sub((keys.len() as f64 * share).round() as usize);
-            (place < keys.len()).then(|| *keys.select_nth_unstable_by(place, order).1)
-        });
-        let first = *team.broadcast(first);
-        rows.iter().map(|row| first.is_some_and(|it| order(&key(row), &it).is_ge())).collect()
+        let key = |&row: &u32| {
+            u128::from(float_key(self.times[row as usize])) << 64
+                | u128::from(self.ids[row as usize])
+        };
+        let mut keys = Vec::from_iter(rows.iter().map(key));
+        keys.sort_unstable();
+        let total = team.all_sum(vec![keys.len() as u64])[0];
+        let rank = total.saturating_sub((total as f64 * share).round() as u64);
+        let first =
+            team.select(&[rank], u128::MAX, |key| keys.partition_point(|&it| it <= key) as u64);
+        rows.iter().map(|row| key(row) >= first[0]).collect()
     }
 
     /// Makes the test rows training rows too. A collective.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::ensemble::Ensemble;
 use super::examples::Examples;
-use super::metrics::{Outcome, auc, errors, log_loss, mean, precision_and_recall};
+use super::metrics::{Outcome, Outcomes, log_loss};
 use super::model::Predictor;
 use super::problem::Problem;
 use super::weights::{ClassWeights, whole_weight};
@@ -15,12 +15,12 @@ use super::weights::{ClassWeights, whole_weight};
 const MIN_TEST_ROWS: usize = 10;
 /// With more classes, a confusion table is too wide to read,
 const MAX_CONFUSION_CLASSES: usize = 30;
-/// and every row's probability of each is too much to gather.
+/// and every row's probability of each is too much to keep.
 const MAX_LISTED_CLASSES: usize = 100;
 /// A class is rare if the commonest has more than this many times its weight.
 const RARITY: f64 = 4.0;
 
-/// Scores `model` on the test rows, for worker 0. A collective.
+/// Scores `model` on the test rows. A collective.
 pub(super) fn evaluate<E: Ensemble>(
     team: &mut Team,
     examples: &Examples,
@@ -28,13 +28,11 @@ pub(super) fn evaluate<E: Ensemble>(
     model: &Predictor<E>,
     chooses_by_log_loss: bool,
 ) -> Option<Scores> {
-    let mut outcomes = Vec::from_iter(team.gather(predict(examples, model))?.into_iter().flatten());
-    // So that sums do not depend on the workers.
-    outcomes.sort_unstable_by_key(|it| it.id);
+    let outcomes = &mut Outcomes { team, own: predict(examples, model) };
     match problem.classifies {
-        _ if outcomes.len() < MIN_TEST_ROWS => None,
-        true => Some(of_classes(&outcomes, examples, problem, chooses_by_log_loss)),
-        false => Some(of_numbers(&outcomes, examples.totals.mean)),
+        _ if outcomes.count(|_| true) < MIN_TEST_ROWS => None,
+        true => Some(of_classes(outcomes, examples, problem, chooses_by_log_loss)),
+        false => Some(of_numbers(outcomes, examples.totals.mean)),
     }
 }
 
@@ -50,12 +48,10 @@ fn predict<E: Ensemble>(examples: &Examples, model: &Predictor<E>) -> Vec<Outcom
     let places = Vec::from_iter(model.classes().iter().map(|it| classes.binary_search(it).ok()));
     let outcome = |&row: &u32| {
         let values = Vec::from_iter(examples.row(row).iter().enumerate().map(recode));
-        let (id, weight, actual) =
-            (examples.ids[row as usize], examples.weight(row), examples.row(row)[last]);
+        let (weight, actual) = (examples.weight(row), examples.row(row)[last]);
         if classes.is_empty() {
             let estimate = model.estimate(&values);
             return Outcome {
-                id,
                 weight,
                 actual,
                 estimate,
@@ -68,7 +64,6 @@ fn predict<E: Ensemble>(examples: &Examples, model: &Predictor<E>) -> Vec<Outcom
             place.iter().for_each(|&place| probabilities[place] = probability);
         }
         Outcome {
-            id,
             weight,
             actual,
             estimate: places[most_probable(&given)].map_or(-1.0, |place| place as f64),
@@ -83,23 +78,23 @@ fn predict<E: Ensemble>(examples: &Examples, model: &Predictor<E>) -> Vec<Outcom
     examples.test.iter().map(outcome).collect()
 }
 
-fn of_numbers(outcomes: &[Outcome], training_mean: f64) -> Scores {
-    let [rmse, mae, r2] = errors(outcomes, |_| training_mean);
+fn of_numbers(outcomes: &mut Outcomes, training_mean: f64) -> Scores {
+    let [rmse, mae, r2] = outcomes.errors(|_| training_mean);
     let baseline = json!({ "rmse": rmse, "mae": mae, "r2": r2 });
-    let [rmse, mae, r2] = errors(outcomes, |it| it.estimate);
+    let [rmse, mae, r2] = outcomes.errors(|it| it.estimate);
     Scores::new(-rmse).with("rmse", rmse).with("mae", mae).with("r2", r2).with("baseline", baseline)
 }
 
 fn of_classes(
-    outcomes: &[Outcome],
+    outcomes: &mut Outcomes,
     examples: &Examples,
     problem: &Problem,
     chooses_by_log_loss: bool,
 ) -> Scores {
     let (classes, totals) = (examples.classes(), &examples.totals);
-    let accuracy = mean(outcomes, |it| f64::from(it.actual == it.estimate));
-    let loss = mean(outcomes, |it| log_loss(it.likelihood));
-    let aucs = Vec::from_iter((0..classes.len()).map(|class| auc(outcomes, class)));
+    let accuracy = outcomes.mean(|it| f64::from(it.actual == it.estimate));
+    let loss = outcomes.mean(|it| log_loss(it.likelihood));
+    let aucs = Vec::from_iter((0..classes.len()).map(|class| outcomes.auc(class)));
     let known = aucs.iter().flatten().count();
     let mean_auc = (known > 0).then(|| aucs.iter().flatten().sum::<f64>() / known as f64);
     let mut scores = Scores::new(accuracy)
@@ -110,16 +105,16 @@ fn of_classes(
     let (all, commonest) = (totals.by_class.iter().sum::<f64>(), most_probable(&totals.by_class));
     let blind_loss = |it: &Outcome| log_loss(totals.by_class[it.actual as usize] / all);
     let mut baseline = json!({
-        "accuracy": mean(outcomes, |it| f64::from(it.actual == commonest as f64)),
-        "log_loss": mean(outcomes, blind_loss),
+        "accuracy": outcomes.mean(|it| f64::from(it.actual == commonest as f64)),
+        "log_loss": outcomes.mean(blind_loss),
         "auc": mean_auc.map(|_| 0.5),
     });
     let warning = rare_class(examples);
     if !matches!(problem.class_weights, ClassWeights::Equal) {
         // The plain log loss would prefer the candidate that heeds the class weights least.
         let factor = |it: &Outcome| whole_weight(&totals.factors, it.actual, 1.0);
-        let weighted = |loss: &dyn Fn(&Outcome) -> f64| {
-            mean(outcomes, |it| factor(it) * loss(it)) / mean(outcomes, factor)
+        let mut weighted = |loss: &dyn Fn(&Outcome) -> f64| {
+            outcomes.mean(|it| factor(it) * loss(it)) / outcomes.mean(factor)
         };
         let weights =
             Vec::from_iter(totals.by_class.iter().zip(&totals.factors).map(|(a, b)| a * b));
@@ -138,8 +133,8 @@ fn of_classes(
     }
     if classes.len() <= MAX_LISTED_CLASSES {
         let figures = |(class, name): (usize, &String)| {
-            let [precision, recall] = precision_and_recall(outcomes, class);
-            let rows = outcomes.iter().filter(|it| it.actual == class as f64).count();
+            let [precision, recall] = outcomes.precision_and_recall(class);
+            let rows = outcomes.count(|it| it.actual == class as f64);
             (
                 name.clone(),
                 json!({ "rows": rows, "precision": precision, "recall": recall, "auc": aucs[class] }),
@@ -154,13 +149,14 @@ fn of_classes(
 }
 
 /// The number of rows by their actual class, and then by the predicted one.
-fn confusion(outcomes: &[Outcome], classes: &[String]) -> Value {
-    let mut counts = vec![vec![0_u64; classes.len()]; classes.len()];
-    for outcome in outcomes.iter().filter(|it| it.estimate >= 0.0) {
-        counts[outcome.actual as usize][outcome.estimate as usize] += 1;
+fn confusion(outcomes: &mut Outcomes, classes: &[String]) -> Value {
+    let mut counts = vec![0_u64; classes.len().pow(2)];
+    for outcome in outcomes.own.iter().filter(|it| it.estimate >= 0.0) {
+        counts[outcome.actual as usize * classes.len() + outcome.estimate as usize] += 1;
     }
-    let row = |counts: Vec<u64>| Value::from_iter(classes.iter().zip(counts));
-    Value::from_iter(classes.iter().zip(counts.into_iter().map(row)))
+    let counts = outcomes.team.all_sum(counts);
+    let row = |counts: &[u64]| Value::from_iter(classes.iter().zip(counts.iter().copied()));
+    Value::from_iter(classes.iter().zip(counts.chunks(classes.len()).map(row)))
 }
 
 /// Says that accuracy misleads, if a class of the training rows is rare.

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use engine::{
-    AppError, Artifacts, Build, Events, Generation, Params, Progress, Rows, Scores, Trainer,
+    AppError, Artifacts, Build, Events, Generation, Params, Progress, Rows, Scores, Shards, Trainer,
 };
+use foldhash::HashMap;
 use operators::team::{Pending, Team};
 use recommender::{Description, Figures, Rankers, Served, Sources, Trial};
 use serde_json::json;
@@ -14,6 +15,7 @@ use super::checkpoint::{Checkpoint, Draft};
 use super::load::Loaded;
 use crate::ids::stable_hash;
 use crate::lists::loses_to_popularity;
+use crate::sharding::{agree, share};
 
 /// Fewer test events give no score.
 const MIN_TESTS: usize = 10;
@@ -33,9 +35,7 @@ pub(crate) struct Builder {
 
 impl Builder {
     fn choose_tests(&self, trial: &Trial) -> (Vec<bool>, bool) {
-        let is_fresh = |user, place| self.loaded.is_fresh(user, place);
-        let [fresh, any] = [&is_fresh as &dyn Fn(_, _) -> _, &|_, _| true]
-            .map(|is_eligible| trial.choose_tests(self.test_fraction, is_eligible));
+        let [fresh, any] = [true, false].map(|it| trial.choose_tests(self.test_fraction, it));
         let is_enough = fresh == any || fresh.iter().filter(|&&it| it).count() >= ENOUGH_FRESH;
         (if is_enough { fresh } else { any }, is_enough)
     }
@@ -61,7 +61,7 @@ impl Trainer<Recommend> for Builder {
         let loaded = Loaded::new(app, team, build, events)?;
         // If all users were erased, an empty model must still replace the previous one.
         let is_first = *team.broadcast(team.is_leader().then_some(build.previous.is_none()));
-        if loaded.users.is_empty() && is_first {
+        if loaded.users.count == 0 && is_first {
             return Err(AppError::new("there are no events to learn from"));
         }
         let test_fraction = build.test_fraction;
@@ -104,7 +104,7 @@ impl Trainer<Recommend> for Builder {
         served: &Generation,
     ) -> Result<Option<Scores>, AppError> {
         let (Some(trial), (tests, are_fresh)) = (&self.trial, &self.tests) else { return Ok(None) };
-        let (mut served, loaded) = (Checkpoint::open(served)?, &self.loaded);
+        let (mut served, loaded) = (agree(team, Checkpoint::open(served))?, &self.loaded);
         let mut model = served.model();
         let items = Vec::from_iter(loaded.items.iter().map(|name| {
             let item = served.items.find_or_add(name);
@@ -119,25 +119,39 @@ impl Trainer<Recommend> for Builder {
                 ..description.clone()
             }]);
         }
-        let user = &|user| served.users.find(loaded.users.get(user));
-        let is_fresh = &|user, place| loaded.is_fresh(user, place);
-        let served = Served { model, items, user, is_fresh };
+        let own = trial
+            .users(tests)
+            .filter_map(|it| Some((it, served.users.find(loaded.users.get(it)?)?)));
+        let users = HashMap::from_iter(team.all_reduce(Vec::from_iter(own), Vec::extend));
+        let served = Served { model, items, user: &|user| users.get(&user).copied() };
         let scores = recommender::score_served(team, trial, served, tests).map(|it| scores(&it));
         Ok(scores.map(|scores| if *are_fresh { scores } else { scores.on_learnt_rows() }))
     }
 
     fn publish(
         self,
-        _team: &mut Team,
-        (rankers, sources): Self::Fitted,
+        team: &mut Team,
+        fitted: Self::Fitted,
         out: Option<&mut Artifacts>,
     ) -> Result<(), AppError> {
-        let Some(out) = out else { return Ok(()) };
+        self.publish_shards(team, fitted, &mut out.into())
+    }
+
+    fn publish_shards(
+        self,
+        team: &mut Team,
+        (rankers, sources): Self::Fitted,
+        shards: &mut Shards,
+    ) -> Result<(), AppError> {
         let remedy = "there may be too few events for each user, or too few tested to tell";
         let warning = self.best.and_then(|ndcgs| loses_to_popularity(ndcgs, remedy));
-        warning.into_iter().for_each(|warning| out.warn(warning));
-        let Loaded { data, users, items, deleted, .. } = self.loaded;
-        let sources = sources.expect("the last fit is to all rows");
-        Draft { users, items, histories: data.histories, sources, rankers, deleted }.write(out)
+        if let Some((warning, out)) = warning.zip(shards.artifacts(team)) {
+            out.warn(warning);
+        }
+        let Loaded { data, users, items, deleted } = self.loaded;
+        let items = share(team, 0..items.len()).map(|item| items.get(item as u32)).collect();
+        let (users, sources) = (users.names, sources.expect("the last fit is to all rows"));
+        Draft { users, items, histories: data.histories, sources, rankers, deleted }
+            .write(team, shards)
     }
 }

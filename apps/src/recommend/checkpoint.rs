@@ -3,18 +3,19 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use engine::{AppError, Array, Artifacts, Generation};
+use engine::{AppError, Array, Generation, Placement, Shards};
 use foldhash::HashSet;
-use operators::team::{self, TeamConfig};
-use recommender::{Histories, Model, Rankers, RowsBuilder, Sources, Words};
+use operators::team::Team;
+use recommender::{Histories, Model, Rankers, RowsBuilder, Sources, UserRows, Words};
 
 use crate::events::pair_key;
 use crate::ids::{Ids, Names};
+use crate::sharding::{own_rows, share, values_of, write_ends, write_shared};
 
-/// A generation in memory.
+/// One worker's part of a generation: a range of the users, and the names of a range of the items.
 pub(super) struct Draft {
-    pub users: Arc<Names>,
-    pub items: Arc<Names>,
+    pub users: Names,
+    pub items: Names,
     pub histories: Histories,
     pub sources: Sources,
     pub rankers: Arc<Rankers>,
@@ -23,25 +24,29 @@ pub(super) struct Draft {
 }
 
 impl Draft {
-    pub fn write(mut self, out: &mut Artifacts) -> Result<(), AppError> {
+    /// A collective.
+    pub fn write(mut self, team: &mut Team, shards: &mut Shards) -> Result<(), AppError> {
         if !self.sources.is_finite() {
             return Err(AppError::new("the vectors are not finite; try another oryx.seed"));
         }
+        for (name, rows) in Histories::STORED.into_iter().zip(self.histories.own_rows()) {
+            write_ends(team, shards, &format!("{name}_ends"), rows.lengths())?;
+            shards.array(team, name, rows)?;
+        }
         let mut written = Vec::new();
-        let mut write = |name: &str, words: &mut Words| written.push(out.array(name, words));
-        self.histories.visit(&mut write);
-        self.sources.visit(&mut write);
+        self.sources
+            .visit(&mut |name, words| written.push(write_shared(team, shards, name, words)));
         written.into_iter().collect::<Result<(), _>>()?;
-        let users = 0..self.histories.stored_users() as u32;
-        let names = BTreeSet::from_iter(HashSet::from_iter(
-            users.flat_map(|user| self.histories.stored(user)).map(|event| event.name),
-        ));
-        out.array("event_names", &Vec::from_iter(names))?;
-        self.users.write(out, "user")?;
-        self.items.write(out, "item")?;
+        let events = self.histories.own_users().flat_map(|user| self.histories.stored(user));
+        let names = BTreeSet::from_iter(HashSet::from_iter(events.map(|event| event.name)));
+        let names = team.all_reduce(names, BTreeSet::extend);
+        self.users.write_shards(team, shards, "user")?;
+        self.items.write_shards(team, shards, "item")?;
         let (pairs, times): (Vec<u64>, Vec<i64>) = self.deleted.into_iter().unzip();
-        out.array("deleted_pairs", &pairs)?;
-        out.array("deleted_times", &times)?;
+        shards.array(team, "deleted_pairs", pairs)?;
+        shards.array(team, "deleted_times", times)?;
+        let Some(out) = shards.artifacts(team) else { return Ok(()) };
+        out.array("event_names", &Vec::from_iter(names))?;
         out.json("timeline.json", &self.sources.timeline)?;
         out.json("rankers.json", &self.rankers)
     }
@@ -52,7 +57,9 @@ impl Draft {
 pub(super) struct Checkpoint {
     pub users: Ids,
     pub items: Ids,
+    /// Of the users that `placement` gives this process.
     pub histories: Histories,
+    pub placement: Placement,
     pub sources: Sources,
     /// The hash of each name that an event has.
     pub event_names: Array<u32>,
@@ -63,12 +70,19 @@ pub(super) struct Checkpoint {
 
 impl Checkpoint {
     pub fn open(generation: &Generation) -> Result<Self, AppError> {
-        let (mut histories, mut sources) = (Histories::default(), Sources::default());
-        let mut opened = Vec::new();
+        let placement = generation.placement("pairs_ends")?;
+        let [events, pairs] = Histories::STORED.map(|name| {
+            let (users, ends) = (placement.own(), &format!("{name}_ends"));
+            let words =
+                generation.slice::<u32>(name, values_of(generation, ends, users.clone())?)?;
+            let ends = generation.slice::<u64>(ends, users.clone())?;
+            Ok::<_, AppError>(UserRows::new(users.start as u32, ends, Arc::new(words)))
+        });
+        let histories = Histories::open([events?, pairs?], placement.starts());
+        let (mut sources, mut opened) = (Sources::default(), Vec::new());
         let mut open = |name: &str, words: &mut Words| {
             opened.push(generation.array::<u32>(name).map(|array| *words = Arc::new(array)));
         };
-        histories.visit(&mut open);
         sources.visit(&mut open);
         opened.into_iter().collect::<Result<(), _>>()?;
         sources.timeline = generation.json("timeline.json")?;
@@ -80,6 +94,7 @@ impl Checkpoint {
             deleted_pairs: generation.array("deleted_pairs")?,
             deleted_times: generation.array("deleted_times")?,
             histories,
+            placement,
             sources,
         })
     }
@@ -93,29 +108,28 @@ impl Checkpoint {
         Some(self.deleted_times[self.deleted_pairs.binary_search(&pair_key(user, item)).ok()?])
     }
 
-    /// A copy that lacks these users, and whose counts lack their events.
-    pub fn without(&self, erased: &[String]) -> Result<Draft, AppError> {
+    /// A copy that lacks these users, and whose counts lack their events. A collective.
+    pub fn without(&self, team: &mut Team, erased: &[String]) -> Draft {
         let erased: HashSet<u32> = erased.iter().filter_map(|id| self.users.find(id)).collect();
-        let kept = Vec::from_iter(self.users.all().filter(|user| !erased.contains(user)));
-        let counted = team::execute(TeamConfig::threads(1), |team| {
-            let mut rows = RowsBuilder::default();
-            kept.iter().for_each(|&user| rows.push(self.histories.stored(user).iter().copied()));
-            let histories = Histories::gather(team, rows);
-            (self.sources.recount(team, &histories, self.sources.items()), histories)
-        });
-        let (sources, histories) = counted.map_err(AppError::new)?.swap_remove(0);
+        let kept =
+            Vec::from_iter(own_rows(team, &self.placement).filter(|it| !erased.contains(it)));
+        let events = kept.iter().map(|&user| self.histories.stored(user));
+        let mut rows = RowsBuilder::with_capacity(events.clone().map(<[_]>::len).sum());
+        events.for_each(|events| rows.push(events.iter().copied()));
+        let histories = Histories::new(team, rows);
         let deleted =
             self.deleted_pairs.iter().zip(&*self.deleted_times).filter_map(|(&key, &time)| {
-                let user = kept.binary_search(&((key >> 32) as u32)).ok()?;
-                Some((pair_key(user as u32, key as u32), time))
+                let at = kept.binary_search(&((key >> 32) as u32)).ok()?;
+                Some((pair_key(histories.own_users().start + at as u32, key as u32), time))
             });
-        Ok(Draft {
-            users: Arc::new(kept.iter().map(|&user| self.users.name(user)).collect()),
-            items: Arc::new(self.items.all().map(|item| self.items.name(item)).collect()),
+        let items = share(team, 0..self.items.stored() as usize);
+        Draft {
+            users: kept.iter().map(|&user| self.users.name(user)).collect(),
+            items: items.map(|item| self.items.name(item as u32)).collect(),
             rankers: self.rankers.clone(),
             deleted: deleted.collect(),
+            sources: self.sources.recount(team, &histories, self.sources.items()),
             histories,
-            sources,
-        })
+        }
     }
 }

@@ -15,7 +15,7 @@ pub(super) fn run(
     events: Events<Recommend>,
 ) -> Result<Summary, AppError> {
     let data = Loaded::new(app, team, build, events)?.data;
-    let holdout = Holdout::for_test(&data.histories);
+    let holdout = Holdout::for_test(team, &data);
     let models = recommender::compare(team, &data, &holdout, app.settings.first_leaves);
     let Some((_, Figures { events, .. })) = models.first() else {
         return Err(AppError::new(

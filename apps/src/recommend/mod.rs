@@ -17,8 +17,8 @@ use std::borrow::Cow;
 use std::path::Path;
 
 use engine::{
-    ApiError, App, AppError, AppInfo, Artifacts, BadRecord, Build, Config, ConfigError, Events,
-    Export, Generation, History, Hyperparameter, InputError, Lines, NoteSpool, Request, Spool,
+    ApiError, App, AppError, AppInfo, BadRecord, Build, Config, ConfigError, Events, Export,
+    Generation, History, Hyperparameter, InputError, Lines, NoteSpool, Request, Shards, Spool,
     Summary,
 };
 use operators::team::Team;
@@ -108,13 +108,15 @@ impl App for Recommend {
         serving::check_rules(request, &self.settings.sources)
     }
 
-    fn redact(
+    fn redact_shards(
         &self,
+        team: &mut Team,
         generation: &Generation,
         subjects: &[String],
-        out: &mut Artifacts,
+        shards: &mut Shards,
     ) -> Result<(), AppError> {
-        checkpoint::Checkpoint::open(generation)?.without(subjects)?.write(out)
+        let model = crate::sharding::agree(team, checkpoint::Checkpoint::open(generation))?;
+        model.without(team, subjects).write(team, shards)
     }
 
     fn read_notes(&self, lines: &mut Lines, spool: &mut NoteSpool) -> Result<(), InputError> {

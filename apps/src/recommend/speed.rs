@@ -66,10 +66,11 @@ impl SpeedDataflow<Recommend> for LiveHistories {
     }
 
     fn build<'s>(mut self, input: SpeedInput<'s, Recommend>) -> StreamVec<'s, u64, Update> {
-        let epochs = input.epochs.clone();
+        let (epochs, placement) = (input.epochs.clone(), self.model.placement.clone());
+        let workers = input.erasures.scope().peers();
         let (histories, differences): (StreamVec<_, _>, StreamVec<_, _>) = self
             .inputs(input)
-            .exchange(|input| input.user.key())
+            .exchange(move |input| placement.worker(input.user.key(), workers))
             .per_epoch(&epochs, "Histories", move |epoch, it, output| self.step(epoch, it, output))
             .ok_err(|output| output);
         histories.concat(counts(differences, &epochs))

@@ -1,6 +1,6 @@
 //! Finds every pair of words in all of history.
 
-use engine::{AppError, Artifacts, Build, Events, Params, Progress, Rows, Trainer};
+use engine::{AppError, Artifacts, Build, Events, Params, Progress, Rows, Shards, Trainer};
 use operators::cooccurrence::{Pair, PairFinder};
 use operators::team::{Pending, Team};
 
@@ -51,14 +51,24 @@ impl Trainer<Wordcount> for Counter {
         pairs: Vec<Pair>,
         out: Option<&mut Artifacts>,
     ) -> Result<(), AppError> {
-        let (Some(by_worker), Some(out)) = (team.gather(pairs), out) else { return Ok(()) };
-        let mut pairs: Vec<Pair> = by_worker.into_iter().flatten().collect();
-        // Each worker's pairs are in order, and the stable sort merges such runs.
-        pairs.sort();
+        self.publish_shards(team, pairs, &mut out.into())
+    }
+
+    fn publish_shards(
+        self,
+        team: &mut Team,
+        pairs: Vec<Pair>,
+        shards: &mut Shards,
+    ) -> Result<(), AppError> {
+        drop(self.text);
         let mut counts = vec![0; self.words.count];
         for id in pairs.iter().flat_map(|pair| pair.members()) {
             counts[id as usize] += 1;
         }
-        checkpoint::write(out, &self.words.names, &counts, &pairs)
+        let (counts, pairs) = (team.all_sum(counts), team.sort_by_key(pairs, |&pair| pair));
+        checkpoint::write_pairs(team, shards, pairs)?;
+        shards
+            .artifacts(team)
+            .map_or(Ok(()), |out| checkpoint::write_words(out, &self.words.names, &counts))
     }
 }

@@ -1,20 +1,38 @@
 //! The files of a generation: words in order with their counts, and the pairs behind the counts.
 
-use engine::{AppError, Array, Artifacts, Generation};
+use engine::{AppError, Array, Artifacts, Generation, Shards};
 use operators::cooccurrence::Pair;
+use operators::team::Team;
 
 use crate::ids::{Ids, Names};
 
-/// Writes a generation. `words` and `pairs` are in order, and a word's place is its number.
-pub(super) fn write(
+/// Writes every worker's consecutive `pairs`, which are in order. A collective.
+pub(super) fn write_pairs(
+    team: &mut Team,
+    shards: &mut Shards,
+    pairs: Vec<Pair>,
+) -> Result<(), AppError> {
+    shards.array(team, "pairs", bytemuck::cast_vec::<_, u64>(pairs))
+}
+
+/// Writes a generation that knows no pair.
+pub(super) fn write_without_pairs(
     out: &mut Artifacts,
     words: &Names,
     counts: &[u32],
-    pairs: &[Pair],
+) -> Result<(), AppError> {
+    out.array::<u64>("pairs", &[])?;
+    write_words(out, words, counts)
+}
+
+/// `words` are in order, and a word's place is its number.
+pub(super) fn write_words(
+    out: &mut Artifacts,
+    words: &Names,
+    counts: &[u32],
 ) -> Result<(), AppError> {
     words.write(out, "word")?;
     out.array("counts", counts)?;
-    out.array("pairs", bytemuck::cast_slice::<_, u64>(pairs))?;
     let counted = words.iter().zip(counts).filter(|(_, count)| **count > 0);
     out.json("model.json", &std::collections::BTreeMap::from_iter(counted))
 }

@@ -58,6 +58,6 @@ impl App for Wordcount {
             ))
         })?;
         let words = counts.keys().map(String::as_str).collect();
-        checkpoint::write(out, &words, &Vec::from_iter(counts.into_values()), &[])
+        checkpoint::write_without_pairs(out, &words, &Vec::from_iter(counts.into_values()))
     }
 }

@@ -110,11 +110,12 @@ impl<A: App> Plugin for Adapter<A> {
 
     fn redact(
         &self,
+        team: &mut Team,
         from: &Generation,
         subjects: &[String],
-        out: &mut Artifacts,
+        shards: &mut Shards,
     ) -> Result<(), AppError> {
-        self.app.redact(from, subjects, out)
+        self.app.redact_shards(team, from, subjects, shards)
     }
 
     fn import(&self, model: &str, rest: ForeignParts, out: &mut Artifacts) -> Result<(), AppError> {
@@ -250,9 +251,9 @@ impl<A: App> AnyTrainer for With<A, A::Trainer> {
         self: Box<Self>,
         team: &mut Team,
         fitted: Fitted,
-        out: Option<&mut Artifacts>,
+        shards: &mut Shards,
     ) -> Result<(), AppError> {
-        self.1.publish(team, *fitted.downcast().expect("this trainer fitted it"), out)
+        self.1.publish_shards(team, *fitted.downcast().expect("this trainer fitted it"), shards)
     }
 }
 

@@ -5,7 +5,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use operators::team::{Pending, Team};
 
-use crate::{App, AppError, Artifacts, Event, Events, Generation, Note, Notes, Params, Scores};
+use crate::{
+    App, AppError, Artifacts, Event, Events, Generation, Note, Notes, Params, Scores, Shards,
+};
 
 /// One worker's part of a build.
 ///
@@ -51,6 +53,18 @@ pub trait Trainer<A: App>: Sized {
         fitted: Self::Fitted,
         out: Option<&mut Artifacts>,
     ) -> Result<(), AppError>;
+
+    /// As [`publish`](Self::publish), for a model that is too large for one process: every worker
+    /// stores its own part. A build calls only this, which by default calls `publish`.
+    fn publish_shards(
+        self,
+        team: &mut Team,
+        fitted: Self::Fitted,
+        shards: &mut Shards,
+    ) -> Result<(), AppError> {
+        let out = shards.artifacts(team);
+        self.publish(team, fitted, out)
+    }
 }
 
 /// Which rows a model is fitted to.

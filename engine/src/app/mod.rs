@@ -42,7 +42,7 @@ pub use speed::Speed;
 
 use crate::{
     ApiError, AppError, AppInfo, Artifacts, BadRecord, Cell, Config, ConfigError, Export, Format,
-    Generation, Hyperparameter, InputError, Lines, NoteSpool, Overlay, Request, Spool,
+    Generation, Hyperparameter, InputError, Lines, NoteSpool, Overlay, Request, Shards, Spool,
 };
 
 /// A kind of model that Gemsbok keeps live. One value serves a whole process.
@@ -153,6 +153,18 @@ pub trait App: Sized + Send + Sync + 'static {
         _out: &mut Artifacts,
     ) -> Result<(), AppError> {
         Err(AppError::unsupported(Self::INFO.name, "erasure"))
+    }
+
+    /// As [`redact`](Self::redact), for an app that [publishes shards](Trainer::publish_shards).
+    /// Every worker calls it. By default worker 0 redacts the whole.
+    fn redact_shards(
+        &self,
+        team: &mut Team,
+        generation: &Generation,
+        subjects: &[String],
+        shards: &mut Shards,
+    ) -> Result<(), AppError> {
+        shards.artifacts(team).map_or(Ok(()), |out| self.redact(generation, subjects, out))
     }
 
     /// Turns the file given as `--items` into [`Notes`](crate::Notes).

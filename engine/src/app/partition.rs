@@ -36,7 +36,8 @@ pub(crate) struct EventBatch {
 /// Numbers records as they come, and adds each to its worker's batch.
 pub(crate) struct WorkerPartitioner {
     batches: Vec<EventBatch>,
-    sequence: u64,
+    /// The number of the next record.
+    pub sequence: u64,
     /// The bytes in the batches.
     pub bytes: usize,
     /// The latest arrival among all records so far.

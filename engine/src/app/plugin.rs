@@ -36,9 +36,10 @@ pub(crate) trait Plugin: Send + Sync {
     fn check_rules(&self, request: &Request) -> Result<(), ApiError>;
     fn redact(
         &self,
+        team: &mut Team,
         from: &Generation,
         subjects: &[String],
-        out: &mut Artifacts,
+        shards: &mut Shards,
     ) -> Result<(), AppError>;
     fn import(&self, model: &str, rest: ForeignParts, out: &mut Artifacts) -> Result<(), AppError>;
     fn export(&self, generation: &Generation, folder: &Path) -> Result<(), AppError>;
@@ -110,7 +111,7 @@ pub(crate) trait AnyTrainer {
         self: Box<Self>,
         team: &mut Team,
         fitted: Fitted,
-        out: Option<&mut Artifacts>,
+        shards: &mut Shards,
     ) -> Result<(), AppError>;
 }
 

@@ -1,15 +1,18 @@
 //! One build, as every worker goes through it.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use operators::team::Team;
+use parking_lot::MutexGuard;
 use serde::{Deserialize, Serialize};
 
-use super::feed::{HistoryFeed, Rounds};
+use super::feed::{Extent, HistoryFeed};
 use crate::app::{Finding, Limits, NoteReader, Plugin, Screen, Tally};
 use crate::cluster::agree;
+use crate::deployment::Deployment;
 use crate::tuning::{ModelSelection, Selected};
-use crate::{AppError, Artifacts, Build, Generation, Progress, Rows};
+use crate::{AppError, Artifacts, Build, Generation, Progress, Rows, shared_storage};
 
 /// What worker 0 sends every worker to start a build.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -20,8 +23,8 @@ pub(super) struct BuildStart {
 
 /// What only worker 0 has.
 pub(super) struct LeaderParts<'a> {
-    /// Starts reading history. Until it is dropped, none of that expires.
-    pub read: Box<dyn Fn() -> Rounds + 'a>,
+    /// Until the guard is dropped, none of that history expires.
+    pub history: (Extent, MutexGuard<'a, ()>),
     pub read_notes: NoteReader,
     pub previous: Option<Generation>,
     /// The previous generation's outlier limits. If they still hold, history is read only once.
@@ -42,14 +45,15 @@ pub(super) struct Built {
 
 pub(super) fn build(
     team: &mut Team,
-    plugin: &dyn Plugin,
+    plugin: &Arc<dyn Plugin>,
+    deployment: &Arc<Deployment>,
     selection: &ModelSelection,
     BuildStart { seed, clock_ms }: BuildStart,
     leader: Option<LeaderParts>,
 ) -> Result<Built, AppError> {
-    let (read, read_notes, previous, limits, mut out, stage) = match leader {
+    let (history, read_notes, previous, limits, out, stage) = match leader {
         Some(leader) => (
-            Some(leader.read),
+            Some(leader.history),
             Some(leader.read_notes),
             leader.previous,
             Some(leader.limits),
@@ -72,8 +76,7 @@ pub(super) fn build(
     // History is read again only if its outliers have changed, or if the gate needs older rows.
     let (mut trainer, tally, outliers, selected) = loop {
         stage("loading".into());
-        let mut feed =
-            HistoryFeed { rounds: read.as_ref().map(|read| read()), tally: Tally::default() };
+        let mut feed = HistoryFeed::new(deployment, plugin, history.as_ref().map(|it| &it.0));
         let mut screen = Screen::new(plugin.outlier_checks(), &limits);
         let trainer = plugin.trainer(team, &build, &mut feed, &mut screen);
         let (trainer, mut outliers) = (agree(team, trainer), screen.conclude(team));
@@ -86,13 +89,13 @@ pub(super) fn build(
         let mut trainer = trainer?;
         load += lap();
         crate::fail::point("loaded");
-        let selected = selection.run(team, &mut *trainer, &build, &mut stage)?;
+        let selected = selection.run(team, &mut *trainer, &build, deployment, &mut stage)?;
         if !selected.needs_older_rows {
             break (trainer, feed.tally, outliers, selected);
         }
         build.holds_out_old = true;
     };
-    drop(read);
+    drop(history);
     let Some(winner) = &selected.winner else {
         return Ok(Built { tally, outliers, selected, load, fit: lap(), publish: Duration::ZERO });
     };
@@ -103,10 +106,8 @@ pub(super) fn build(
     crate::fail::point("fitted");
 
     stage("publishing".into());
-    let published = trainer.publish(team, fitted, out.as_deref_mut());
-    // The time of this stage includes the wait for the disk.
-    let published =
-        published.and(out.map_or(Ok(()), |out| out.finish().map(drop).map_err(AppError::new)));
-    agree(team, published)?;
+    shared_storage::write(team, deployment, out, |team, shards| {
+        trainer.publish(team, fitted, shards)
+    })?;
     Ok(Built { tally, outliers, selected, load, fit, publish: lap() })
 }

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use operators::team::TeamConfig;
 
-use super::feed::{HistoryEnd, HistoryFeed, note_reader, read_ahead};
+use super::feed::{Extent, HistoryFeed};
+use super::history::{HistoryEnd, note_reader};
 use super::schedule::Settings;
-use crate::app::{Limits, Plugin, Screen, Tally};
+use crate::app::{Limits, Plugin, Screen};
 use crate::clock::now_ms;
 use crate::deployment::Deployment;
 use crate::error::Result;
@@ -19,10 +20,10 @@ pub(crate) fn evaluate(
     workers: usize,
 ) -> Result<Summary> {
     let seed = Settings::read(config, plugin.hyperparameters())?.seed;
-    let (end, clock_ms) = (HistoryEnd::now(deployment, plugin)?, now_ms());
+    let extent = Extent { end: HistoryEnd::now(deployment, plugin)?, fresh_from: None };
+    let clock_ms = now_ms();
     let summaries = operators::team::execute(TeamConfig::threads(workers), |team| {
-        let rounds = team.is_leader().then(|| read_ahead(deployment, end.clone(), None, workers));
-        let mut feed = HistoryFeed { rounds, tally: Tally::default() };
+        let mut feed = HistoryFeed::new(deployment, plugin, team.is_leader().then_some(&extent));
         let build = Build {
             seed,
             clock_ms,

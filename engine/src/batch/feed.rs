@@ -5,86 +5,106 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
 use operators::team::Team;
 
-use super::merged::Merged;
+use super::history::{HistoryEnd, read_from};
+use super::segments::{SegmentPlan, fresh_offset};
 use crate::AppError;
-use crate::app::{EventBatch, Feed, NoteReader, Plugin, Tally, Visit, WorkerPartitioner};
-use crate::control::{self, Command, Commands, Erasures};
+use crate::app::{EventBatch, Feed, Plugin, Tally, Visit, WorkerPartitioner};
 use crate::deployment::Deployment;
 use crate::error::Result;
-use crate::input::Reader;
-use crate::topic::{Block, Position, Role};
+use crate::topic::Position;
 
 /// The bytes that each worker gets in a round.
 const ROUND_BYTES: usize = 1 << 20;
 
-/// Rounds of batches; `None` after the last.
-pub(super) type Rounds = Receiver<Result<Option<Vec<EventBatch>>, AppError>>;
+/// A batch for each worker; `None` after the last.
+type Round = Result<Option<Vec<EventBatch>>, AppError>;
 
-/// How far history is read, and what is left out of it.
+/// What a build reads. Only worker 0 knows it.
 #[derive(Clone)]
-pub(crate) struct HistoryEnd {
-    pub(super) position: Position,
-    /// The number of imports.
-    pub(super) imports: usize,
-    pub(super) erasures: Erasures,
-    pub(super) merged: Merged,
+pub(super) struct Extent {
+    pub end: HistoryEnd,
+    /// Input from here on is fresh; with `None`, all is.
+    pub fresh_from: Option<Position>,
 }
 
-impl HistoryEnd {
-    pub fn now(deployment: &Arc<Deployment>, plugin: &Arc<dyn Plugin>) -> Result<Self> {
-        let mut erasures = Erasures::new(plugin);
-        Commands::new(deployment, false).catch_up(&mut |commands| {
-            for (offset, command) in commands {
-                if let Command::Erase(erasure) = command {
-                    erasures.add(offset, erasure);
-                }
-            }
-        })?;
-        let position = deployment.topic(Role::Input)?.bounds()?.end;
-        let merged = Merged::read(deployment, plugin, u64::MAX)?;
-        Ok(Self { position, imports: deployment.history.index()?.imports.len(), erasures, merged })
+/// One worker's end. Worker 0 has the whole tally in the end.
+pub(super) struct HistoryFeed<'a> {
+    deployment: &'a Arc<Deployment>,
+    plugin: &'a Arc<dyn Plugin>,
+    extent: Option<&'a Extent>,
+    pub tally: Tally,
+}
+
+impl<'a> HistoryFeed<'a> {
+    pub fn new(
+        deployment: &'a Arc<Deployment>,
+        plugin: &'a Arc<dyn Plugin>,
+        extent: Option<&'a Extent>,
+    ) -> Self {
+        Self { deployment, plugin, extent, tally: Tally::default() }
+    }
+
+    /// Has all processes read the segments, if they can. It then returns where those end, and the
+    /// sequence number of the next record.
+    fn deliver_segments(
+        &mut self,
+        team: &mut Team,
+        visit: Visit,
+    ) -> Result<Option<(Position, u64)>, AppError> {
+        if team.processes() == 1 {
+            return Ok(None);
+        }
+        let (history, plugin) = (&self.deployment.history, self.plugin);
+        // Archiving would merge the last segments away under their readers.
+        let _unchanged = self.extent.map(|_| history.writing.lock());
+        let plan = team.broadcast(self.extent.map(|Extent { end, fresh_from }| {
+            let index = history.index().map_err(AppError::new)?;
+            Ok::<_, AppError>(SegmentPlan::new(&index, end, fresh_from.clone()))
+        }));
+        let plan = plan.as_ref().as_ref().map_err(Clone::clone)?;
+        if !plan.is_readable(team, &history.segments) {
+            return Ok(None);
+        }
+        let mut take = |team: &mut Team, batches| self.decode(team, batches, visit);
+        let records = plan.read(team, &history.segments, plugin, &mut take)?;
+        Ok(Some((plan.until.clone(), records)))
+    }
+
+    fn decode(&mut self, team: &mut Team, batches: Vec<EventBatch>, visit: Visit) {
+        let mut tally = Tally::default();
+        batches.into_iter().for_each(|batch| batch.decode(visit, &mut tally));
+        // Waiting for the tallies also keeps worker 0 from flooding a slower one.
+        team.gather(tally).into_iter().flatten().for_each(|tally| self.tally.add(tally));
     }
 }
 
-/// Visits each block of history, and says whether it was imported.
-pub(crate) fn read_history(
-    deployment: &Arc<Deployment>,
-    end: &HistoryEnd,
-    visit: &mut dyn FnMut(&Block, bool) -> Result<()>,
-) -> Result<()> {
-    let mut visit = |block: Block, is_imported: bool| {
-        let kept = end.erasures.without_erased(block, is_imported);
-        kept.into_iter().try_for_each(|block| visit(&end.merged.renamed(block), is_imported))
-    };
-    let mut reader = Reader::open(deployment, Position::default(), Some(end.position.clone()))?;
-    crate::fail::point("history-opened");
-    for segment in reader.index().imports.iter().take(end.imports).flat_map(|it| &it.segments) {
-        for block in segment.read(&deployment.history.segments)? {
-            visit(block?, true)?;
+impl Feed for HistoryFeed<'_> {
+    fn deliver(&mut self, team: &mut Team, visit: Visit) -> Result<(), AppError> {
+        let start = self.deliver_segments(team, visit)?;
+        let rounds =
+            self.extent.map(|it| read_ahead(self.deployment, it.clone(), start, team.peers()));
+        loop {
+            let batches = rounds.as_ref().map(|rounds| match rounds.recv().unwrap_or(Ok(None)) {
+                Ok(Some(batches)) => batches.into_iter().map(|batch| Ok(Some(batch))).collect(),
+                end => vec![end.map(|_| None); team.peers()],
+            });
+            let Some(batch): Option<EventBatch> = team.scatter(batches)? else { return Ok(()) };
+            self.decode(team, vec![batch], visit);
         }
     }
-    while let Some(block) = reader.next_until_end()? {
-        visit(block, false)?;
-    }
-    Ok(())
 }
 
-pub(super) fn note_reader(deployment: &Arc<Deployment>) -> NoteReader {
-    let deployment = deployment.clone();
-    Arc::new(move |patch| control::read_notes(&deployment, patch).map_err(AppError::new))
-}
-
-/// Reads on a thread of its own, a little ahead of the workers. Input from `fresh_from` on is fresh.
-pub(super) fn read_ahead(
+/// Reads what follows the segments, or all, on a thread of its own, a little ahead of the workers.
+fn read_ahead(
     deployment: &Arc<Deployment>,
-    end: HistoryEnd,
-    fresh_from: Option<Position>,
+    extent: Extent,
+    start: Option<(Position, u64)>,
     workers: usize,
-) -> Rounds {
+) -> Receiver<Round> {
     let (sender, rounds) = sync_channel(2);
     let deployment = deployment.clone();
     crate::process::spawn_vital("history", move || {
-        let read = read(&deployment, &end, fresh_from, workers, &sender);
+        let read = read(&deployment, &extent, start, workers, &sender);
         _ = sender.send(read.map(|()| None).map_err(AppError::new));
         Ok(())
     });
@@ -93,19 +113,15 @@ pub(super) fn read_ahead(
 
 fn read(
     deployment: &Arc<Deployment>,
-    end: &HistoryEnd,
-    fresh_from: Option<Position>,
+    Extent { end, fresh_from }: &Extent,
+    start: Option<(Position, u64)>,
     workers: usize,
-    rounds: &SyncSender<Result<Option<Vec<EventBatch>>, AppError>>,
+    rounds: &SyncSender<Round>,
 ) -> Result<()> {
-    let mut partitioner = WorkerPartitioner::new(workers);
-    read_history(deployment, end, &mut |block, is_imported| {
-        let fresh_from = match &fresh_from {
-            None => 0,
-            Some(_) if is_imported => u64::MAX,
-            Some(position) => position.get(block.partition),
-        };
-        partitioner.push(block, fresh_from);
+    let (mut partitioner, (start, sequence)) = (WorkerPartitioner::new(workers), start.unzip());
+    partitioner.sequence = sequence.unwrap_or(0);
+    read_from(deployment, start, end, &mut |block, is_imported| {
+        partitioner.push(block, fresh_offset(fresh_from, block, is_imported));
         if partitioner.bytes >= workers * ROUND_BYTES {
             rounds
                 .send(Ok(Some(partitioner.take())))
@@ -115,27 +131,4 @@ fn read(
     })?;
     _ = rounds.send(Ok(Some(partitioner.take())));
     Ok(())
-}
-
-/// One worker's end. Only worker 0 has the rounds, and in the end the whole tally.
-pub(super) struct HistoryFeed {
-    pub rounds: Option<Rounds>,
-    pub tally: Tally,
-}
-
-impl Feed for HistoryFeed {
-    fn deliver(&mut self, team: &mut Team, visit: Visit) -> Result<(), AppError> {
-        loop {
-            let batches =
-                self.rounds.as_ref().map(|rounds| match rounds.recv().unwrap_or(Ok(None)) {
-                    Ok(Some(batches)) => batches.into_iter().map(|batch| Ok(Some(batch))).collect(),
-                    end => vec![end.map(|_| None); team.peers()],
-                });
-            let Some(batch): Option<EventBatch> = team.scatter(batches)? else { return Ok(()) };
-            let mut tally = Tally::default();
-            batch.decode(visit, &mut tally);
-            // Waiting for the tallies also keeps worker 0 from flooding a slower one.
-            team.gather(tally).into_iter().flatten().for_each(|tally| self.tally.add(tally));
-        }
-    }
 }

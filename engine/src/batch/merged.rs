@@ -24,6 +24,18 @@ impl Merged {
         Ok(Self { plugin: plugin.clone(), merges: merges.into() })
     }
 
+    /// The reverse of [`Self::list`].
+    pub fn of(plugin: &Arc<dyn Plugin>, pairs: &[(String, String)]) -> Self {
+        let mut merges = Merges::default();
+        pairs.iter().for_each(|(visitor, account)| merges.add(visitor, account));
+        Self { plugin: plugin.clone(), merges: merges.into() }
+    }
+
+    /// Each visitor with its account.
+    pub fn list(&self) -> Vec<(String, String)> {
+        self.merges.pairs().map(|(visitor, account)| (visitor.into(), account.into())).collect()
+    }
+
     pub fn renamed(&self, block: Block) -> Block {
         if self.merges.is_empty() {
             return block;

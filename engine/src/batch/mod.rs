@@ -8,21 +8,26 @@ mod changes;
 mod copier;
 mod evaluate;
 mod feed;
+mod history;
 mod leader;
 mod merged;
 mod schedule;
+mod segments;
+mod task;
+mod traffic;
 mod upkeep;
 
 use std::path::Path;
 
 pub(crate) use self::evaluate::evaluate;
-pub(crate) use self::feed::{HistoryEnd, read_history};
+pub(crate) use self::history::{HistoryEnd, read_history};
 use self::leader::Leader;
 pub(crate) use self::schedule::Settings;
-use crate::Config;
+use self::task::Task;
 use crate::app::Registered;
 use crate::cluster::{Dataflow, Membership};
 use crate::error::Result;
+use crate::{Config, shared_storage};
 
 /// Runs until the process is told to stop. A build is due unless one has begun since `build_since_ms`.
 pub(crate) fn run(
@@ -35,17 +40,14 @@ pub(crate) fn run(
 ) -> Result<()> {
     membership.execute(config, app, Dataflow::Batch, |team, config, plugin| {
         let settings = Settings::read(config, plugin.hyperparameters())?;
-        if team.is_leader() {
-            Leader::start(team, config, dir, plugin, &settings, build_since_ms, stays_up)?
-                .run(team)?;
-            team.scatter(Some(vec![None::<build::BuildStart>; team.peers()]));
+        let deployment = shared_storage::deployment(team, config, dir)?;
+        if !team.is_leader() {
+            task::follow(team, plugin, &deployment, &settings.selection);
             return Ok(());
         }
-        while let Some(start) = team.scatter(None) {
-            // Worker 0 reports what went wrong.
-            _ = build::build(team, &**plugin, &settings.selection, start, None);
-            team.profile();
-        }
+        Leader::start(team, config, deployment, plugin, &settings, build_since_ms, stays_up)?
+            .run(team)?;
+        Task::Stop.send_to_all(team);
         Ok(())
     })
 }

@@ -6,9 +6,11 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use operators::team::Team;
 use parking_lot::Mutex;
 
 use super::schedule::{Plan, Settings};
+use super::task::{self, Task};
 use crate::announce::announce;
 use crate::app::Plugin;
 use crate::clock::{HOUR_MS, now_ms};
@@ -150,7 +152,13 @@ impl Upkeep {
     }
 
     /// Takes the erased subjects out of history, generations and topics. Each step may be repeated.
-    pub fn purge(&self, plan: &Plan, erasures: &Erasures, for_oryx: bool) -> Result<()> {
+    pub fn purge(
+        &self,
+        team: &mut Team,
+        plan: &Plan,
+        erasures: &Erasures,
+        for_oryx: bool,
+    ) -> Result<()> {
         let _working = self.working.lock();
         let Deployment { models, history, .. } = &*self.deployment;
         self.archive(&plan.position)?;
@@ -159,7 +167,7 @@ impl Upkeep {
         crate::fail::point("history-purged");
         for entry in models.releases()?.entries.iter().filter(|entry| entry.control < plan.control)
         {
-            self.redact(entry, &erasures.within(entry.control..), plan.control)?;
+            self.redact(team, entry, &erasures.within(entry.control..), plan.control)?;
         }
         self.announce_to_speed(for_oryx)?;
         // The topic is trimmed up to the announcement, so that must follow every frame with the id.
@@ -199,14 +207,22 @@ impl Upkeep {
     }
 
     /// Replaces a generation by a copy without the subjects. A damaged one can only be dropped.
-    fn redact(&self, entry: &Entry, erasures: &Erasures, control: u64) -> Result<()> {
+    fn redact(
+        &self,
+        team: &mut Team,
+        entry: &Entry,
+        erasures: &Erasures,
+        control: u64,
+    ) -> Result<()> {
         let models = &self.deployment.models;
         let copy = match models.open(entry).map_err(Error::from) {
             Err(error) if error.is_transient() => return Err(error),
             Err(_) => None,
             Ok(mut opened) => {
-                let mut draft = models.draft(self.claim);
-                self.plugin.redact(&opened.generation, &erasures.subjects(), &mut draft.1)?;
+                let (mut draft, subjects) = (models.draft(self.claim), erasures.subjects());
+                Task::Redact(subjects.clone()).send_to_all(team);
+                let own = Some((opened.generation, &mut draft.1));
+                task::redact(team, &*self.plugin, &self.deployment, &subjects, own)?;
                 opened.manifest.set_aside.retain(|it| erasures.of(it.message.as_bytes()).is_none());
                 Some(Entry { id: entry.id, ..models.seal(draft, opened.manifest, control)? })
             }

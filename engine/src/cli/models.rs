@@ -8,7 +8,7 @@ use super::output::print;
 use crate::announce::announce;
 use crate::deployment::Deployment;
 use crate::error::{Error, Result};
-use crate::models::{self, Opened, Releases};
+use crate::models::{self, Opened, Opening, Releases};
 use crate::topic::Role;
 use crate::{FirstInput, tuning};
 
@@ -60,7 +60,7 @@ fn no_model() -> Error {
 }
 
 pub(super) fn served(deployment: &Deployment) -> Result<Opened> {
-    deployment.models.open_active()?.map(|(_, opened)| opened).ok_or_else(no_model)
+    deployment.models.open_active(Opening::Whole)?.map(|(_, opened)| opened).ok_or_else(no_model)
 }
 
 fn list(releases: &Releases, as_json: bool) -> String {

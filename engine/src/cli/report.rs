@@ -52,6 +52,7 @@ pub(super) fn print(mut session: Session, as_json: bool) -> Result<()> {
             "records": status.records, "rejected": rejected, "generation": status.generation,
             "load_s": load_s, "fit_s": build.fit_s, "total_s": total_s, "peak_rss_mb": peak_mb,
             "evaluation": evaluation, "candidates": build.candidates, "latency": status.latency, "broadcast": broadcast,
+            "processes": build.processes,
         });
         result.as_object_mut().expect("it is an object").extend(summary.fields);
         build.profile.iter().flat_map(|it| it.lines()).for_each(|line| tracing::info!("{line}"));

@@ -54,6 +54,11 @@ impl Erasures {
         within
     }
 
+    /// Each with its offset.
+    pub fn list(&self) -> Vec<(u64, Erasure)> {
+        self.pending.values().cloned().collect()
+    }
+
     pub fn subjects(&self) -> Vec<String> {
         self.pending.keys().cloned().collect()
     }

@@ -56,6 +56,14 @@ pub(crate) struct Opened {
     pub generation: Generation,
 }
 
+/// When a generation's shards are checked and mapped.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Opening {
+    Whole,
+    /// For a process that needs only some of them.
+    OnUse,
+}
+
 impl Models {
     pub fn new(store: Store) -> Self {
         Self {
@@ -128,17 +136,30 @@ impl Models {
     }
 
     pub fn open(&self, entry: &Entry) -> Result<Opened, StorageError> {
-        let manifest = self.manifest(entry)?;
-        let generation = Generation::open(&self.folders.folder(&entry.folder), &manifest.files)?;
+        self.open_as(entry, Opening::Whole)
+    }
+
+    fn open_as(&self, entry: &Entry, opening: Opening) -> Result<Opened, StorageError> {
+        let (manifest, generation) = self.open_folder(&entry.folder)?;
+        if opening == Opening::Whole {
+            generation.open_shards()?;
+        }
         Ok(Opened { entry: entry.clone(), manifest, generation })
+    }
+
+    /// Its shards are opened on use.
+    pub fn open_folder(&self, name: &str) -> Result<(Manifest, Generation), StorageError> {
+        let folder = self.folders.folder(name);
+        let manifest: Manifest = folder.get_json(MANIFEST)?;
+        Generation::open(&folder, &manifest.files).map(|generation| (manifest, generation))
     }
 
     /// The generation to serve, and its activation. One that is damaged is marked so for all
     /// layers, and the one before it takes its place.
-    pub fn open_active(&self) -> Result<Option<(u64, Opened)>> {
+    pub fn open_active(&self, opening: Opening) -> Result<Option<(u64, Opened)>> {
         let mut releases = self.releases()?;
         while let Some(entry) = releases.active().cloned() {
-            let fault = match self.open(&entry) {
+            let fault = match self.open_as(&entry, opening) {
                 Err(fault @ (StorageError::Damaged { .. } | StorageError::Missing { .. })) => fault,
                 opened => return Ok(Some((releases.activation, opened?))),
             };
@@ -157,12 +178,12 @@ impl Models {
     }
 
     /// As [`Self::open_active`], if there was an activation after `known`. It waits out an outage.
-    pub fn open_later(&self, known: u64) -> Result<Option<(u64, Opened)>> {
+    pub fn open_later(&self, known: u64, opening: Opening) -> Result<Option<(u64, Opened)>> {
         if with_retries(|| self.releases())?.activation <= known {
             return Ok(None);
         }
         crate::fail::point("opening-generation");
-        with_retries(|| self.open_active())
+        with_retries(|| self.open_active(opening))
     }
 
     /// Deletes the folders that are not listed, except those that may still be being written.

@@ -7,7 +7,7 @@ use super::service::Serving;
 use crate::Generation;
 use crate::app::{AnyModel, Tally};
 use crate::error::{Error, Result};
-use crate::models::Opened;
+use crate::models::{Opened, Opening};
 use crate::process::{drop_in_background, with_retries};
 use crate::topic::Block;
 use crate::updates::{self, Base, Commit, FrameId, Update};
@@ -86,7 +86,9 @@ impl Loader {
     /// is no step back.
     fn load_active(&mut self) -> Result<()> {
         let models = &self.serving.deployment.models;
-        let Some((activation, opened)) = models.open_later(self.activation)? else { return Ok(()) };
+        let Some((activation, opened)) = models.open_later(self.activation, Opening::Whole)? else {
+            return Ok(());
+        };
         self.activation = activation;
         let Some(loaded) = self.load_generation(activation, opened) else { return Ok(()) };
         // An erasure that it does not know of needs a run first.

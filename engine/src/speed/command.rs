@@ -9,7 +9,7 @@ use crate::app::Limits;
 /// The number names a run.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Command {
-    /// Opens a run on a generation, which follows by broadcast.
+    /// Opens a run on a generation, which follows.
     Open(u64, OpenArguments),
     /// Handles an epoch of a blocking run.
     Step(u64, Box<EpochInput>),

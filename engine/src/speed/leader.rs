@@ -17,7 +17,7 @@ use crate::clock::now_ms;
 use crate::control::{Erasure, Erasures};
 use crate::deployment::Deployment;
 use crate::error::Result;
-use crate::models::Coverage;
+use crate::models::{Coverage, Opening};
 use crate::process::{is_stopping, with_retries};
 use crate::status::{QualityBucket, Reporter, Speed, Status};
 use crate::topic::{Position, Role};
@@ -96,7 +96,8 @@ impl<'a> Leader<'a> {
             erasures_end: claim,
             ..Status::<Speed>::read(&deployment.store).layer
         };
-        let notices = start_watching(&deployment, plugin, claim)?;
+        let opening = if team.processes() == 1 { Opening::Whole } else { Opening::OnUse };
+        let notices = start_watching(&deployment, plugin, claim, opening)?;
         let reporter = Reporter::start(&deployment.store, status, team.broadcasts().stats());
         Ok(Self {
             team,

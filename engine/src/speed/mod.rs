@@ -22,11 +22,10 @@ use self::command::Command;
 use self::leader::Leader;
 pub(crate) use self::private::{follow_input, replay};
 pub(crate) use self::settings::Settings;
-use crate::Config;
 use crate::app::Registered;
 use crate::cluster::{Dataflow, Membership};
-use crate::deployment::Deployment;
 use crate::error::Result;
+use crate::{Config, shared_storage};
 
 /// Runs until the process is told to stop.
 pub(crate) fn run(
@@ -36,12 +35,12 @@ pub(crate) fn run(
     membership: &Membership,
 ) -> Result<()> {
     membership.execute(config, app, Dataflow::Speed, |team, config, plugin| {
+        let deployment = shared_storage::deployment(team, config, dir)?;
         if !team.is_leader() {
-            worker::follow(team, &**plugin);
+            worker::follow(team, &**plugin, &deployment);
             return Ok(());
         }
-        Leader::start(team, plugin, Deployment::new(config, dir)?, Settings::read(config)?)?
-            .run()?;
+        Leader::start(team, plugin, deployment, Settings::read(config)?)?.run()?;
         Command::Stop.send_to_all(team);
         Ok(())
     })

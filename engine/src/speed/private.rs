@@ -65,7 +65,7 @@ fn run(
     let leaders = Mutex::new((commands, take));
     let outcomes = operators::team::execute(TeamConfig::threads(workers), |team| {
         if !team.is_leader() {
-            worker::follow(team, &**plugin);
+            worker::follow(team, &**plugin, deployment);
             return Ok(());
         }
         let ((commands, take), model) = (&mut *leaders.lock(), (&model, Default::default()));

@@ -12,6 +12,7 @@ use crate::app::Plugin;
 use crate::control::{Command, Commands, Erasure};
 use crate::deployment::Deployment;
 use crate::error::{Error, Result};
+use crate::models::Opening;
 use crate::process::{spawn_vital, with_retries};
 use crate::topic::epoch_of;
 use crate::updates::{self, Base, Commit, Update};
@@ -36,6 +37,7 @@ pub(super) fn start_watching(
     deployment: &Arc<Deployment>,
     plugin: &Arc<dyn Plugin>,
     claim: u64,
+    opening: Opening,
 ) -> Result<Receiver<Notice>> {
     let ((sender, notices), worker) = (channel(), thread::current());
     let notify = move |notice| {
@@ -47,7 +49,7 @@ pub(super) fn start_watching(
     notify(Notice::Erasures(erasures, commands.offset));
     spawn_vital("updates", {
         let (deployment, plugin, notify) = (deployment.clone(), plugin.clone(), notify.clone());
-        move || watch_updates(&deployment, &plugin, claim, &notify)
+        move || watch_updates(&deployment, &plugin, claim, opening, &notify)
     });
     spawn_vital("commands", move || watch_commands(commands, &notify));
     Ok(notices)
@@ -78,11 +80,12 @@ fn watch_updates(
     deployment: &Deployment,
     plugin: &Arc<dyn Plugin>,
     mut claim: u64,
+    opening: Opening,
     notify: &dyn Fn(Notice),
 ) -> Result<()> {
     let (mut activation, mut is_caught_up) = (0, false);
     let mut look = || {
-        if let Some((newer, opened)) = deployment.models.open_later(activation)? {
+        if let Some((newer, opened)) = deployment.models.open_later(activation, opening)? {
             activation = newer;
             notify(Notice::Activated(Box::new(BaseModel::of(newer, opened))));
         }

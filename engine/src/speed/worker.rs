@@ -10,7 +10,8 @@ use super::dataflow::DataflowDriver;
 use super::driver::Driver;
 use crate::app::{OpenedSpeed, Plugin};
 use crate::cluster::agree;
-use crate::{AppError, Generation};
+use crate::deployment::Deployment;
+use crate::{AppError, Generation, shared_storage};
 
 /// Opens the run `id` on all workers, from worker 0.
 pub(super) fn open_run(
@@ -21,7 +22,7 @@ pub(super) fn open_run(
     arguments: OpenArguments,
 ) -> Result<Box<dyn Driver>, AppError> {
     Command::Open(id, arguments.clone()).send_to_all(team);
-    Ok(match open(team, plugin, Some(generation), &arguments)? {
+    Ok(match open(team, plugin, None, Some(generation), &arguments)? {
         OpenedSpeed::Dataflow(build) => Box::new(DataflowDriver::install(team, build)),
         OpenedSpeed::Blocking(speed) => Box::new(BlockingDriver::new(id, BlockingRun::new(speed))),
     })
@@ -29,17 +30,19 @@ pub(super) fn open_run(
 
 /// Works until worker 0 says stop. Dataflows run while it waits for a command. A failure is
 /// ignored here, since worker 0 gets it too.
-pub(super) fn follow(team: &mut Team, plugin: &dyn Plugin) {
+pub(super) fn follow(team: &mut Team, plugin: &dyn Plugin, deployment: &Deployment) {
     let mut blocking_runs = HashMap::new();
     loop {
         match team.scatter(None) {
-            Command::Open(id, arguments) => match open(team, plugin, None, &arguments) {
-                Ok(OpenedSpeed::Dataflow(build)) => drop(DataflowDriver::install(team, build)),
-                Ok(OpenedSpeed::Blocking(speed)) => {
-                    blocking_runs.insert(id, BlockingRun::new(speed));
+            Command::Open(id, arguments) => {
+                match open(team, plugin, Some(deployment), None, &arguments) {
+                    Ok(OpenedSpeed::Dataflow(build)) => drop(DataflowDriver::install(team, build)),
+                    Ok(OpenedSpeed::Blocking(speed)) => {
+                        blocking_runs.insert(id, BlockingRun::new(speed));
+                    }
+                    Err(_) => {}
                 }
-                Err(_) => {}
-            },
+            }
             Command::Step(id, input) => {
                 _ = blocking_runs.get_mut(&id).expect("the run was opened").step(team, *input);
             }
@@ -53,10 +56,11 @@ pub(super) fn follow(team: &mut Team, plugin: &dyn Plugin) {
 fn open(
     team: &mut Team,
     plugin: &dyn Plugin,
+    deployment: Option<&Deployment>,
     generation: Option<Generation>,
     OpenArguments { erased, limits }: &OpenArguments,
 ) -> Result<OpenedSpeed, AppError> {
-    let generation = team.share(generation).value().map_err(AppError::new)?;
+    let generation = shared_storage::share(team, deployment, generation)?;
     let opened = plugin.speed(team, &generation, erased, limits);
     agree(team, opened)
 }

@@ -1,8 +1,13 @@
 //! Writes the files of a new generation.
 
+use std::ops::Range;
+
+use bytemuck::cast_slice;
 use serde::Serialize;
 
-use super::generation::array_file;
+use super::array::{array_file, header};
+use super::mapped::PAGE;
+use super::sharded::shard_file;
 use super::store::Upload;
 use super::{Element, FileEntry, Files, Generation, StorageError, Store};
 use crate::AppError;
@@ -67,16 +72,40 @@ impl Artifacts {
         name: &str,
         pieces: impl IntoIterator<Item = &'a [T]>,
     ) -> Result<(), AppError> {
-        let pieces: Vec<&[u8]> = pieces.into_iter().map(bytemuck::cast_slice).collect();
-        let bytes: usize = pieces.iter().map(|piece| piece.len()).sum();
-        let tensor = serde_json::json!({ "dtype": T::DTYPE, "shape": [bytes / size_of::<T>()], "data_offsets": [0, bytes] });
-        let description = serde_json::json!({ name: tensor }).to_string();
-        // The format allows trailing spaces, which here put the numbers on a cache line.
-        let padded = (description.len() + 8).next_multiple_of(64) - 8;
-        let header =
-            [&(padded as u64).to_le_bytes(), format!("{description:padded$}").as_bytes()].concat();
-        self.store(&array_file(name), &[&[&header[..]], &pieces[..]].concat())
-            .map_err(AppError::new)
+        let pieces: Vec<&[u8]> = pieces.into_iter().map(cast_slice).collect();
+        self.array_of_bytes::<T>(name, &pieces)
+    }
+
+    pub(super) fn array_of_bytes<T: Element>(
+        &mut self,
+        name: &str,
+        pieces: &[&[u8]],
+    ) -> Result<(), AppError> {
+        let header = header(name, T::DTYPE, pieces.iter().map(|it| it.len()).sum(), (64, 0));
+        self.store(&array_file(name), &[&[&header[..]], pieces].concat()).map_err(AppError::new)
+    }
+
+    /// Stores these `places` of an array. The numbers lie within their pages as in the whole array,
+    /// so that a reader can map the shards end to end.
+    pub(super) fn shard<T: Element>(
+        &mut self,
+        name: &str,
+        places: Range<usize>,
+        pieces: &[&[T]],
+    ) -> Result<(), AppError> {
+        let [offset, bytes] = [places.start, places.len()].map(|it| it * size_of::<T>());
+        // A small shard is copied, which costs less than its padding would.
+        let alignment = if bytes < 4 * PAGE { (64, 0) } else { (PAGE, offset) };
+        let header = header(name, T::DTYPE, bytes, alignment);
+        let pieces = [&header[..]].into_iter().chain(pieces.iter().map(|it| cast_slice(it)));
+        self.store(&shard_file(name, &places), &Vec::from_iter(pieces)).map_err(AppError::new)?;
+        crate::fail::point("shard-written");
+        Ok(())
+    }
+
+    /// Lists the files that another process has stored in the same folder.
+    pub(crate) fn adopt(&mut self, files: Files) {
+        self.files.extend(files);
     }
 
     /// Tells the user something about the model, in the log and in the manifest.

@@ -1,83 +1,58 @@
 //! Reads a generation: an immutable folder of files, checked and mapped.
 
 use std::collections::BTreeMap;
-use std::io::{BufReader, copy};
-use std::marker::PhantomData;
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
-use bytemuck::Pod;
 use operators::broadcast::{Dense, Payload};
-use safetensors::{Dtype, SafeTensors};
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::Xxh3;
 
-use super::{StorageError, Store, mapped};
+use super::array::{SharedBytes, Tensor, array_file, header};
+use super::sharded::{ShardedArray, parse_shard_file};
+use super::{Array, Element, Files, Placement, StorageError, Store, mapped};
 use crate::AppError;
 
-/// A file's bytes, aligned to 64: a mapping, or a copy that came from another process.
-pub(crate) type SharedBytes = Arc<dyn Deref<Target = [u8]> + Send + Sync>;
-
-/// What a manifest says of each file, by name.
-pub(crate) type Files = BTreeMap<String, FileEntry>;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct FileEntry {
-    pub bytes: u64,
-    pub xxh3: String,
-}
-
-impl FileEntry {
-    /// Of a file that holds `pieces` end to end.
-    pub fn of(pieces: &[&[u8]]) -> Self {
-        let mut hasher = Xxh3::new();
-        pieces.iter().for_each(|piece| hasher.update(piece));
-        Self::new(pieces.iter().map(|piece| piece.len() as u64).sum(), &hasher)
-    }
-
-    fn new(bytes: u64, hasher: &Xxh3) -> Self {
-        Self { bytes, xxh3: format!("{:016x}", hasher.digest()) }
-    }
-
-    /// Opens a stored file and checks it against this entry.
-    pub fn open(&self, store: &Store, name: &str) -> Result<std::fs::File, StorageError> {
-        let file = store.open_file(name)?;
-        // Reading, rather than hashing a mapping, keeps pages that are never used out of memory.
-        let mut hasher = Xxh3::new();
-        let bytes = copy(&mut BufReader::with_capacity(1 << 18, &file), &mut hasher);
-        let found = Self::new(bytes.map_err(|error| store.failed(name, error))?, &hasher);
-        match found {
-            _ if found == *self => Ok(file),
-            Self { bytes, .. } if bytes == self.bytes => {
-                Err(store.damaged(name, "its checksum is wrong"))
-            }
-            Self { bytes, .. } => {
-                Err(store.damaged(name, format_args!("it has {bytes} bytes, not {}", self.bytes)))
-            }
-        }
-    }
-}
-
-/// The files that one build wrote through [`Artifacts`](crate::Artifacts). Cheap to clone.
+/// The files that one build wrote through [`Artifacts`](crate::Artifacts) and
+/// [`Shards`](crate::Shards). Cheap to clone.
 #[derive(Clone)]
 pub struct Generation {
-    pub(crate) files: BTreeMap<String, SharedBytes>,
+    files: BTreeMap<String, SharedBytes>,
+    sharded: Arc<BTreeMap<String, ShardedArray>>,
+    /// The name of its folder, unless it came from another process.
+    pub(crate) folder: Option<String>,
+    /// This process's number among those that divide the generation, and how many they are.
+    pub(crate) place: (usize, usize),
 }
 
 impl Generation {
-    pub(crate) fn open(folder: &Store, files: &Files) -> Result<Self, StorageError> {
-        let open = |(name, entry): (&String, &FileEntry)| {
+    /// Checks and maps all files but shards, which wait for their first use.
+    pub(crate) fn open(folder: &Store, listed: &Files) -> Result<Self, StorageError> {
+        let (mut files, mut shards) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
+        for (name, entry) in listed {
+            if let Some((array, numbers)) = parse_shard_file(name) {
+                shards.entry(array).or_default().push((numbers, entry.clone()));
+                continue;
+            }
             let mapping = mapped::map(&entry.open(folder, name)?)
                 .map_err(|error| folder.failed(name, error))?;
-            Ok((name.clone(), Arc::new(mapping) as SharedBytes))
-        };
-        Ok(Self { files: files.iter().map(open).collect::<Result<_, _>>()? })
+            files.insert(name.clone(), Arc::new(mapping) as SharedBytes);
+        }
+        let array =
+            |(name, shards): (&str, _)| Ok((name.into(), ShardedArray::new(name, folder, shards)?));
+        let sharded = Arc::new(shards.into_iter().map(array).collect::<Result<_, StorageError>>()?);
+        Ok(Self { files, sharded, folder: folder.name(), place: (0, 1) })
+    }
+
+    /// Checks and maps all shards now.
+    pub(crate) fn open_shards(&self) -> Result<(), StorageError> {
+        self.sharded.values().try_for_each(|array| array.open(0..array.len()).map(drop))
     }
 
     /// Whether a file or an array of this name was written.
     pub fn has(&self, name: &str) -> bool {
-        self.files.contains_key(name) || self.files.contains_key(&array_file(name))
+        self.files.contains_key(name)
+            || self.files.contains_key(&array_file(name))
+            || self.sharded.contains_key(name)
     }
 
     /// A file's bytes.
@@ -90,19 +65,42 @@ impl Generation {
         serde_json::from_slice(self.file(name)?).map_err(|error| unreadable(name, error))
     }
 
-    /// The numbers that [`Artifacts::array`](crate::Artifacts::array) wrote, with no copy.
+    /// The numbers that [`Artifacts::array`](crate::Artifacts::array) or
+    /// [`Shards::array`](crate::Shards::array) wrote, with no copy.
     pub fn array<T: Element>(&self, name: &str) -> Result<Array<T>, AppError> {
-        let bytes = self.shared(&array_file(name))?.clone();
-        let (header, metadata) =
-            SafeTensors::read_metadata(&bytes).map_err(|error| unreadable(name, error))?;
-        let tensor = metadata.info(name).filter(|tensor| tensor.dtype == T::DTYPE);
-        let (start, end) = tensor
-            .ok_or_else(|| unreadable(name, "it holds numbers of another type"))?
-            .data_offsets;
-        let range = 8 + header + start..8 + header + end;
-        bytemuck::try_cast_slice::<u8, T>(&bytes[range.clone()])
-            .map_err(|error| unreadable(name, error))?;
-        Ok(Array { bytes, range, element: PhantomData })
+        self.slice(name, 0..self.len(name)?)
+    }
+
+    /// Some places of an array. Only the shards that hold them are fetched.
+    pub fn slice<T: Element>(
+        &self,
+        name: &str,
+        places: Range<usize>,
+    ) -> Result<Array<T>, AppError> {
+        let tensor = match self.sharded.get(name) {
+            Some(array) => array.open(places).map_err(AppError::new)?,
+            None => self
+                .whole(name)?
+                .slice(places)
+                .ok_or_else(|| unreadable(name, "it is too short"))?,
+        };
+        Array::new(tensor).map_err(|cause| unreadable(name, cause))
+    }
+
+    /// Divides the places of an array among the processes that have opened this generation from
+    /// shared storage. Everywhere else, all places are this process's.
+    pub fn placement(&self, name: &str) -> Result<Placement, AppError> {
+        let shards = self.sharded.get(name).map_or_else(Vec::new, ShardedArray::starts);
+        Ok(Placement::new(&shards, self.len(name)?, self.place))
+    }
+
+    fn len(&self, name: &str) -> Result<usize, AppError> {
+        self.sharded.get(name).map_or_else(|| Ok(self.whole(name)?.len()), |array| Ok(array.len()))
+    }
+
+    fn whole(&self, name: &str) -> Result<Tensor, AppError> {
+        Tensor::read(self.shared(&array_file(name))?.clone(), name)
+            .map_err(|it| unreadable(name, it))
     }
 
     fn shared(&self, name: &str) -> Result<&SharedBytes, AppError> {
@@ -111,22 +109,37 @@ impl Generation {
 }
 
 /// Between processes a generation is its files, each on a 64-byte boundary, and then their names
-/// and places, and last the length of that list.
+/// and places, and last the length of that list. A sharded array becomes one file, and one that
+/// cannot be read is left out.
 impl Payload for Generation {
     fn to_bytes(&self) -> Dense<u8> {
+        let joined = Vec::from_iter(self.sharded.iter().filter_map(|(name, array)| {
+            let tensor = array.open(0..array.len()).ok()?;
+            Some((
+                array_file(name),
+                header(name, tensor.dtype, tensor.range.len(), (64, 0)),
+                tensor,
+            ))
+        }));
+        let joined =
+            joined.iter().map(|(name, head, it)| (name, &head[..], &it.bytes[it.range.clone()]));
+        let files =
+            self.files.iter().map(|(name, bytes)| (name, &[][..], &bytes[..])).chain(joined);
         let mut end = 0_usize;
-        let places = self.files.iter().map(|(name, bytes)| {
+        let places = files.clone().map(|(name, head, rest)| {
             let start = end.next_multiple_of(64);
-            end = start + bytes.len();
+            end = start + head.len() + rest.len();
             (name, start..end)
         });
         let places: Vec<_> = places.collect();
         let mut list = bincode::serialize(&places).expect("names are plain data");
         list.extend(list.len().to_le_bytes());
         Dense::build(end + list.len(), |all| {
-            places
-                .into_iter()
-                .for_each(|(name, place)| all[place].copy_from_slice(&self.files[name]));
+            for ((_, place), (_, head, rest)) in places.into_iter().zip(files) {
+                let (front, back) = all[place].split_at_mut(head.len());
+                front.copy_from_slice(head);
+                back.copy_from_slice(rest);
+            }
             all[end..].copy_from_slice(&list);
         })
     }
@@ -137,7 +150,8 @@ impl Payload for Generation {
         let places: Vec<(String, Range<usize>)> =
             bincode::deserialize(list).expect("peers run the same version");
         let file = |(name, place)| (name, Arc::new(Part(all.clone(), place)) as SharedBytes);
-        Self { files: places.into_iter().map(file).collect() }
+        let files = places.into_iter().map(file).collect();
+        Self { files, sharded: Arc::default(), folder: None, place: (0, 1) }
     }
 }
 
@@ -151,47 +165,6 @@ impl Deref for Part {
     }
 }
 
-pub(super) fn array_file(name: &str) -> String {
-    format!("{name}.safetensors")
-}
-
 fn unreadable(name: &str, cause: impl std::fmt::Display) -> AppError {
     AppError::new(format_args!("cannot read {name} of the generation: {cause}"))
 }
-
-/// A mapped slice of numbers, aligned to 64 bytes. Cheap to clone; keeps its file alive.
-///
-/// Dereferencing is a virtual call, so take the slice once outside a hot loop.
-#[derive(Clone)]
-pub struct Array<T> {
-    bytes: SharedBytes,
-    range: Range<usize>,
-    element: PhantomData<T>,
-}
-
-impl<T: Element> Deref for Array<T> {
-    type Target = [T];
-
-    fn deref(&self) -> &[T] {
-        bytemuck::cast_slice(&self.bytes[self.range.clone()])
-    }
-}
-
-/// The types of number that an [`Array`] can hold: the fixed-width integers, `f32` and `f64`.
-pub trait Element: Pod + sealed::Typed {}
-
-mod sealed {
-    pub trait Typed {
-        const DTYPE: safetensors::Dtype;
-    }
-}
-
-macro_rules! elements {
-    ($($number:ty => $dtype:ident),*) => {$(
-        impl sealed::Typed for $number {
-            const DTYPE: Dtype = Dtype::$dtype;
-        }
-        impl Element for $number {}
-    )*};
-}
-elements!(u8 => U8, i8 => I8, u16 => U16, i16 => I16, u32 => U32, i32 => I32, u64 => U64, i64 => I64, f32 => F32, f64 => F64);

@@ -1,17 +1,27 @@
 //! What outlives a process: history, generations and the small objects that list them.
 
+mod array;
 mod artifacts;
+mod file_entry;
 mod generation;
 mod mapped;
+mod placement;
 mod register;
+mod sharded;
+mod shards;
 mod store;
+#[cfg(test)]
+mod tests;
 
+pub use array::{Array, Element};
 pub use artifacts::Artifacts;
-pub use generation::{Array, Element, Generation};
-pub(crate) use generation::{FileEntry, Files};
+pub(crate) use file_entry::{FileEntry, Files};
+pub use generation::Generation;
 pub(crate) use mapped::map;
+pub use placement::Placement;
 pub(crate) use register::Register;
-pub(crate) use store::Store;
+pub use shards::Shards;
+pub(crate) use store::{Store, bytes_moved};
 
 pub(crate) use crate::error::StorageError;
 

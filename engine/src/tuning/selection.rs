@@ -5,8 +5,9 @@ use operators::team::Team;
 use super::{Candidate, SERVED, cell};
 use crate::app::AnyTrainer;
 use crate::cluster::agree;
+use crate::deployment::Deployment;
 use crate::hyperparameters::{Hyperparameter, Params, Search};
-use crate::{AppError, Build, Config, ConfigError, Progress, Rows, Scores};
+use crate::{AppError, Build, Config, ConfigError, Progress, Rows, Scores, shared_storage};
 
 const MAX_CANDIDATES: usize = 65_536;
 
@@ -80,6 +81,7 @@ impl ModelSelection {
         team: &mut Team,
         trainer: &mut dyn AnyTrainer,
         build: &Build,
+        deployment: &Deployment,
         stage: &mut dyn FnMut(String) -> Progress,
     ) -> Result<Selected, AppError> {
         let is_scored = self.is_scored();
@@ -112,7 +114,7 @@ impl ModelSelection {
         let is_guess = merit(best).is_none() && matches!(self.search, Search::Spread);
         let best = if is_guess { total / 2 } else { best };
         let score = candidates[best].scores.as_ref().map(|scores| scores.score);
-        let served = Self::score_served(team, trainer, build, score.is_some());
+        let served = Self::score_served(team, trainer, build, deployment, score.is_some());
         if let (Some(scores), Some(Ok(served))) = (&mut candidates[best].scores, &served) {
             let served = served.clone();
             let served = if build.holds_out_old { served.on_learnt_rows() } else { served };
@@ -183,12 +185,12 @@ impl ModelSelection {
         team: &mut Team,
         trainer: &mut dyn AnyTrainer,
         build: &Build,
+        deployment: &Deployment,
         has_score: bool,
     ) -> Option<Result<Scores, AppError>> {
         let compares = has_score && build.previous.is_some();
         team.scatter(team.is_leader().then(|| vec![compares; team.peers()])).then(|| {
-            let served = team.share(build.previous.clone()).value().map_err(AppError::new);
-            let served = agree(team, served)?;
+            let served = shared_storage::share(team, Some(deployment), build.previous.clone())?;
             let scores = trainer.score_served(team, &served);
             let cause = "it got no finite score from the app's `score_served`";
             agree(team, scores)?

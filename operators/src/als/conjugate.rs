@@ -18,7 +18,7 @@ use crate::simd::MultiplyAdd;
 const SAMPLE: usize = 256;
 /// An axis with less than this share of the widest one's spread may hold only rounding error,
 /// which the preconditioner must not magnify.
-const NARROWEST: f32 = 1e-5;
+pub(super) const NARROWEST: f32 = 1e-5;
 
 /// When a row's iteration ends.
 #[derive(Clone, Copy, Debug)]

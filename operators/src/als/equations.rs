@@ -83,6 +83,12 @@ impl Terms {
         self.targets.iter().any(|&target| target != 0.0)
     }
 
+    /// The gradient is then the product with the matrix.
+    #[inline(always)]
+    pub fn clear_targets(&mut self) {
+        self.targets.fill(0.0);
+    }
+
     #[inline(always)]
     fn pad(&mut self) {
         let padded = self.columns.len().next_multiple_of(GROUP);

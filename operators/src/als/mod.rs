@@ -1,8 +1,8 @@
 //! Matrix factorisation by alternating least squares.
 //!
 //! [`TrainAls`] fits both sides of a sparse matrix from a stream of its entries. [`train`] runs the
-//! same loop on a team whose workers hold [`SparseRows`] already.
-//! [`Solver`] and [`FoldIn`] fit a single row against a finished side.
+//! same loop on a team whose workers hold [`SparseRows`] already, and [`ShardedMatrix::train`] leaves
+//! each user with its worker. //! [`Solver`] and [`FoldIn`] fit a single row against a finished side.
 //!
 //! ```
 //! use std::sync::Arc;
@@ -29,17 +29,23 @@
 mod axes;
 mod conjugate;
 mod equations;
+mod item_round;
 mod iterative;
 #[cfg(test)]
 mod kernel_tests;
+mod matrix;
 mod objective;
+mod partial_sums;
 mod partition;
 mod precision;
 mod solve;
 mod sparse;
 mod symmetric;
 mod train;
+#[cfg(test)]
+mod train_tests;
 
+pub use self::matrix::ShardedMatrix;
 pub use self::objective::{Feedback, Objective};
 pub use self::solve::{Change, FoldIn, Solver, gram};
 pub use self::sparse::{Row, SparseRows, balance};

@@ -110,6 +110,16 @@ impl SparseRows {
         self.transposed_pieces(&self.column_counts(columns), &[whole]).remove(0)
     }
 
+    /// The pairs' columns and strengths, end to end, with no copy.
+    pub fn into_flattened(self) -> (Vec<u32>, Vec<f32>) {
+        (self.columns, self.strengths)
+    }
+
+    /// Adds to every column, and wraps around.
+    pub(super) fn shift_columns(&mut self, by: u32) {
+        self.columns.iter_mut().for_each(|column| *column = column.wrapping_add(by));
+    }
+
     pub(super) fn column_counts(&self, columns: usize) -> Vec<u64> {
         let mut counts = vec![0; columns];
         self.columns.iter().for_each(|&column| counts[column as usize] += 1);

@@ -4,12 +4,14 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 
 use timely::dataflow::StreamVec;
-use timely::dataflow::operators::ToStream;
-use timely::dataflow::operators::vec::Filter;
+use timely::dataflow::operators::vec::{Filter, Map};
+use timely::dataflow::operators::{Concat, OkErr, ToStream};
 use timely::progress::Timestamp;
 
 use super::axes::Axes;
 use super::conjugate::{Effort, Improve};
+use super::item_round::{ItemRound, solve_items};
+use super::matrix::{ByItem, ShardedMatrix};
 use super::precision::Precision;
 use super::{Objective, SparseRows, gram, partition, stride};
 use crate::broadcast::Dense;
@@ -38,17 +40,19 @@ pub struct Training {
     pub seed: u64,
 }
 
-/// The vectors of all users, or of all items. Clones share them.
+/// The vectors of consecutive users, or of all items. Clones share them.
 #[derive(Clone, Debug)]
 pub struct Factors {
     features: usize,
+    /// The number of the first.
+    first: u32,
     padded: Dense<f32>,
 }
 
 impl Factors {
     /// The vector of row `number`. It is zero if the row has no pair to learn from.
     pub fn vector(&self, number: u32) -> &[f32] {
-        &self.padded[number as usize * stride(self.features)..][..self.features]
+        &self.padded[(number - self.first) as usize * stride(self.features)..][..self.features]
     }
 
     /// All vectors, in order.
@@ -57,10 +61,10 @@ impl Factors {
     }
 }
 
-/// A fitted model, whole on every worker and held once in each process.
+/// A fitted model, held once in each process.
 #[derive(Clone, Debug)]
 pub struct Factorisation {
-    /// The users' vectors.
+    /// The users' vectors: all, or from [`ShardedMatrix::train`] those of this worker.
     pub users: Factors,
     /// The items' vectors.
     pub items: Factors,
@@ -80,7 +84,35 @@ pub fn train(
     by_item: Arc<SparseRows>,
     progress: impl FnMut(usize, usize) + 'static,
 ) -> Pending<Factorisation> {
-    team.launch("Als", |scope| alternate([[by_user, by_item]].to_stream(scope), training, progress))
+    let matrix = ShardedMatrix { by_user, by_item: ByItem::Rows(by_item) };
+    team.launch("Als", |scope| alternate([matrix].to_stream(scope), training, Users::All, progress))
+}
+
+impl ShardedMatrix {
+    /// As [`train`], but the model has only this worker's users. In a cluster, the bytes that are
+    /// sent then depend on the items alone.
+    pub fn train(
+        self,
+        team: &mut Team,
+        training: Training,
+        progress: impl FnMut(usize, usize) + 'static,
+    ) -> Pending<Factorisation> {
+        let users = match self.by_item {
+            ByItem::Rows(_) => Users::Own,
+            ByItem::Blocks(_) => Users::NeverSent,
+        };
+        team.launch("Als", |scope| alternate([self].to_stream(scope), training, users, progress))
+    }
+}
+
+/// Where the users' vectors go.
+#[derive(Clone, Copy, PartialEq)]
+enum Users {
+    /// To every worker, in each iteration and in the end.
+    All,
+    /// To every worker in each iteration.
+    Own,
+    NeverSent,
 }
 
 /// The ALS trainer as a stream operator.
@@ -113,23 +145,26 @@ pub trait TrainAls<'s, T: Timestamp> {
 impl<'s, T: Timestamp> TrainAls<'s, T> for StreamVec<'s, T, (u32, u32, f32)> {
     fn train_als(self, training: Training) -> StreamVec<'s, T, Factorisation> {
         assert!(training.features > 0 && training.iterations > 0, "{training:?} fits nothing");
-        alternate(partition::by_user_and_item(self), training, |_, _| {})
+        let matrices = partition::by_user_and_item(self)
+            .map(|[by_user, rows]| ShardedMatrix { by_user, by_item: ByItem::Rows(rows) });
+        alternate(matrices, training, Users::All, |_, _| {})
     }
 }
 
-/// The training loop, from each worker's rows by user and by item.
+/// The training loop, from each worker's part of the matrix.
 fn alternate<'s, T: Timestamp>(
-    rows: StreamVec<'s, T, [Arc<SparseRows>; 2]>,
+    matrices: StreamVec<'s, T, ShardedMatrix>,
     training: Training,
+    users: Users,
     mut progress: impl FnMut(usize, usize) + 'static,
 ) -> StreamVec<'s, T, Factorisation> {
-    let is_leader = rows.scope().index() == 0;
-    let shares = rows.kernel("FirstVectors", move |_, rows| {
-        let vectors = [first_vectors(training, &rows[0]), Vec::new()];
-        Share { training, rows, vectors, axes: None.into(), items: None }
+    let is_leader = matrices.scope().index() == 0;
+    let shares = matrices.kernel("FirstVectors", move |_, matrix| {
+        let vectors = [first_vectors(training, &matrix.by_user), Vec::new()];
+        Share { training, users, matrix, vectors, axes: None.into(), items: None }
     });
     repeat_from(shares, |shares| {
-        shares
+        let (summed, gathered): (StreamVec<_, _>, StreamVec<_, _>) = shares
             .kernel("Gram", |time, share| {
                 let gram = share.gram(time.inner as usize);
                 (share, gram)
@@ -143,26 +178,37 @@ fn alternate<'s, T: Timestamp>(
                     })
                     .broadcast_shared()
             })
-            .kernel("Rotate", |time, (mut share, axes)| {
-                let packed = share.rotate(time.inner as usize, axes);
-                (share, packed)
+            .kernel("Rotate", move |time, (mut share, axes)| {
+                let round = time.inner as usize;
+                progress(round, 2 * training.iterations);
+                let packed = share.rotate(round, axes);
+                match share.item_round(round) {
+                    Some(items) => Ok((share, (items, packed))),
+                    None => Err((share, packed)),
+                }
             })
+            .ok_err(|either| either);
+        let solved = gathered
             .keep_state(AllGather::all_gather)
-            .kernel("Solve", move |time, (share, fixed)| {
-                progress(time.inner as usize, 2 * training.iterations);
-                share.solve(time.inner as usize, fixed)
-            })
+            .kernel("Solve", |time, (share, fixed)| share.solve(time.inner as usize, fixed));
+        if users != Users::NeverSent {
+            return solved;
+        }
+        solved.concat(summed.keep_state(solve_items).map(|(mut share, items): (Share, _)| {
+            share.vectors[1] = items;
+            Continue(share)
+        }))
     })
 }
 
-/// One worker's part of a fit. Even rounds gather users and solve items; odd ones do the reverse.
+/// One worker's part of a fit. Even rounds solve the items, and odd ones the users.
 struct Share {
     training: Training,
-    /// By user, then by item.
-    rows: [Arc<SparseRows>; 2],
-    /// The vectors of those rows, at full precision.
+    users: Users,
+    matrix: ShardedMatrix,
+    /// The vectors of this worker's users and of its items, at full precision.
     vectors: [Vec<f32>; 2],
-    /// The last round only gathers, and has none.
+    /// A last round that only gathers has none.
     axes: Arc<Option<Axes>>,
     /// All items, once they are final.
     items: Option<Factors>,
@@ -194,26 +240,56 @@ impl Share {
         }
     }
 
+    fn effort(&self, round: usize) -> Effort {
+        if round / 2 + CLOSE_ITERATIONS < self.training.iterations { ROUGH } else { CLOSE }
+    }
+
+    /// The items' part of this round, if they are solved from sums.
+    fn item_round(&mut self, round: usize) -> Option<ItemRound> {
+        let (ByItem::Blocks(blocks), 0) = (&self.matrix.by_item, round % 2) else { return None };
+        let (spreads, mut vectors) =
+            (self.axes.as_ref().as_ref()?.spreads.clone(), std::mem::take(&mut self.vectors[1]));
+        vectors.resize(blocks.own_items.len() * spreads.len(), 0.0);
+        Some(ItemRound {
+            objective: self.training.objective,
+            effort: self.effort(round),
+            precision: self.precision(round),
+            blocks: blocks.clone(),
+            spreads,
+            vectors,
+        })
+    }
+
     fn solve(mut self, round: usize, fixed: Dense<u32>) -> ControlFlow<Factorisation, Self> {
         let Training { features, objective, iterations, .. } = self.training;
-        let factors = |words: Dense<u32>| Factors { features, padded: words.cast() };
+        let factors = |words: Dense<u32>| Factors { features, first: 0, padded: words.cast() };
         let Some(axes) = &*self.axes else {
             let items = self.items.take().expect("there was an iteration");
             return Break(Factorisation { users: factors(fixed), items });
         };
         let side = (round + 1) % 2;
-        let (rows, mut vectors) = (&self.rows[side], std::mem::take(&mut self.vectors[side]));
+        let rows = match &self.matrix.by_item {
+            ByItem::Rows(by_item) if side == 1 => by_item,
+            _ => &self.matrix.by_user,
+        };
+        let mut vectors = std::mem::take(&mut self.vectors[side]);
         vectors.resize(rows.numbers().len() * stride(features), 0.0);
         Level::current().dispatch(Improve {
             objective,
-            effort: if round / 2 + CLOSE_ITERATIONS < iterations { ROUGH } else { CLOSE },
+            effort: self.effort(round),
             others: &fixed,
             precision: self.precision(round),
             spreads: &axes.spreads,
             rows: rows.iter(),
             vectors: &mut vectors,
         });
-        self.items = (round + 1 == 2 * iterations).then(|| factors(fixed));
+        let is_last = round + 1 == 2 * iterations;
+        if is_last && self.users != Users::All {
+            let users =
+                Factors { features, first: rows.numbers().start, padded: vectors[..].into() };
+            return Break(Factorisation { users, items: factors(fixed) });
+        }
+        self.items = is_last.then(|| factors(fixed));
         self.vectors[side] = vectors;
         Continue(self)
     }
@@ -230,92 +306,4 @@ fn first_vectors(Training { features, seed, .. }: Training, by_user: &SparseRows
         vector.iter_mut().for_each(|value| *value = (f64::from(*value) / length) as f32);
     }
     vectors
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::als::{Feedback, Solver, balance};
-    use crate::team::{self, TeamConfig};
-
-    type Matrix = Vec<Vec<(u32, f32)>>;
-
-    fn fit(matrix: &Matrix, items: usize, training: Training, workers: usize) -> Factorisation {
-        let models = team::execute(TeamConfig::threads(workers), |team| {
-            let lengths: Vec<u64> = matrix.iter().map(|row| row.len() as u64).collect();
-            let users = balance(&lengths, workers)[team.index()].clone();
-            let mut by_user = SparseRows::starting_at(users.start, 0);
-            for user in users.clone() {
-                matrix[user as usize].iter().for_each(|&(item, r)| by_user.push(user, item, r));
-            }
-            by_user.extend_to(users.end);
-            let by_item = by_user.transpose(team, items);
-            let fit = train(team, training, Arc::new(by_user), Arc::new(by_item), |_, _| {});
-            team.wait(fit)
-        });
-        models.unwrap().remove(0)
-    }
-
-    fn random_matrix() -> Matrix {
-        let mut random = Random::new(5);
-        let mut row = |_| {
-            let pairs = (0..20).map(|item| (item, random.below(12) as f32 - 6.0));
-            pairs.filter(|&(_, strength)| strength > 0.0 || strength == -1.0).collect()
-        };
-        (0..30).map(&mut row).chain([vec![]]).collect()
-    }
-
-    fn training(feedback: Feedback, features: usize) -> Training {
-        Training {
-            objective: Objective { feedback, lambda: 0.1 },
-            features,
-            iterations: 12,
-            seed: 1,
-        }
-    }
-
-    fn largest_gap(a: &[f32], b: &[f32]) -> f32 {
-        a.iter().zip(b).map(|(a, b)| (a - b).abs()).fold(0.0, f32::max)
-    }
-
-    #[test]
-    fn users_end_close_to_their_exact_solve() {
-        let matrix = random_matrix();
-        let implicit = Feedback::Implicit { alpha: 1.0 };
-        // With 18 features, all iterations but the last run at half precision.
-        for (feedback, features) in [(implicit, 3), (Feedback::Explicit, 3), (implicit, 18)] {
-            let training = training(feedback, features);
-            let Factorisation { users, items } = fit(&matrix, 20, training, 2);
-            let solver =
-                Solver::new(training.objective, features, &gram(features, items.vectors()));
-            for (row, vector) in matrix.iter().zip(users.vectors()) {
-                let exact = solver.solve(row.iter().map(|&(item, r)| (items.vector(item), r)));
-                assert!(largest_gap(&exact, vector) < 0.01, "{exact:?} is not {vector:?}");
-            }
-        }
-    }
-
-    #[test]
-    fn runs_repeat_exactly_and_worker_counts_agree() {
-        let (matrix, training) = (random_matrix(), training(Feedback::Implicit { alpha: 1.0 }, 2));
-        let [one, three, again] = [1, 3, 3].map(|workers| fit(&matrix, 20, training, workers));
-        assert_eq!(three.users.padded[..], again.users.padded[..]);
-        let estimates = |Factorisation { users, items }: &Factorisation| {
-            let row = |user| items.vectors().map(move |item| crate::als::dot(user, item) as f32);
-            Vec::from_iter(users.vectors().flat_map(row))
-        };
-        assert!(largest_gap(&estimates(&one), &estimates(&three)) < 0.01);
-    }
-
-    #[test]
-    fn more_features_than_users_or_huge_strengths_give_finite_vectors() {
-        for (lambda, strength) in [(0.0, 1.0), (0.001, 1.0), (0.001, f32::MAX)] {
-            let matrix: Matrix = (0..10).map(|user| vec![(user, strength)]).collect();
-            let objective = Objective { feedback: Feedback::Implicit { alpha: 1.0 }, lambda };
-            let training = Training { objective, features: 15, iterations: 6, seed: 1 };
-            let Factorisation { users, items } = fit(&matrix, 10, training, 2);
-            assert!(users.padded.iter().chain(&items.padded[..]).all(|value| value.is_finite()));
-            assert!(crate::als::dot(users.vector(3), items.vector(3)) > 0.5);
-        }
-    }
 }

@@ -1,6 +1,6 @@
 //! The blocking collectives.
 
-use std::ops::AddAssign;
+use std::ops::{AddAssign, Range};
 use std::sync::Arc;
 
 use super::{Profile, Team};
@@ -8,6 +8,9 @@ use crate::broadcast::{Payload, Variable};
 use crate::collectives::fold;
 use crate::vector::add_each;
 use crate::wire::Wire;
+
+/// In a cluster each worker sums a part of so many values or more, so that none gets all of them.
+const LONG: usize = 1 << 12;
 
 impl Team {
     /// Sends `values[i]` to worker `i`, and returns what each worker sent here, by sender.
@@ -33,6 +36,23 @@ impl Team {
         self.is_leader().then(|| self.receive_each())
     }
 
+    /// Gives this worker the `value` of each worker of its own process, in order. Nothing leaves
+    /// the process, so the value need not be [`Wire`].
+    pub fn all_gather_in_process<T: Clone + Send + 'static>(&mut self, value: T) -> Vec<T> {
+        self.messenger.next_epoch();
+        self.process_workers().for_each(|to| self.messenger.send_in_process(to, value.clone()));
+        let workers = self.process_workers();
+        let receive = |from| self.step_until(|team| team.messenger.try_receive_in_process(from));
+        workers.map(receive).collect()
+    }
+
+    /// Lays the workers' `length`s end to end from 0, and gives all workers each one's range.
+    pub fn ranges(&mut self, length: usize) -> Vec<Range<usize>> {
+        let lengths = self.all_reduce(vec![length], Vec::extend);
+        let range = |end: &mut usize, length| Some(std::mem::replace(end, *end + length)..*end);
+        lengths.into_iter().scan(0, range).collect()
+    }
+
     /// Folds every worker's `value` in worker order, so that sums of floats repeat exactly, and
     /// gives all workers the result.
     pub fn all_reduce<T: Wire>(&mut self, value: T, combine: impl FnMut(&mut T, T)) -> T {
@@ -42,7 +62,19 @@ impl Team {
 
     /// Adds up all workers' `values`, place by place.
     pub fn all_sum<T: Wire + Copy + AddAssign>(&mut self, values: Vec<T>) -> Vec<T> {
-        self.all_reduce(values, |totals, more| add_each(totals, &more))
+        let add = |totals: &mut Vec<T>, more: Vec<T>| add_each(totals, &more);
+        let (peers, length) = (self.peers(), values.len());
+        let length = match self.processes() {
+            1 => 0,
+            _ => self.scatter(self.is_leader().then(|| vec![length; peers])),
+        };
+        if length < LONG {
+            return self.all_reduce(values, add);
+        }
+        let start = |worker: usize| (length * worker / peers).min(values.len());
+        let parts = (0..peers).map(|worker| values[start(worker)..start(worker + 1)].to_vec());
+        let own = fold(self.exchange(parts.collect()), add);
+        self.all_reduce(own, Vec::extend)
     }
 
     /// Gives all workers worker 0's `value`, one copy a process. The others pass `None`.

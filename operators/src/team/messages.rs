@@ -18,6 +18,7 @@ use crate::wire::Wire;
 
 /// Timely's buffers grow to the largest message and stay so; a long value goes in pieces of this size.
 const PIECE_BYTES: usize = 1 << 18;
+const SAME_ORDER: &str = "all workers call the same collectives in the same order";
 
 struct Message {
     epoch: u64,
@@ -104,15 +105,28 @@ impl Messenger {
         self.epoch += 1;
     }
 
+    pub fn send_in_process<T: Send + 'static>(&mut self, to: usize, value: T) {
+        let (epoch, from) = (self.epoch, self.index);
+        let message = Message { epoch, from, content: Content::Value(Box::new(value)) };
+        match to == from {
+            true => message.deliver(&mut self.inbox.borrow_mut()),
+            false => self.outboxes[to].send(message),
+        }
+    }
+
+    pub fn try_receive_in_process<T: 'static>(&mut self, from: usize) -> Option<T> {
+        match self.inbox.borrow_mut().remove(&(self.epoch, from))? {
+            Content::Value(value) => Some(*value.downcast().expect(SAME_ORDER)),
+            Content::Encoded { .. } => unreachable!("nothing is encoded within a process"),
+        }
+    }
+
     pub fn send<T: Wire>(&mut self, to: usize, value: T) {
+        if self.shape.is_local(to) {
+            return self.send_in_process(to, value);
+        }
         let (epoch, from) = (self.epoch, self.index);
         let message = |content| Message { epoch, from, content };
-        if to == from {
-            return message(Content::Value(Box::new(value))).deliver(&mut self.inbox.borrow_mut());
-        }
-        if self.shape.is_local(to) {
-            return self.outboxes[to].send(message(Content::Value(Box::new(value))));
-        }
         let mut bytes = bincode::serialize(&value).expect("a value is plain data");
         drop(value);
         let length = bytes.len().max(1).next_multiple_of(8);
@@ -132,6 +146,6 @@ impl Messenger {
             Content::Value(value) => value.downcast().ok().map(|value| *value),
             Content::Encoded { bytes, .. } => bincode::deserialize(&bytes).ok(),
         };
-        Some(value.expect("all workers call the same collectives in the same order"))
+        Some(value.expect(SAME_ORDER))
     }
 }

@@ -35,6 +35,7 @@
 mod blocking;
 mod execute;
 mod messages;
+mod order;
 mod pending;
 mod profile;
 #[cfg(test)]

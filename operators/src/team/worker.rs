@@ -40,6 +40,12 @@ impl Team {
         self.broadcasts.shape().processes
     }
 
+    /// The numbers of the workers in this worker's process.
+    pub fn process_workers(&self) -> std::ops::Range<usize> {
+        let workers = self.broadcasts.shape().workers;
+        self.process() * workers..(self.process() + 1) * workers
+    }
+
     /// Whether this is worker 0.
     pub fn is_leader(&self) -> bool {
         self.index() == 0

@@ -8,7 +8,9 @@
 mod examples;
 mod network;
 mod state;
+mod stretches;
 mod train;
 
 pub(crate) use self::network::{MEMBERS, Networks, popularity_bias};
+pub(crate) use self::stretches::Stretches;
 pub(crate) use self::train::Learner;

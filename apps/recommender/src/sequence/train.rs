@@ -5,16 +5,14 @@ use operators::random::Random;
 
 use super::examples::Examples;
 use super::state::{FADES, STATE, State};
+use super::stretches::Stretches;
 use crate::content::Content;
-use crate::history::Histories;
 use crate::kernels::{Matrix, Vector, WIDTH, add_scaled, dot, exp, multiply, normalise, transpose};
 
 /// The events of one step.
 const BATCH: usize = 256;
 /// The items that all targets of a step are compared with.
 const DRAWN: usize = 256;
-/// One training sees at most so many events, or a quarter of a history that is larger still.
-const MAX_EVENTS: usize = 2_400_000;
 /// More passes over history overfit.
 const EPOCHS: f64 = 8.0;
 /// The share of a state's values that a step drops.
@@ -94,13 +92,9 @@ impl Learner {
     }
 
     /// Goes on training, within a `share` of the usual bound.
-    pub fn train(&mut self, histories: &Histories, likes: &[f32], share: f64) {
-        let users = 0..histories.stored_users() as u32;
-        let events: usize = users.map(|user| histories.stored(user).len()).sum();
-        let most = (MAX_EVENTS.max(events / 4) as f64 * share) as usize;
-        let random = self.random.at(share.to_bits());
-        let mut examples = Examples::new(histories, likes, most, random);
-        let steps = ((examples.events as f64 * EPOCHS) as usize).min(most).div_ceil(BATCH);
+    pub fn train(&mut self, Stretches { rows, most }: Stretches, likes: &[f32], share: f64) {
+        let mut examples = Examples::new(rows, likes, self.random.at(share.to_bits()));
+        let steps = ((examples.items.len() as f64 * EPOCHS) as usize).min(most).div_ceil(BATCH);
         let mask =
             |_| if self.random.unit() < DROPOUT { 0.0 } else { 1.0 / (1.0 - DROPOUT as f32) };
         let masks = Vec::from_iter((0..2 * BATCH * STATE).map(mask));

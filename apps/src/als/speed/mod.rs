@@ -57,17 +57,19 @@ impl SpeedDataflow<Als> for LiveFactors {
     fn build<'s>(self, input: SpeedInput<'s, Als>) -> StreamVec<'s, u64, Update> {
         let (Self { model, mut pairs, mut items, mut users }, epochs) =
             (self, input.epochs.clone());
+        let workers = input.erasures.scope().peers();
+        let [of_users, of_items] = [&model.users, &model.items].map(|side| side.placement.clone());
 
         let (item_changes, user_changes): (StreamVec<_, ItemChange>, StreamVec<_, _>) =
             user_inputs(input, &model)
-                .exchange(|input| input.user.key())
+                .exchange(move |input| of_users.worker(input.user.key(), workers))
                 .per_epoch(&epochs, "Pairs", move |_, inputs, output| pairs.step(inputs, output))
                 .ok_err(|change| match change {
                     Change::Item(change) => Ok(change),
                     Change::User(change) => Err(change),
                 });
         let (item_updates, moved): (StreamVec<_, _>, StreamVec<_, _>) = item_changes
-            .exchange(|change| change.item.key())
+            .exchange(move |change| of_items.worker(change.item.key(), workers))
             .per_epoch(&epochs, "Items", move |epoch, it, output| items.step(epoch, it, output))
             .ok_err(|output| match output {
                 ItemOutput::Update(update) => Ok(update),

@@ -47,9 +47,9 @@ impl User {
     fn pair(&mut self, model: &Checkpoint, item: u32) -> &mut Pair {
         let place = self.history.place(item).unwrap_or_else(|| {
             let (users, user) = (&model.users, self.history.row);
-            let (row, start) = (users.pairs.row(user), users.pairs.span(user).start);
+            let (row, times) = (users.pairs.row(user), model.times(user));
             // The generations of earlier releases may hold times in the future.
-            let time_ms = |at: usize| model.times[start + at].min(model.recipe.weighing.clock_ms);
+            let time_ms = |at: usize| times[at].min(model.recipe.weighing.clock_ms);
             let stored = row.columns.binary_search(&item).ok();
             let stored = stored.map(|at| (row.strengths[at], time_ms(at)));
             let pair = self.pairs.push_mut(Pair::new(stored, model.deleted_ms(user, item)));

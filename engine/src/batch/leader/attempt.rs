@@ -7,13 +7,16 @@ use super::{Leader, PLAN};
 use crate::announce::announce;
 use crate::batch::background::Notice;
 use crate::batch::build::{BuildStart, Built, LeaderParts, build};
-use crate::batch::feed::{HistoryEnd, note_reader, read_ahead};
+use crate::batch::feed::Extent;
+use crate::batch::history::{HistoryEnd, note_reader};
 use crate::batch::merged::Merged;
 use crate::batch::schedule::Plan;
+use crate::batch::task::Task;
+use crate::batch::traffic::Meter;
 use crate::clock::now_ms;
 use crate::control::Erasures;
 use crate::error::{Error, Result};
-use crate::models::{Coverage, Manifest, Releases};
+use crate::models::{Coverage, Manifest, Opening, Releases};
 use crate::process::with_retries;
 use crate::status::{BuildReport, Building};
 use crate::topic::Role;
@@ -44,7 +47,8 @@ impl Leader<'_> {
         outcome = outcome.and(announce(&self.deployment, &**self.plugin, self.config.oryx_mode()));
         if !erasures.is_empty() {
             self.stage("erasing".into());
-            outcome = outcome.and(self.upkeep.purge(&plan, &erasures, self.config.oryx_mode()));
+            outcome =
+                outcome.and(self.upkeep.purge(team, &plan, &erasures, self.config.oryx_mode()));
         }
         match (outcome, &report.kept_back) {
             (Err(fenced @ Error::Fenced(_)), _) => return Err(fenced),
@@ -77,8 +81,9 @@ impl Leader<'_> {
         let (deployment, models) = (&self.deployment, &self.deployment.models);
         deployment.store.put_json(PLAN, plan, PutMode::Overwrite)?;
         fail::point("planned");
-        let reading = self.upkeep.reading.lock();
-        let (served, expired) = (models.open_active()?, deployment.history.index()?.expired);
+        let (reading, meter) = (self.upkeep.reading.lock(), Meter::start(team));
+        let (served, expired) =
+            (models.open_active(Opening::OnUse)?, deployment.history.index()?.expired);
         // A broker may lose what a generation was built from.
         if !deployment.address(Role::Input).is_embedded() {
             self.upkeep.archive(&plan.position)?;
@@ -86,19 +91,16 @@ impl Leader<'_> {
         let limits = served.as_ref().map(|(_, it)| it.manifest.outlier_limits.clone());
         let (fresh_from, previous) =
             served.map(|(_, it)| (it.entry.coverage.position, it.generation)).unzip();
-        let (workers, merged) =
-            (team.peers(), Merged::read(deployment, self.plugin, plan.control)?);
-        let read = Box::new(move || {
-            let _until_dropped = &reading;
-            let (position, erasures) = (plan.position.clone(), erasures.clone());
-            let end =
-                HistoryEnd { position, imports: plan.imports, erasures, merged: merged.clone() };
-            read_ahead(deployment, end, fresh_from.clone(), workers)
-        });
+        let end = HistoryEnd {
+            position: plan.position.clone(),
+            imports: plan.imports,
+            erasures: erasures.clone(),
+            merged: Merged::read(deployment, self.plugin, plan.control)?,
+        };
         let mut draft = models.draft(self.upkeep.claim);
         *self.upkeep.draft.lock() = Some(draft.0.clone());
         let leader = LeaderParts {
-            read,
+            history: (Extent { end, fresh_from }, reading),
             read_notes: note_reader(deployment),
             previous,
             limits: limits.unwrap_or_default(),
@@ -106,8 +108,10 @@ impl Leader<'_> {
             stage: &|name| self.stage(name),
         };
         let start = BuildStart { seed: plan.seed, clock_ms: plan.clock_ms };
-        team.scatter(Some(vec![Some(start); team.peers()]));
-        let built = build(team, &**self.plugin, &self.settings.selection, start, Some(leader));
+        Task::Build(start).send_to_all(team);
+        let selection = &self.settings.selection;
+        let built = build(team, self.plugin, deployment, selection, start, Some(leader));
+        report.processes = meter.gather(team);
         report.profile = team.profile().as_ref().map(crate::cluster::profile_table);
         let Built { tally, outliers, selected, load, fit, publish } = built?;
         for (stage, time) in [("load", load), ("fit", fit), ("publish", publish)] {

@@ -2,7 +2,6 @@
 
 mod attempt;
 
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
@@ -60,14 +59,13 @@ impl<'a> Leader<'a> {
     pub fn start(
         team: &Team,
         config: &'a Config,
-        dir: &Path,
+        deployment: Arc<Deployment>,
         plugin: &'a Arc<dyn Plugin>,
         settings: &'a Settings,
         build_since_ms: Option<i64>,
         stays_up: bool,
     ) -> Result<Self> {
         settings.canary.check(config, &**plugin)?;
-        let deployment = Deployment::new(config, dir)?;
         let offset = updates::claim(&deployment, "batch")?;
         let take_over = |releases: &mut Releases| {
             // Storage may have outlived a topic with higher offsets.

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use futures_util::TryStreamExt;
 use object_store::{GetOptions, GetRange, GetResult, GetResultPayload, ObjectStoreExt};
 
-use super::Store;
+use super::{Store, meter};
 use crate::storage::StorageError;
 
 /// A download fails after so many requests in a row that brought no byte.
@@ -15,7 +15,7 @@ const FRUITLESS_REQUESTS: u32 = 2;
 
 impl Store {
     pub fn get(&self, name: &str) -> Result<Bytes, StorageError> {
-        let object = self.run(name, self.clients.usual.get(&self.path(name)))?;
+        let object = self.request(name)?;
         if matches!(object.payload, GetResultPayload::File(..)) {
             return self.run(name, object.bytes());
         }
@@ -25,7 +25,7 @@ impl Store {
 
     /// The object as an open file: itself on a local disk, otherwise a nameless copy.
     pub fn open_file(&self, name: &str) -> Result<File, StorageError> {
-        let object = self.run(name, self.clients.usual.get(&self.path(name)))?;
+        let object = self.request(name)?;
         if let GetResultPayload::File(file, _) = object.payload {
             return Ok(file);
         }
@@ -33,6 +33,12 @@ impl Store {
         self.download(name, object, &mut file)?;
         file.rewind().map_err(|error| self.failed(name, error))?;
         Ok(file)
+    }
+
+    fn request(&self, name: &str) -> Result<GetResult, StorageError> {
+        let object = self.run(name, self.clients.usual.get(&self.path(name)))?;
+        meter::count_read(object.meta.size);
+        Ok(object)
     }
 
     /// The client resumes by itself too, but only in a request's first seconds.

@@ -2,6 +2,7 @@
 
 mod client;
 mod download;
+mod meter;
 #[cfg(test)]
 mod tests;
 mod upload;
@@ -19,6 +20,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use self::client::{Clients, RUNTIME};
+pub(crate) use self::meter::bytes_moved;
 pub(super) use self::upload::Upload;
 use crate::error::StorageError;
 use crate::limits::FORMAT;
@@ -73,6 +75,11 @@ impl Store {
         Self { root: self.path(name), url: self.url_of(name), ..self.clone() }
     }
 
+    /// The folder's own name, without its path.
+    pub fn name(&self) -> Option<String> {
+        self.root.filename().map(String::from)
+    }
+
     pub fn url_of(&self, name: &str) -> Url {
         let mut url = self.url.clone();
         url.set_path(&format!("{}/{name}", self.url.path().trim_end_matches('/')));
@@ -85,6 +92,7 @@ impl Store {
     }
 
     pub fn put(&self, name: &str, bytes: Vec<u8>, mode: PutMode) -> Result<(), StorageError> {
+        meter::count_written(bytes.len());
         let client = self.client_for(bytes.len());
         self.run(name, client.put_opts(&self.path(name), bytes.into(), mode.into())).map(drop)
     }

@@ -10,7 +10,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::task::JoinHandle;
 
 use super::client::RUNTIME;
-use super::{Store, with_causes};
+use super::{Store, meter, with_causes};
 use crate::storage::StorageError;
 
 /// S3 wants parts of at least 5 MiB, and some stores want them all of one size.
@@ -39,6 +39,7 @@ impl Store {
     /// may find a part of it.
     pub fn start_put(&self, name: &str, pieces: &[&[u8]]) -> Result<Upload, StorageError> {
         let size = pieces.iter().map(|piece| piece.len()).sum::<usize>();
+        meter::count_written(size);
         if let Some(folder) = self.local_path().filter(|_| size > PART_BYTES) {
             self.put(name, Vec::new(), PutMode::Overwrite)?;
             return self.fill(name, &folder.join(name), pieces);

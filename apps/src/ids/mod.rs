@@ -23,13 +23,19 @@
 //!
 //! Worker 0 stores the names with [`Names::write`], and the other layers map them as [`Ids`].
 
+mod numbering;
+
 use std::num::NonZero;
 use std::sync::Arc;
 
-use engine::{AppError, Array, Artifacts, Generation};
+use engine::{AppError, Array, Artifacts, Generation, Shards};
 use hashbrown::HashMap;
 use operators::team::Team;
 use serde::{Deserialize, Serialize};
+
+pub(crate) use self::numbering::NameRange;
+pub use self::numbering::Numbering;
+use crate::sharding::write_ends;
 
 /// A list of names, held in one string.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -89,6 +95,17 @@ impl Names {
         out.array(&format!("{prefix}_ids"), self.text.as_bytes())?;
         out.array(&format!("{prefix}_id_ends"), &self.ends)
     }
+
+    /// As [`Self::write`], of every worker's consecutive names. A collective.
+    pub(crate) fn write_shards(
+        self,
+        team: &mut Team,
+        shards: &mut Shards,
+        prefix: &str,
+    ) -> Result<(), AppError> {
+        write_ends(team, shards, &format!("{prefix}_id_ends"), self.iter().map(str::len))?;
+        shards.array(team, &format!("{prefix}_ids"), self.text.into_bytes())
+    }
 }
 
 impl<'a> FromIterator<&'a str> for Names {
@@ -109,17 +126,6 @@ pub struct Interner {
     /// A copy of some of `short`, by the name's value. Names that count from 0 or 1 fill it
     /// densely, and it stays in the cache where the map would not.
     by_value: Vec<Option<NonZero<u32>>>,
-}
-
-/// The numbers that all workers agree on.
-#[non_exhaustive]
-pub struct Numbering {
-    /// The final number for each of this worker's provisional ones.
-    pub numbers: Vec<u32>,
-    /// How many distinct names all workers have.
-    pub count: usize,
-    /// All names in order on worker 0, and none on the others.
-    pub names: Names,
 }
 
 /// A name, prepared for [`Interner::resolve`].
@@ -187,30 +193,21 @@ impl Interner {
 
     /// Numbers the names of all workers in sorted order. Every worker must call it.
     pub fn number(self, team: &mut Team) -> Numbering {
-        let own = self.into_names();
-        let mut order: Vec<(&str, u32)> = own.iter().zip(0..).collect();
-        order.sort_unstable();
-        let mut names = Names::default();
-        let merged =
-            team.gather(Names::from_iter(order.iter().map(|(name, _)| *name))).map(|lists| {
-                let places = lists
-                    .iter()
-                    .enumerate()
-                    .flat_map(|(worker, list)| list.iter().map(move |name| (name, worker)));
-                let mut places: Vec<_> = places.collect();
-                // The stable sort merges runs that are in order.
-                places.sort();
-                let mut numbers = vec![Vec::new(); lists.len()];
-                for same in places.chunk_by(|a, b| a.0 == b.0) {
-                    let number = names.push(same[0].0);
-                    same.iter().for_each(|&(_, worker)| numbers[worker].push(number));
-                }
-                numbers.into_iter().map(|numbers| (numbers, names.len())).collect()
-            });
-        let (sorted, count): (Vec<u32>, usize) = team.scatter(merged);
-        let mut numbers = vec![0; sorted.len()];
-        order.iter().zip(sorted).for_each(|(&(_, own), number)| numbers[own as usize] = number);
-        Numbering { numbers, count, names }
+        Numbering::of(team, self.into_names())
+    }
+
+    /// As [`Self::number`], but each worker keeps a range of the names, with about as many `uses`.
+    /// It also returns the uses of those on all workers.
+    pub(crate) fn number_in_ranges(
+        self,
+        team: &mut Team,
+        uses: &[u64],
+    ) -> (Vec<u32>, NameRange, Vec<u64>) {
+        numbering::number_in_ranges(team, self.into_names(), |own| uses[own as usize])
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.names.len()
     }
 }
 
