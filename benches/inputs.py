@@ -12,6 +12,22 @@ def pairs(path: Path, rows: int) -> None:
     np.savetxt(path, np.column_stack([users, items]), "%d", ",")
 
 
+def events(path: Path, rows: int, users: int, items: int) -> None:
+    """Events like `pairs`, each a second after the last, written in pieces."""
+    import pyarrow
+    import pyarrow.csv
+
+    random = np.random.default_rng(1)
+    with path.open("wb") as out:
+        for start in range(0, rows, 5_000_000):
+            count = min(rows - start, 5_000_000)
+            user = (random.random(count) ** 2 * users).astype(int)
+            item = ((random.random(count) ** 3 * items).astype(int) + user % 20 * 100) % items
+            times = (1_500_000_000 + start + np.arange(count)) * 1000
+            table = pyarrow.table({"user": user, "item": item, "strength": np.ones(count, int), "time": times})
+            pyarrow.csv.write_csv(table, out, pyarrow.csv.WriteOptions(include_header=False))
+
+
 def blobs(path: Path, rows: int) -> None:
     random = np.random.default_rng(1)
     centres = random.normal(size=(100, 32))

@@ -34,6 +34,7 @@ mod rewinds;
 mod rules;
 mod s3;
 mod search;
+mod shards;
 mod shop;
 mod speed;
 mod spellings;

@@ -18,7 +18,7 @@ use crate::history::{Event, Histories};
 use crate::kernels::warm;
 
 /// A worker receives at most about so many parts of counts in a round.
-const ROUND: u64 = 1 << 21;
+const ROUND: u64 = if cfg!(test) { 1 << 14 } else { 1 << 21 };
 
 /// Where an event is.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]

@@ -144,3 +144,61 @@ fn a_rule_that_holds_for_half_of_the_steps_is_found() {
     }
     assert!(rates["popularity"] < 0.04);
 }
+
+/// What worker 0 gets of `work` on processes of so many workers, which are threads with real
+/// connections on loopback.
+fn on_processes<T: Send>(
+    processes: usize,
+    workers: usize,
+    work: impl Fn(&mut Team) -> T + Sync,
+) -> T {
+    let free = || std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let listeners = Vec::from_iter((0..processes).map(|_| free()));
+    let hosts =
+        Vec::from_iter(listeners.into_iter().map(|it| it.local_addr().unwrap().to_string()));
+    std::thread::scope(|scope| {
+        let members = Vec::from_iter((0..processes).map(|process| {
+            let config =
+                TeamConfig { process, hosts: hosts.clone(), ..TeamConfig::threads(workers) };
+            scope.spawn(|| execute(config, &work).unwrap().swap_remove(0))
+        }));
+        Vec::from_iter(members.into_iter().map(|it| it.join().unwrap())).swap_remove(0)
+    })
+}
+
+#[test]
+fn a_cluster_counts_ranks_and_scores_as_one_process_does() {
+    let mut random = Random::new(3);
+    let mut user = |_| {
+        let (start, length) = (random.below(5000), 1 + random.below(40));
+        let event = |at: usize| Event {
+            name: 0,
+            time_ms: (start + at / 3) as i64,
+            item: (random.unit().powi(3) * 200.0) as u32,
+            weight: [1.0, 1.0, 2.5, 0.0, -2.0][random.below(5)],
+            basket: 1 + at as u32 / 3,
+        };
+        Vec::from_iter((0..length).map(event))
+    };
+    let users = Vec::from_iter((0..400).map(&mut user));
+    let build = |team: &mut Team| {
+        let data = data(team, &users, 200);
+        let trial = Trial::new(team, data, &|_, _| {});
+        let tests = trial.choose_tests(0.2, false);
+        let rankers = trial.fit(team, 7, &tests);
+        let ndcg = score(team, &trial, &rankers, &tests).map(|[own, _]| own.ndcg.value);
+        let mut tables = BTreeMap::new();
+        trial
+            .finish(team, &|_, _| {})
+            .visit(&mut |name, words| _ = tables.insert(name.to_owned(), words.to_vec()));
+        (
+            ndcg,
+            [Question::Next, Question::Together, Question::Again].map(|it| rankers.size(it)),
+            tables,
+        )
+    };
+    let (alone, cluster) = (on_workers(6, build), on_processes(3, 2, build));
+    assert!(alone.0 > Some(0.0) && !alone.1.contains(&0));
+    assert_eq!((alone.0, alone.1), (cluster.0, cluster.1));
+    alone.2.iter().for_each(|(name, words)| assert!(*words == cluster.2[name], "{name}"));
+}

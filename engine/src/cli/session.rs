@@ -62,7 +62,7 @@ impl Session {
         let (started, membership) = (Instant::now(), options.membership()?);
         let program = std::env::current_exe().map_err(Error::io("find this program"))?;
         let is_follower = membership.process > 0;
-        let is_sample = args.sample || args.files.is_empty() && !args.serve;
+        let is_sample = args.sample || args.files.is_empty() && !args.serve && !is_follower;
         let is_temporary = is_sample || is_follower || options.dir.is_none() && !args.serve;
         let temporary = is_temporary.then(temporary_folder).transpose()?;
         let temporary_path = temporary.as_ref().map(|folder| folder.path().to_owned());

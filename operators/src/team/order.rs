@@ -32,7 +32,7 @@ impl Team {
             (vec![(0, greatest); ranks.len()], PROBES.div_ceil(ranks.len().max(1)));
         let probes = |(low, high): (u128, u128)| {
             let step = (high - low) / (each as u128 + 1);
-            (1..=each as u128).map(move |nth| (low + (nth * step).max(nth - 1)).min(high))
+            (1..=each as u128).map(move |nth| low + (nth * step).max(nth - 1).min(high - low))
         };
         while bounds.iter().any(|(low, high)| low < high) {
             let counts = bounds.iter().flat_map(|&it| probes(it)).map(&count_up_to);
