@@ -8,6 +8,7 @@ mod columns;
 mod crashes;
 mod deletes;
 mod drift;
+mod encryption;
 mod evaluate;
 mod event_files;
 mod experiments;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use operators::broadcast::{BroadcastSettings, Transport};
 use operators::team::{
-    ClusterError, PEER_LOST_EXIT_CODE, Profile, Team, TeamConfig, WorkerProfile,
+    ClusterError, Encryption, PEER_LOST_EXIT_CODE, Profile, Team, TeamConfig, WorkerProfile,
 };
 use serde::{Deserialize, Serialize};
 
@@ -96,17 +96,18 @@ impl Membership {
             let outcome = plugin.clone().map_err(Into::into).and_then(|it| work(team, config, &it));
             outcome.unwrap_or_else(|error| crate::process::exit_with(&error));
         };
-        let team_config = exit_on_lost_peer(self.team_config(config, dataflow)?);
-        operators::team::execute(team_config, |team| exit_on_panic(team, run))?;
+        let (team_config, encryption) = self.team_config(config, dataflow)?;
+        let team_config = exit_on_lost_peer(team_config);
+        operators::team::execute_with(team_config, encryption, |team| exit_on_panic(team, run))?;
         Ok(())
     }
 
-    /// What `operators::team::execute` needs to run `dataflow` with the other processes.
+    /// What `operators::team::execute_with` needs to run `dataflow` with the other processes.
     pub fn team_config(
         &self,
         config: &Config,
         dataflow: Dataflow,
-    ) -> Result<TeamConfig, ConfigError> {
+    ) -> Result<(TeamConfig, Encryption), ConfigError> {
         let (layer, offset) = match dataflow {
             Dataflow::Batch => ("batch", 0),
             Dataflow::Speed => ("speed", SPEED_PORT_OFFSET),
@@ -115,7 +116,7 @@ impl Membership {
             Ok((host, port)) => Ok(format!("{host}:{}", port + offset)),
             Err(fault) => Err(ConfigError::new(format_args!("the host {listed:?} {fault}"))),
         };
-        Ok(TeamConfig {
+        let team_config = TeamConfig {
             process: self.process,
             hosts: self.hosts.iter().map(moved).collect::<Result<_, _>>()?,
             identity: identity(config, layer)?,
@@ -125,7 +126,8 @@ impl Membership {
             broadcast: broadcast_settings(config)?,
             profile: self.profile,
             ..TeamConfig::threads(self.workers)
-        })
+        };
+        Ok((team_config, encryption(config)?))
     }
 }
 
@@ -227,6 +229,17 @@ fn identity(config: &Config, layer: &str) -> Result<Vec<(String, String)>, Confi
     let program = [("version", env!("CARGO_PKG_VERSION")), ("app", &app), ("layer", layer)];
     let program = program.map(|(name, value)| (name.to_owned(), value.to_owned()));
     Ok(program.into_iter().chain(settings).collect())
+}
+
+fn encryption(config: &Config) -> Result<Encryption, ConfigError> {
+    let key = "cluster.encrypt";
+    match config.flag(key) {
+        Ok(true) => Ok(Encryption::On),
+        Ok(false) => Ok(Encryption::Off),
+        Err(_) => config
+            .checked(key, "must be auto, true or false", |word: &String| word == "auto")
+            .map(|_| Encryption::Auto),
+    }
 }
 
 fn broadcast_settings(config: &Config) -> Result<BroadcastSettings, ConfigError> {

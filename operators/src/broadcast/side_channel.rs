@@ -2,7 +2,6 @@
 //! while every worker is inside a kernel.
 
 use std::io::{self, BufReader, BufWriter, Write};
-use std::net::TcpStream;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, channel};
 use std::thread::{self, JoinHandle};
@@ -12,7 +11,7 @@ use super::header::{Header, Kind};
 use super::manager::{Manager, Message};
 use super::transport;
 use super::{BroadcastStats, Broadcasts};
-use crate::cluster::{ClusterError, Mesh, Shape, TeamConfig};
+use crate::cluster::{ClusterError, Connection, Mesh, Shape, TeamConfig};
 
 const PING_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -29,7 +28,7 @@ impl Broadcasts {
         shape: Shape,
         mesh: &mut Mesh,
     ) -> Result<(Self, SideChannels), ClusterError> {
-        let queue = |stream: &Option<TcpStream>| stream.as_ref().map(|_| channel()).unzip();
+        let queue = |stream: &Option<Connection>| stream.as_ref().map(|_| channel()).unzip();
         let (side_channels, queues): (Vec<_>, Vec<_>) =
             mesh.side_channels.iter().map(queue).unzip();
         let stats = BroadcastStats::new();
@@ -49,9 +48,6 @@ impl Broadcasts {
         let mut threads = Vec::new();
         for (peer, (stream, queue)) in mesh.side_channels.drain(..).zip(queues).enumerate() {
             let Some((stream, queue)) = stream.zip(queue) else { continue };
-            stream
-                .set_read_timeout(Some(config.heartbeat_timeout))
-                .map_err(ClusterError::Thread)?;
             let stream = Arc::new(stream);
             let mut run = |work: Work| {
                 let (manager, stream) = (Arc::clone(&manager), Arc::clone(&stream));
@@ -69,7 +65,7 @@ impl Broadcasts {
     }
 }
 
-type Work = Box<dyn FnOnce(&Manager, &TcpStream) -> io::Result<()> + Send>;
+type Work = Box<dyn FnOnce(&Manager, &Connection) -> io::Result<()> + Send>;
 
 impl SideChannels {
     /// Says goodbye to every peer, and waits for theirs or for the connection to fail.
@@ -82,7 +78,7 @@ impl SideChannels {
     }
 }
 
-fn read_messages(manager: &Manager, peer: usize, stream: &TcpStream) -> io::Result<()> {
+fn read_messages(manager: &Manager, peer: usize, stream: &Connection) -> io::Result<()> {
     let mut source = BufReader::new(stream);
     while manager.receive(peer, false, &mut source)?.kind != Kind::Bye {}
     Ok(())
@@ -91,7 +87,7 @@ fn read_messages(manager: &Manager, peer: usize, stream: &TcpStream) -> io::Resu
 fn write_messages(
     manager: &Manager,
     queue: &Receiver<Message>,
-    stream: &TcpStream,
+    stream: &Connection,
 ) -> io::Result<()> {
     let mut out = BufWriter::new(stream);
     loop {

@@ -19,7 +19,8 @@ pub struct TeamConfig {
     pub hosts: Vec<String>,
     /// Names and values that must be equal in all processes: version, app, layer, settings.
     pub identity: Vec<(String, String)>,
-    /// What peers must prove that they know. Required unless all hosts are on loopback.
+    /// What peers must prove that they know, and the key of [`Encryption`](super::Encryption).
+    /// Required unless all hosts are on loopback. Make it long and random.
     pub secret: Option<String>,
     /// How long to wait for the other processes to start.
     pub connect_timeout: Duration,

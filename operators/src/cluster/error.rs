@@ -20,6 +20,11 @@ pub enum ClusterError {
         "{host} is not a loopback address, so every process needs the same oryx.cluster.secret"
     )]
     NeedsSecret { host: String },
+    #[error(
+        "oryx.cluster.encrypt is true, but there is no secret to make keys from; \
+         give every process the same oryx.cluster.secret"
+    )]
+    EncryptionNeedsSecret,
     #[error("{peer} has another oryx.cluster.secret; give every process the same one")]
     WrongSecret { peer: String },
     #[error("{name} is {here} but {there}; start every process alike")]

@@ -2,6 +2,9 @@
 //!
 //! Each sends a random challenge. Then the dialler, and after it the listener, sends its greeting
 //! with a keyed hash of both challenges and that greeting. The secret never crosses the wire.
+//!
+//! With encryption, that first greeting holds no other setting, and serves to name a wrong secret or
+//! a peer that does not encrypt. The two then start TLS, and greet each other in full inside it.
 
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
@@ -10,11 +13,12 @@ use std::time::Duration;
 use bincode::Options;
 use serde::{Deserialize, Serialize};
 
-use super::{ClusterError, Shape, TeamConfig};
+use super::{ClusterError, Connection, Shape, TeamConfig, Tls};
 
 const MAGIC: [u8; 8] = *b"gemsbok1";
 const MAX_GREETING_BYTES: u32 = 1 << 20;
 const TIMEOUT: Duration = Duration::from_secs(5);
+const ENCRYPTION: &str = "encryption (oryx.cluster.encrypt)";
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) enum Purpose {
@@ -29,6 +33,20 @@ pub(super) struct Hello {
     /// Process 0's number for this start, once it is known.
     pub start: Option<u128>,
     identity: Vec<(String, String)>,
+}
+
+impl Hello {
+    /// What may be said before TLS starts.
+    fn public(&self) -> Self {
+        let identity = vec![(ENCRYPTION.to_owned(), "on".to_owned())];
+        Self { start: None, identity, ..*self }
+    }
+
+    fn value(&self, name: &str) -> Option<&str> {
+        let stated = self.identity.iter().find(|(known, _)| known == name);
+        // A release without encryption does not mention it.
+        stated.map(|(_, value)| value.as_str()).or((name == ENCRYPTION).then_some("off"))
+    }
 }
 
 #[derive(Debug)]
@@ -48,12 +66,14 @@ impl From<io::Error> for Refusal {
 pub(super) struct Greeter {
     key: [u8; 32],
     own: Hello,
+    tls: Option<Tls>,
 }
 
 impl Greeter {
-    pub fn new(config: &TeamConfig, shape: Shape) -> Self {
+    pub fn new(config: &TeamConfig, shape: Shape, is_encrypted: bool) -> Self {
         let secret = config.secret.as_deref().unwrap_or_default();
         let shared = [
+            (ENCRYPTION, if is_encrypted { "on" } else { "off" }.to_owned()),
             ("-n", shape.processes.to_string()),
             ("-w", shape.workers.to_string()),
             ("the broadcast transport", format!("{:?}", config.broadcast.transport)),
@@ -66,7 +86,8 @@ impl Greeter {
             start: (shape.process == 0).then(|| u128::from_le_bytes(random())),
             identity: config.identity.iter().cloned().chain(shared).collect(),
         };
-        Self { key: blake3::derive_key("gemsbok cluster secret", secret.as_bytes()), own }
+        let key = blake3::derive_key("gemsbok cluster secret", secret.as_bytes());
+        Self { key, own, tls: is_encrypted.then(|| Tls::new(&key)) }
     }
 
     pub fn join(&mut self, start: Option<u128>) {
@@ -77,30 +98,50 @@ impl Greeter {
         blake3::keyed_hash(&self.key, &self.own.start.unwrap_or(0).to_le_bytes())
     }
 
-    pub fn dial(&self, stream: &TcpStream, purpose: Purpose) -> Result<Hello, Refusal> {
-        guarded(stream, |stream| {
-            let (own, other) = swap_challenges(stream)?;
-            let challenges = [own, other].concat();
-            self.greet(stream, b"dialler", &challenges, purpose)?;
-            self.compare(self.hear(stream, b"listener", &challenges)?)
-        })
+    pub fn dial(
+        &self,
+        socket: TcpStream,
+        purpose: Purpose,
+    ) -> Result<(Connection, Hello), Refusal> {
+        let own = Hello { purpose, ..self.own.clone() };
+        let mut connection = with_time_limit(socket)?;
+        if let Some(tls) = &self.tls {
+            self.call(&mut &connection, &own.public())?;
+            connection.connect_tls(tls)?;
+        }
+        self.call(&mut &connection, &own).map(|hello| (connection, hello))
     }
 
-    pub fn accept(&self, stream: &TcpStream) -> Result<Hello, Refusal> {
-        guarded(stream, |stream| self.answer(stream))
+    pub fn accept(&self, socket: TcpStream) -> Result<(Connection, Hello), Refusal> {
+        let mut connection = with_time_limit(socket)?;
+        if let Some(tls) = &self.tls {
+            self.answer(&mut &connection, &self.own.public())?;
+            connection.accept_tls(tls)?;
+        }
+        self.answer(&mut &connection, &self.own).map(|hello| (connection, hello))
     }
 
-    fn answer(&self, stream: &mut (impl Read + Write)) -> Result<Hello, Refusal> {
-        let (own, other) = swap_challenges(stream)?;
-        let challenges = [other, own].concat();
+    fn call(&self, stream: &mut (impl Read + Write), own: &Hello) -> Result<Hello, Refusal> {
+        let (ours, theirs) = swap_challenges(stream)?;
+        let challenges = [ours, theirs].concat();
+        self.greet(stream, b"dialler", &challenges, own)?;
+        compare(own, self.hear(stream, b"listener", &challenges)?)
+    }
+
+    fn answer(&self, stream: &mut (impl Read + Write), own: &Hello) -> Result<Hello, Refusal> {
+        let (ours, theirs) = swap_challenges(stream)?;
+        let challenges = [theirs, ours].concat();
         let heard = self.hear(stream, b"dialler", &challenges);
         match &heard {
-            Ok(hello) => self.greet(stream, b"listener", &challenges, hello.purpose)?,
+            Ok(Hello { purpose, .. }) => {
+                let own = Hello { purpose: *purpose, ..own.clone() };
+                self.greet(stream, b"listener", &challenges, &own)?;
+            }
             // An empty greeting with a false proof says what is wrong, and nothing else.
             Err(Refusal::WrongSecret) => stream.write_all(&[0; 4 + 32])?,
             Err(_) => {}
         }
-        self.compare(heard?)
+        compare(own, heard?)
     }
 
     fn greet(
@@ -108,10 +149,9 @@ impl Greeter {
         out: &mut impl Write,
         role: &[u8],
         challenges: &[u8],
-        purpose: Purpose,
+        hello: &Hello,
     ) -> io::Result<()> {
-        let hello = Hello { purpose, ..self.own.clone() };
-        let greeting = bincode::options().serialize(&hello).map_err(io::Error::other)?;
+        let greeting = bincode::options().serialize(hello).map_err(io::Error::other)?;
         let proof = self.proof(role, challenges, &greeting);
         let length = (greeting.len() as u32).to_le_bytes();
         out.write_all(&[&length[..], &greeting, proof.as_bytes()].concat())
@@ -139,37 +179,30 @@ impl Greeter {
     fn proof(&self, role: &[u8], challenges: &[u8], greeting: &[u8]) -> blake3::Hash {
         blake3::keyed_hash(&self.key, &[role, challenges, greeting].concat())
     }
+}
 
-    /// A name that only one side has is not compared.
-    fn compare(&self, other: Hello) -> Result<Hello, Refusal> {
-        for (name, own) in &self.own.identity {
-            let theirs = other.identity.iter().find(|(known, value)| known == name && value != own);
-            if let Some((_, theirs)) = theirs {
-                return Err(Refusal::Mismatch(ClusterError::Mismatch {
-                    name: name.clone(),
-                    here: format!("{own} in process {}", self.own.process),
-                    there: format!("{theirs} in process {}", other.process),
-                }));
-            }
+/// A name that only one side has is not compared.
+fn compare(own: &Hello, other: Hello) -> Result<Hello, Refusal> {
+    for (name, ours) in &own.identity {
+        if let Some(theirs) = other.value(name).filter(|theirs| theirs != ours) {
+            return Err(Refusal::Mismatch(ClusterError::Mismatch {
+                name: name.clone(),
+                here: format!("{ours} in process {}", own.process),
+                there: format!("{theirs} in process {}", other.process),
+            }));
         }
-        match other.start.zip(self.own.start) {
-            Some((theirs, own)) if theirs != own => Err(Refusal::Stranger),
-            _ => Ok(other),
-        }
+    }
+    match other.start.zip(own.start) {
+        Some((theirs, ours)) if theirs != ours => Err(Refusal::Stranger),
+        _ => Ok(other),
     }
 }
 
-/// Runs a handshake under a time limit.
-fn guarded(
-    mut stream: &TcpStream,
-    shake: impl FnOnce(&mut &TcpStream) -> Result<Hello, Refusal>,
-) -> Result<Hello, Refusal> {
-    stream.set_nonblocking(false)?;
-    stream.set_nodelay(true)?;
-    stream.set_read_timeout(Some(TIMEOUT))?;
-    let hello = shake(&mut stream)?;
-    stream.set_read_timeout(None)?;
-    Ok(hello)
+fn with_time_limit(socket: TcpStream) -> io::Result<Connection> {
+    socket.set_nonblocking(false)?;
+    socket.set_nodelay(true)?;
+    socket.set_read_timeout(Some(TIMEOUT))?;
+    Ok(Connection::new(socket))
 }
 
 fn swap_challenges(stream: &mut (impl Read + Write)) -> Result<([u8; 16], [u8; 16]), Refusal> {
@@ -219,14 +252,14 @@ mod tests {
     #[test]
     fn noise_is_never_taken_for_a_peer() {
         let config = TeamConfig::threads(1);
-        let greeter = Greeter::new(&config, config.shape().unwrap());
+        let greeter = Greeter::new(&config, config.shape().unwrap(), false);
         let mut random = Random::new(1);
         for case in 0..3_000 {
             let length = (random.below(60) as u32).to_le_bytes();
             let mut bytes = [&MAGIC[..], &[0; 16], &length].concat();
             bytes.truncate([0, 8, 28][case % 3]);
             bytes.extend((0..random.below(120)).map(|_| random.bits() as u8));
-            assert!(greeter.answer(&mut Script(io::Cursor::new(bytes))).is_err());
+            assert!(greeter.answer(&mut Script(io::Cursor::new(bytes)), &greeter.own).is_err());
         }
     }
 }

@@ -4,41 +4,48 @@
 //! a failure to the [`Watch`], and shows timely an orderly end instead.
 
 use std::io::{self, Read, Write};
-use std::net::{Shutdown, TcpStream};
+use std::net::Shutdown;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use timely::communication::allocator::zero_copy::stream::Stream;
 
-use super::Watch;
+use super::{Connection, Watch};
 
 /// Timely's message header is six big-endian words, of which the fifth is the body's length.
 const HEADER_BYTES: usize = 48;
 const LENGTH_AT: usize = 32;
 
 pub(crate) struct Link {
-    stream: TcpStream,
+    connection: Arc<Connection>,
     peer: usize,
     watch: Arc<Watch>,
     position: Position,
 }
 
 impl Link {
-    pub fn new(stream: TcpStream, peer: usize, watch: Arc<Watch>) -> Self {
-        Self { stream, peer, watch, position: Position::default() }
+    pub fn new(connection: Arc<Connection>, peer: usize, watch: Arc<Watch>) -> Self {
+        Self { connection, peer, watch, position: Position::default() }
     }
 
     /// The result of `operation`, unless it or the team has failed.
-    fn attempt<T>(&self, mut operation: impl FnMut(&TcpStream) -> io::Result<T>) -> Option<T> {
+    fn attempt<T>(&self, mut operation: impl FnMut(&Connection) -> io::Result<T>) -> Option<T> {
         while !self.watch.is_stopped() {
-            match operation(&self.stream) {
+            match operation(&self.connection) {
                 Ok(result) => return Some(result),
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                // A dataflow may be idle for any time. But a record whose length was changed on the
+                // way may never end, while the heartbeats go on.
+                Err(error) if is_timeout(&error) && !self.connection.is_inside_record() => {}
                 Err(error) => self.watch.lost(self.peer, &error),
             }
         }
         None
     }
+}
+
+fn is_timeout(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::WouldBlock
 }
 
 impl Read for Link {
@@ -76,15 +83,15 @@ impl Write for Link {
 
 impl Stream for Link {
     fn try_clone(&self) -> io::Result<Self> {
-        Ok(Self::new(self.stream.try_clone()?, self.peer, Arc::clone(&self.watch)))
+        Ok(Self::new(Arc::clone(&self.connection), self.peer, Arc::clone(&self.watch)))
     }
 
     fn set_nonblocking(&self, nonblocking: bool) -> io::Result<()> {
-        self.stream.set_nonblocking(nonblocking)
+        self.connection.socket.set_nonblocking(nonblocking)
     }
 
     fn shutdown(&self, how: Shutdown) -> io::Result<()> {
-        self.attempt(|stream| stream.shutdown(how));
+        self.attempt(|connection| connection.socket.shutdown(how));
         Ok(())
     }
 }
@@ -128,12 +135,30 @@ impl Position {
 
 #[cfg(test)]
 mod tests {
-    use std::net::TcpListener;
+    use std::net::{TcpListener, TcpStream};
+    use std::time::Duration;
 
     use timely::communication::networking::MessageHeader;
 
     use super::*;
     use crate::cluster::TeamConfig;
+    use crate::cluster::connection::tests::encrypted_pair;
+
+    fn watch() -> Arc<Watch> {
+        let (hosts, on_peer_lost) = (vec!["peer:1".into()], Arc::new(|_: &_| {}));
+        let watch = Watch::new(&TeamConfig { hosts, on_peer_lost, ..TeamConfig::threads(1) });
+        watch.workers_ended.get_or_init(|| ());
+        Arc::new(watch)
+    }
+
+    #[test]
+    fn a_record_that_never_ends_is_a_lost_peer() {
+        let ([near, far], watch) = (encrypted_pair(), watch());
+        (&near.socket).write_all(&[23, 3, 3, 1, 0, 9, 9, 9]).unwrap();
+        far.socket.set_read_timeout(Some(Duration::from_millis(10))).unwrap();
+        Link::new(Arc::new(far), 0, Arc::clone(&watch)).read_to_end(&mut Vec::new()).unwrap();
+        assert!(watch.take_failure().unwrap().to_string().contains("it was silent"));
+    }
 
     #[test]
     fn a_stream_cut_at_any_byte_is_reported_and_reads_as_whole_messages_with_an_end() {
@@ -152,14 +177,11 @@ mod tests {
         }
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap();
-        let (hosts, on_peer_lost) = (vec![address.to_string()], Arc::new(|_: &_| {}));
-        let config = TeamConfig { hosts, on_peer_lost, ..TeamConfig::threads(1) };
         for cut in 0..=sent.len() {
             TcpStream::connect(address).unwrap().write_all(&sent[..cut]).unwrap();
-            let watch = Arc::new(Watch::new(&config));
-            watch.workers_ended.get_or_init(|| ());
-            let (stream, mut read) = (listener.accept().unwrap().0, Vec::new());
-            Link::new(stream, 0, Arc::clone(&watch)).read_to_end(&mut read).unwrap();
+            let connection = Arc::new(Connection::new(listener.accept().unwrap().0));
+            let (watch, mut read) = (watch(), Vec::new());
+            Link::new(connection, 0, Arc::clone(&watch)).read_to_end(&mut read).unwrap();
             assert_eq!(watch.take_failure().is_some(), cut < sent.len(), "cut at {cut}");
             let mut rest = &read[..];
             while let header @ MessageHeader { length: 1.., .. } =

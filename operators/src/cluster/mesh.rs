@@ -4,14 +4,13 @@
 //! each start, and the others must all have the same one, so a restarted process cannot join a
 //! team that is dying.
 
-use std::io;
 use std::net::{Shutdown, TcpListener, TcpStream, ToSocketAddrs};
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use super::handshake::{Greeter, Hello, Purpose, Refusal};
-use super::{ClusterError, Shape, TeamConfig, Watch};
+use super::{ClusterError, Connection, Encryption, Shape, TeamConfig, Watch};
 
 /// The most connections that may be open without having proved anything.
 pub(crate) const MAX_STRANGERS: usize = 256;
@@ -19,30 +18,30 @@ const RETRY: Duration = Duration::from_millis(10);
 
 /// One process's connections, by peer. Its own places are empty.
 pub(crate) struct Mesh {
-    pub data: Vec<Option<TcpStream>>,
-    pub side_channels: Vec<Option<TcpStream>>,
+    pub data: Vec<Option<Connection>>,
+    pub side_channels: Vec<Option<Connection>>,
     /// Does not block. A single process has none.
     pub listener: Option<TcpListener>,
     /// A key that only the members of this start know.
     pub token: blake3::Hash,
+    pub is_encrypted: bool,
     pub watch: Arc<Watch>,
 }
 
 impl Mesh {
-    pub fn form(config: &TeamConfig, shape: Shape) -> Result<Self, ClusterError> {
+    pub fn form(
+        config: &TeamConfig,
+        shape: Shape,
+        encryption: Encryption,
+    ) -> Result<Self, ClusterError> {
         let unlinked = || (0..shape.processes).map(|_| None).collect();
-        let mut greeter = Greeter::new(config, shape);
+        let is_encrypted = shape.processes > 1 && encryption.is_on(config)?;
+        let mut greeter = Greeter::new(config, shape, is_encrypted);
         let watch = Arc::new(Watch::new(config));
-        let token = greeter.token();
-        let mut mesh =
-            Self { data: unlinked(), side_channels: unlinked(), listener: None, token, watch };
+        let (data, side_channels, token) = (unlinked(), unlinked(), greeter.token());
+        let mut mesh = Self { data, side_channels, listener: None, token, is_encrypted, watch };
         if shape.processes == 1 {
             return Ok(mesh);
-        }
-        if let Some(host) =
-            config.hosts.iter().find(|host| config.secret.is_none() && !is_loopback(host))
-        {
-            return Err(ClusterError::NeedsSecret { host: host.clone() });
         }
         let address = &config.hosts[shape.process];
         let listener = TcpListener::bind(address)
@@ -51,20 +50,21 @@ impl Mesh {
         let deadline = Instant::now() + config.connect_timeout;
         for peer in 0..shape.process {
             for purpose in [Purpose::Data, Purpose::SideChannel] {
-                let (stream, hello) = mesh.dial(config, &greeter, peer, purpose, deadline)?;
+                let (connection, hello) = mesh.dial(config, &greeter, peer, purpose, deadline)?;
                 greeter.join(hello.start);
-                *mesh.place(peer, purpose) = Some(stream);
+                *mesh.place(peer, purpose) = Some(connection);
             }
         }
         mesh.token = greeter.token();
         mesh.accept(config, &Arc::new(greeter), &listener, deadline)?;
         mesh.listener = Some(listener);
-        // Closing the connections frees the threads that wait on them, and tells the peers.
-        for stream in mesh.data.iter().chain(&mesh.side_channels).flatten() {
-            let stream = stream.try_clone();
-            let stream =
-                stream.map_err(|cause| ClusterError::Listen { address: address.clone(), cause })?;
-            mesh.watch.on_stop(move || _ = stream.shutdown(Shutdown::Both));
+        for Connection { socket, .. } in mesh.data.iter().chain(&mesh.side_channels).flatten() {
+            let socket = socket
+                .set_read_timeout(Some(config.heartbeat_timeout))
+                .and_then(|()| socket.try_clone())
+                .map_err(|cause| ClusterError::Listen { address: address.clone(), cause })?;
+            // Closing the connections frees the threads that wait on them, and tells the peers.
+            mesh.watch.on_stop(move || _ = socket.shutdown(Shutdown::Both));
         }
         Ok(mesh)
     }
@@ -76,7 +76,7 @@ impl Mesh {
         peer: usize,
         purpose: Purpose,
         deadline: Instant,
-    ) -> Result<(TcpStream, Hello), ClusterError> {
+    ) -> Result<(Connection, Hello), ClusterError> {
         loop {
             for address in config.hosts[peer].to_socket_addrs().into_iter().flatten() {
                 let connected = TcpStream::connect_timeout(&address, Duration::from_secs(2));
@@ -86,8 +86,10 @@ impl Mesh {
                 else {
                     continue;
                 };
-                match greeter.dial(&stream, purpose) {
-                    Ok(hello) if hello.process == peer => return Ok((stream, hello)),
+                match greeter.dial(stream, purpose) {
+                    Ok((connection, hello)) if hello.process == peer => {
+                        return Ok((connection, hello));
+                    }
                     Ok(_) | Err(Refusal::Stranger) => {}
                     Err(Refusal::WrongSecret) => {
                         return Err(ClusterError::WrongSecret { peer: self.watch.name(peer) });
@@ -117,15 +119,15 @@ impl Mesh {
                 // A thread for each, so that a silent client holds nobody up.
                 if Arc::strong_count(&greeter) <= MAX_STRANGERS {
                     _ = thread::Builder::new()
-                        .spawn(move || _ = report.send((greeter.accept(&stream), stream, from)));
+                        .spawn(move || _ = report.send((greeter.accept(stream), from)));
                 }
             }
             match greeted.recv_timeout(RETRY) {
-                Ok((Ok(hello), stream, _)) if later.contains(&hello.process) => {
-                    *self.place(hello.process, hello.purpose) = Some(stream);
+                Ok((Ok((connection, hello)), _)) if later.contains(&hello.process) => {
+                    *self.place(hello.process, hello.purpose) = Some(connection);
                 }
                 Ok((Err(Refusal::Mismatch(error)), ..)) => return Err(error),
-                Ok((Err(Refusal::WrongSecret), _, from)) => {
+                Ok((Err(Refusal::WrongSecret), from)) => {
                     tracing::warn!("turned {from} away: it does not know oryx.cluster.secret");
                 }
                 Ok((.., from)) => tracing::warn!("turned {from} away: it is not of this team"),
@@ -146,7 +148,8 @@ impl Mesh {
             let (peer, seconds) = (self.watch.name(absent), config.connect_timeout.as_secs());
             return Err(ClusterError::Absent { peer, seconds });
         }
-        let gone = self.data.iter().position(|link| link.as_ref().is_some_and(is_closed));
+        let gone =
+            self.data.iter().position(|link| link.as_ref().is_some_and(Connection::is_closed));
         if let Some(peer) = gone {
             let cause = format!("it left while {} was awaited", self.watch.name(absent));
             return Err(ClusterError::Lost { peer: self.watch.name(peer), cause });
@@ -155,20 +158,10 @@ impl Mesh {
         Ok(())
     }
 
-    fn place(&mut self, peer: usize, purpose: Purpose) -> &mut Option<TcpStream> {
+    fn place(&mut self, peer: usize, purpose: Purpose) -> &mut Option<Connection> {
         match purpose {
             Purpose::Data => &mut self.data[peer],
             Purpose::SideChannel => &mut self.side_channels[peer],
         }
     }
-}
-
-fn is_loopback(host: &str) -> bool {
-    host.to_socket_addrs().is_ok_and(|mut all| all.all(|address| address.ip().is_loopback()))
-}
-
-fn is_closed(stream: &TcpStream) -> bool {
-    let peeked = stream.set_nonblocking(true).and_then(|()| stream.peek(&mut [0]));
-    _ = stream.set_nonblocking(false);
-    peeked.map_or_else(|error| error.kind() != io::ErrorKind::WouldBlock, |bytes| bytes == 0)
 }

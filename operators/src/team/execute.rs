@@ -20,11 +20,12 @@ use super::Team;
 use super::messages::Messenger;
 use super::profile::Recorder;
 use crate::broadcast::Broadcasts;
-use crate::cluster::{ClusterError, Link, Mesh, Shape, TeamConfig, Watch};
+use crate::cluster::{ClusterError, Encryption, Link, Mesh, Shape, TeamConfig, Watch};
 
 /// Runs `work` on every worker of this process, and returns the results in worker order.
 ///
-/// It returns once the workers of all processes have finished.
+/// It returns once the workers of all processes have finished. Their traffic is encrypted
+/// unless all hosts are on loopback; [`execute_with`] chooses otherwise.
 ///
 /// # Errors
 /// If the team cannot form, a worker panics, or a peer is lost. A failure stops the workers of all
@@ -35,8 +36,20 @@ pub fn execute<T: Send>(
     config: TeamConfig,
     work: impl Fn(&mut Team) -> T + Sync,
 ) -> Result<Vec<T>, ClusterError> {
+    execute_with(config, Encryption::Auto, work)
+}
+
+/// Like [`execute`], with a choice of whether to encrypt.
+///
+/// # Errors
+/// As [`execute`].
+pub fn execute_with<T: Send>(
+    config: TeamConfig,
+    encryption: Encryption,
+    work: impl Fn(&mut Team) -> T + Sync,
+) -> Result<Vec<T>, ClusterError> {
     let shape = config.shape()?;
-    let mut mesh = Mesh::form(&config, shape)?;
+    let mut mesh = Mesh::form(&config, shape, encryption)?;
     let watch = Arc::clone(&mesh.watch);
     let (broadcasts, side_channels) =
         Broadcasts::start(&config, shape, &mut mesh).inspect_err(|_| watch.stop())?;
@@ -79,8 +92,8 @@ fn allocators(
     if shape.processes == 1 {
         return Ok((local.into_iter().map(AllocatorBuilder::Process).collect(), None));
     }
-    let links = mesh.data.drain(..).enumerate().map(|(peer, stream)| {
-        stream.map(|stream| Link::new(stream, peer, Arc::clone(&mesh.watch)))
+    let links = mesh.data.drain(..).enumerate().map(|(peer, connection)| {
+        connection.map(|it| Link::new(Arc::new(it), peer, Arc::clone(&mesh.watch)))
     });
     let (builders, guard) = initialize_networking_from_sockets(
         local,

@@ -41,10 +41,10 @@ mod profile;
 mod tests;
 mod worker;
 
-pub use self::execute::execute;
+pub use self::execute::{execute, execute_with};
 pub use self::pending::Pending;
 pub use self::profile::{OperatorTime, Profile, WorkerProfile};
 pub use self::worker::Team;
-pub use crate::cluster::{ClusterError, PEER_LOST_EXIT_CODE, PeerLostHook, TeamConfig};
+pub use crate::cluster::{ClusterError, Encryption, PEER_LOST_EXIT_CODE, PeerLostHook, TeamConfig};
 pub use crate::collectives::{AllGather, AllToAll, Collectives, repeat};
 pub use crate::wire::Wire;

@@ -14,10 +14,13 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Notify, Semaphore};
+use tokio_rustls::TlsAcceptor;
 
 use crate::broadcast::BroadcastStats;
+use crate::cluster::{Mesh, Tls};
 
 /// How long a request may take to come, and how long it waits for its block to be written.
 const TIMEOUT: Duration = Duration::from_secs(2);
@@ -33,6 +36,22 @@ pub(super) fn proof(token: blake3::Hash, path: &str) -> blake3::Hash {
     blake3::keyed_hash(token.as_bytes(), path.as_bytes())
 }
 
+/// What a client needs to get blocks.
+#[derive(Clone)]
+pub(super) struct Access {
+    pub token: blake3::Hash,
+    pub tls: Option<Tls>,
+}
+
+impl Access {
+    pub fn new(mesh: &Mesh) -> Self {
+        // Anyone who connects sees the server's public key. Made from the token, which is random
+        // for each start, it is of no use for guessing the secret.
+        let tls = mesh.is_encrypted.then(|| Tls::new(mesh.token.as_bytes()));
+        Self { token: mesh.token, tls }
+    }
+}
+
 /// A server on a thread of its own, so that its user needs no async runtime.
 pub(super) struct BlockServer {
     stopped: Arc<Notify>,
@@ -44,12 +63,12 @@ impl BlockServer {
         listener: std::net::TcpListener,
         max_connections: usize,
         folder: PathBuf,
-        token: blake3::Hash,
+        access: Access,
         stats: BroadcastStats,
     ) -> io::Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let listener = runtime.block_on(async { TcpListener::from_std(listener) })?;
-        let blocks = Arc::new(Blocks { folder, token, stats });
+        let blocks = Arc::new(Blocks { folder, access, stats });
         runtime.spawn(accept(listener, max_connections, blocks));
         let stopped = Arc::new(Notify::new());
         let signal = Arc::clone(&stopped);
@@ -80,13 +99,21 @@ async fn accept(listener: TcpListener, max_connections: usize, blocks: Arc<Block
 
 struct Blocks {
     folder: PathBuf,
-    token: blake3::Hash,
+    access: Access,
     stats: BroadcastStats,
 }
 
 impl Blocks {
     async fn serve(self: Arc<Self>, stream: TcpStream) {
         _ = stream.set_nodelay(true);
+        let Some(tls) = &self.access.tls else { return self.serve_requests(stream).await };
+        let handshake = TlsAcceptor::from(Arc::clone(&tls.server)).accept(stream);
+        if let Ok(Ok(stream)) = tokio::time::timeout(TIMEOUT, handshake).await {
+            self.serve_requests(stream).await;
+        }
+    }
+
+    async fn serve_requests(self: Arc<Self>, stream: impl AsyncRead + AsyncWrite + Unpin) {
         let service = service_fn(|request| {
             let blocks = Arc::clone(&self);
             async move { Ok::<_, Infallible>(blocks.answer(request).await) }
@@ -110,7 +137,7 @@ impl Blocks {
     fn authorised_name<'a>(&self, request: &'a Request<Incoming>) -> Option<&'a str> {
         let given = request.headers().get(AUTHORIZATION)?.as_bytes().strip_prefix(b"Bearer ")?;
         let (given, path) = (blake3::Hash::from_hex(given).ok()?, request.uri().path());
-        let name = path.strip_prefix('/').filter(|_| given == proof(self.token, path))?;
+        let name = path.strip_prefix('/').filter(|_| given == proof(self.access.token, path))?;
         name.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-').then_some(name)
     }
 

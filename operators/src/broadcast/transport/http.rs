@@ -13,15 +13,14 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tempfile::NamedTempFile;
 
-use super::block_server::{self, BlockServer};
+use super::block_client::BlockClient;
+use super::block_server::{self, Access, BlockServer};
 use crate::broadcast::BroadcastStats;
 use crate::broadcast::assembly::Assembly;
 use crate::broadcast::manager::{Manager, RunningTransport};
-use crate::cluster::{MAX_STRANGERS, TeamConfig};
+use crate::cluster::{Altered, MAX_STRANGERS, Mesh, TeamConfig, Watch};
 
 const FOLDER_PREFIX: &str = "gemsbok-broadcast-";
-/// How long a source may be silent before its block is asked for on the side channel.
-const READ_TIMEOUT: Duration = Duration::from_secs(10);
 
 type Wanted = (Arc<Assembly>, u32);
 
@@ -29,7 +28,8 @@ pub(super) struct Http {
     folder: PathBuf,
     /// Tells other processes that the folder is in use, however old it is.
     _lock: File,
-    token: blake3::Hash,
+    access: Access,
+    watch: Arc<Watch>,
     server: BlockServer,
     hosts: Vec<String>,
     /// The queue of the thread that fetches from each process.
@@ -40,7 +40,7 @@ impl Http {
     pub fn start(
         config: &TeamConfig,
         listener: TcpListener,
-        token: blake3::Hash,
+        mesh: &Mesh,
         stats: BroadcastStats,
     ) -> io::Result<Self> {
         let parent = config.broadcast.folder.clone().unwrap_or_else(std::env::temp_dir);
@@ -50,9 +50,11 @@ impl Http {
         let lock = File::open(&folder)?;
         lock.lock()?;
         let connections = MAX_STRANGERS + config.hosts.len();
-        let server = BlockServer::start(listener, connections, folder.clone(), token, stats)?;
+        let (access, watch) = (Access::new(mesh), Arc::clone(&mesh.watch));
+        let server =
+            BlockServer::start(listener, connections, folder.clone(), access.clone(), stats)?;
         let (hosts, fetchers) = (config.hosts.clone(), Mutex::default());
-        Ok(Self { folder, _lock: lock, token, server, hosts, fetchers })
+        Ok(Self { folder, _lock: lock, access, watch, server, hosts, fetchers })
     }
 }
 
@@ -60,14 +62,22 @@ impl RunningTransport for Http {
     fn attach(&self, manager: &Arc<Manager>) {
         for (process, host) in self.hosts.iter().cloned().enumerate() {
             let (queue, wanted) = channel::<Wanted>();
-            let (manager, token) = (Arc::clone(manager), self.token);
+            let (manager, watch) = (Arc::clone(manager), Arc::clone(&self.watch));
+            let client = BlockClient::new(host, self.access.clone());
             self.fetchers.lock().push(queue);
             thread::spawn(move || {
-                let client = Client::new(host, process, token);
                 for (copy, block) in wanted {
+                    let get = || {
+                        let mut body = client.get(copy.id, block)?;
+                        manager.receive(process, false, &mut body)?;
+                        io::copy(&mut body, &mut io::sink())
+                    };
                     // The server closes a connection that was idle, hence the second try.
-                    if !(0..2).any(|_| client.get(&manager, copy.id, block).is_ok()) {
-                        manager.ask_source(&copy, block);
+                    match get().or_else(|error| if is_altered(&error) { Err(error) } else { get() })
+                    {
+                        Ok(_) => {}
+                        Err(error) if is_altered(&error) => watch.lost(process, &error),
+                        Err(_) => manager.ask_source(&copy, block),
                     }
                 }
             });
@@ -122,30 +132,6 @@ fn remove_abandoned(parent: &Path, time_to_live: Duration) -> io::Result<()> {
     Ok(())
 }
 
-/// Fetches from one process, over a connection that is kept between blocks.
-struct Client {
-    agent: ureq::Agent,
-    host: String,
-    process: usize,
-    token: blake3::Hash,
-}
-
-impl Client {
-    fn new(host: String, process: usize, token: blake3::Hash) -> Self {
-        // Peers reach each other directly, whatever proxy the environment names.
-        let config = ureq::Agent::config_builder().proxy(None).max_redirects(0);
-        let agent = config.timeout_per_read(Some(READ_TIMEOUT)).build().into();
-        Self { agent, host, process, token }
-    }
-
-    fn get(&self, manager: &Manager, variable: u64, block: u32) -> io::Result<()> {
-        let path = format!("/{}", block_server::file_name(variable, block));
-        let proof = block_server::proof(self.token, &path);
-        let request = self.agent.get(format!("http://{}{path}", self.host));
-        let response = request.header("authorization", format!("Bearer {proof}")).call();
-        let mut body = response.map_err(ureq::Error::into_io)?.into_body().into_reader();
-        manager.receive(self.process, false, &mut body)?;
-        // A connection is reused only once its body has been read to the end.
-        io::copy(&mut body, &mut io::sink()).map(drop)
-    }
+fn is_altered(error: &io::Error) -> bool {
+    error.get_ref().is_some_and(|cause| cause.is::<Altered>())
 }

@@ -1,6 +1,7 @@
 //! The ways in which a variable's blocks first reach a process. A block that must be fetched
 //! again always comes from its source, over the side channel.
 
+mod block_client;
 mod block_server;
 mod direct;
 mod http;
@@ -21,7 +22,7 @@ pub(super) fn start(
         (Transport::Torrent, _) | (_, None) => Box::new(torrent::Torrent),
         (Transport::Direct, _) => Box::<direct::Direct>::default(),
         (Transport::Http, Some(listener)) => {
-            let http = http::Http::start(config, listener, mesh.token, stats.clone());
+            let http = http::Http::start(config, listener, mesh, stats.clone());
             Box::new(http.map_err(ClusterError::BlockFolder)?)
         }
     })
