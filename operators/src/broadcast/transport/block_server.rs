@@ -5,6 +5,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use http_body_util::Full;
@@ -14,6 +15,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
+use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Notify, Semaphore};
@@ -55,6 +57,7 @@ impl Access {
 /// A server on a thread of its own, so that its user needs no async runtime.
 pub(super) struct BlockServer {
     stopped: Arc<Notify>,
+    thread: Mutex<Option<JoinHandle<()>>>,
 }
 
 impl BlockServer {
@@ -72,12 +75,14 @@ impl BlockServer {
         runtime.spawn(accept(listener, max_connections, blocks));
         let stopped = Arc::new(Notify::new());
         let signal = Arc::clone(&stopped);
-        std::thread::Builder::new().spawn(move || runtime.block_on(signal.notified()))?;
-        Ok(Self { stopped })
+        let thread = thread::Builder::new().spawn(move || runtime.block_on(signal.notified()))?;
+        Ok(Self { stopped, thread: Mutex::new(Some(thread)) })
     }
 
+    /// Returns once the port is free for the next team.
     pub fn stop(&self) {
         self.stopped.notify_one();
+        _ = self.thread.lock().take().map(JoinHandle::join);
     }
 }
 
