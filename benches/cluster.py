@@ -4,27 +4,15 @@ Prints, for each shape, the medians of the times, of process 0's peak memory, of
 among the others, and of the bytes that process 0 broadcast. A peak counts all layers of a process.
 """
 
-import contextlib
 import json
 import statistics
 import subprocess
 import sys
 import time
-from pathlib import Path
 
-from harness import GEMSBOK, UNSCORED
+from harness import GEMSBOK, UNSCORED, family_mb
 
 SHAPES = [(1, 2, "torrent"), (2, 1, "torrent"), (2, 1, "http"), (2, 1, "direct"), (4, 1, "torrent")]
-
-
-def family_mb(pid: int) -> float:
-    """The summed PSS of a supervisor and its layers."""
-    total = 0
-    with contextlib.suppress(OSError, IndexError):
-        children = [it for path in Path(f"/proc/{pid}/task").glob("*/children") for it in path.read_text().split()]
-        for member in [str(pid), *children]:
-            total += int(Path(f"/proc/{member}/smaps_rollup").read_text().split("Pss:")[1].split()[0])
-    return total / 1024
 
 
 def measure(ratings: str, processes: int, workers: int, transport: str) -> dict[str, float]:
@@ -34,7 +22,7 @@ def measure(ratings: str, processes: int, workers: int, transport: str) -> dict[
     first = subprocess.Popen([*command, ratings, "--json"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
     others_mb = 0.0
     while first.poll() is None:
-        others_mb = max([others_mb, *(family_mb(other.pid) for other in others)])
+        others_mb = max([others_mb, *(family_mb(other.pid, "smaps_rollup", "Pss") for other in others)])
         time.sleep(0.1)
     outcome = json.loads(first.communicate()[0])
     for other in others:

@@ -2,8 +2,8 @@
 
     python benches/sharding.py --work DIR --app als --rows 30000000 [--namespaces] [--slow 200mbit]
 
-It makes the rows and a first generation once, and keeps them in DIR. Each run then adds 1% more rows
-to a copy, and builds. A host's memory is the highest sum of its layers' anonymous memory, which
+It builds a first generation once for each number of processes, and keeps it in DIR. Each run adds fresh
+rows to a copy, and builds. A host's memory is the highest sum of its layers' anonymous memory, which
 leaves mapped files out. With --namespaces, which needs root, each host has a network namespace.
 """
 
@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import inputs
-from harness import GEMSBOK, served
+from harness import GEMSBOK, family_mb, served
 
 ROWS = {"kmeans": inputs.blobs, "rdf": inputs.table, "boost": inputs.table, "wordcount": inputs.text}
 SLOW = "tbf burst 256kb latency 100ms rate"
@@ -48,16 +48,6 @@ def namespaces(hosts: int, slow: str | None) -> Iterator[list[str]]:
         yield names
 
 
-def family_mb(pid: int) -> float:
-    """The anonymous memory of a supervisor and its layers."""
-    total = 0
-    with contextlib.suppress(OSError, IndexError):
-        children = [it for path in Path(f"/proc/{pid}/task").glob("*/children") for it in path.read_text().split()]
-        for member in [str(pid), *children]:
-            total += int(Path(f"/proc/{member}/status").read_text().split("RssAnon:")[1].split()[0])
-    return total / 1024
-
-
 def watch(commands: list[list[str]], work: Path) -> tuple[Any, list[dict[str, float]]]:
     """Runs the hosts, and returns the first one's result with each one's memory and processor time."""
     with (work / "out").open("w") as out, (work / "log").open("w") as log:
@@ -67,7 +57,7 @@ def watch(commands: list[list[str]], work: Path) -> tuple[Any, list[dict[str, fl
         while running:
             time.sleep(0.05)
             for at, process in list(running.items()):
-                hosts[at]["peak_mb"] = max(hosts[at]["peak_mb"], family_mb(process.pid))
+                hosts[at]["peak_mb"] = max(hosts[at]["peak_mb"], family_mb(process.pid, "status", "RssAnon"))
                 ended, status, usage = os.wait4(process.pid, os.WNOHANG)
                 if ended:
                     del running[at]
@@ -80,10 +70,9 @@ def watch(commands: list[list[str]], work: Path) -> tuple[Any, list[dict[str, fl
     return json.loads((work / "out").read_text()), hosts
 
 
-def rebuild(given: argparse.Namespace, processes: int) -> None:
-    work, state = given.work, given.work / "state"
-    shutil.rmtree(state, ignore_errors=True)
-    shutil.copytree(work / "first", state)
+def build(given: argparse.Namespace, processes: int, rows: str, state: Path) -> None:
+    """Adds the file `rows` to `state`, builds, and prints the figures."""
+    work = given.work
     with contextlib.ExitStack() as stack:
         names = stack.enter_context(namespaces(processes, given.slow)) if given.namespaces and processes > 1 else []
         hosts = [f"10.0.0.{at + 1}:2101" if names else f"127.0.0.1:{2101 + at}" for at in range(processes)]
@@ -91,7 +80,7 @@ def rebuild(given: argparse.Namespace, processes: int) -> None:
         options = f"-w {given.workers or max(2 // processes, 1)} -h {work}/hosts -D oryx.cluster.secret=benchmark"
         command = f"{GEMSBOK} {given.app} {options} {given.settings}"
         storage = f"-D oryx.batch.storage.data-dir={state}/data -D oryx.batch.storage.model-dir={state}/model"
-        commands = [f"{command} {work}/more --dir {state} --json"]
+        commands = [f"{command} {work}/{rows} {given.first} --dir {state} --json"]
         commands += [f"{command} -p {at} {'' if given.apart else storage}" for at in range(1, processes)]
         commands = [f"ip netns exec {name} {it}" for name, it in zip(names, commands, strict=False)] or commands
         result, measured = watch([it.split() for it in commands], work)
@@ -106,23 +95,28 @@ def rebuild(given: argparse.Namespace, processes: int) -> None:
         print(f"  host {at}", {name: round(value, 1) for name, value in host.items()}, flush=True)
 
 
-def prepare(given: argparse.Namespace) -> None:
-    work = given.work
+def first_generation(given: argparse.Namespace, processes: int) -> Path:
+    work: Path = given.work
+    state = work / f"first-{processes}"
+    if state.exists():
+        return state
     work.mkdir(parents=True, exist_ok=True)
-    if given.app in ("als", "recommend"):
-        inputs.events(work / "all", given.rows + given.rows // 100, given.users or given.rows // 72, given.items)
+    if given.app in ROWS:
+        ROWS[given.app](work / "old", given.rows + given.fresh)
     else:
-        ROWS[given.app](work / "all", given.rows + given.rows // 100)
-    subprocess.run(["split", "-d", "-l", str(given.rows), work / "all", work / "part"], check=True)
-    (work / "all").unlink()
-    (work / "part01").rename(work / "more")
-    first = f"{GEMSBOK} {given.app} {work}/part00 {given.settings} {given.first} --dir {work}/first"
-    subprocess.run(first.split(), stdout=subprocess.DEVNULL, check=True)
-    (work / "part00").unlink()
+        inputs.events(work / "old", given.rows + given.fresh, given.users or given.rows // 72, given.items)
+    fresh = subprocess.check_output(["tail", "-n", str(given.fresh), work / "old"])
+    (work / "fresh").write_bytes(fresh)
+    os.truncate(work / "old", (work / "old").stat().st_size - len(fresh))
+    print("the first build, from a file:")
+    build(given, processes, "old", state)
+    (work / "old").unlink()
     # A server moves the input to history, as it would have long before a rebuild.
-    with served(f"{given.app} {given.settings}", work / "first"):
-        while not is_archived(work / "first", given.rows):
+    with served(f"{given.app} {given.settings}", state):
+        while not is_archived(state, given.rows):
             time.sleep(1)
+    print("a rebuild:")
+    return state
 
 
 def is_archived(state: Path, rows: int) -> bool:
@@ -137,20 +131,23 @@ def main() -> None:
     parser.add_argument("--work", type=Path, required=True)
     parser.add_argument("--app", choices=["als", "recommend", *ROWS], default="als")
     parser.add_argument("--rows", type=int, default=30_000_000)
+    parser.add_argument("--fresh", type=int, default=300_000, help="the rows that a rebuild adds")
+    parser.add_argument("--once", action="store_true", help="keep no copy of the first generation")
     parser.add_argument("--users", type=int, help="one for each 72 events by default")
     parser.add_argument("--items", type=int, default=27_000)
     parser.add_argument("--processes", type=int, nargs="+", default=[1, 4])
     parser.add_argument("--workers", type=int, help="2 for one process, and else 1")
     parser.add_argument("--settings", default="", help="options for every process")
-    parser.add_argument("--first", default="", help="options for the first build, such as --target")
+    parser.add_argument("--first", default="", help="options for process 0, such as --target")
     parser.add_argument("--namespaces", action="store_true")
     parser.add_argument("--slow", help="the rate of the last host's link, such as 200mbit")
     parser.add_argument("--apart", action="store_true", help="share no storage")
     given = parser.parse_args()
-    if not (given.work / "first").exists():
-        prepare(given)
     for processes in given.processes:
-        rebuild(given, processes)
+        first, state = first_generation(given, processes), given.work / "state"
+        shutil.rmtree(state, ignore_errors=True)
+        (shutil.move if given.once else shutil.copytree)(first, state)
+        build(given, processes, "fresh", state)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ use crate::support::sources::{Crate, Import};
 const ROWS: [(&str, &str); 6] = [
     (
         "vocabulary",
-        "app_info block clock error fail faults latency limits merges note position process text",
+        "app_info block clock error fail faults latency limits memory merges note position process text",
     ),
     ("resources", "config formats storage tls topic"),
     ("contract", "api app hyperparameters"),

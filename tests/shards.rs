@@ -230,3 +230,17 @@ fn an_app_of_the_first_release_runs_unsharded_on_shared_storage() {
     }
     assert_eq!(shard_files(&site, "d"), 0);
 }
+
+#[test]
+fn sequence_numbers_past_2_to_the_32_change_no_model() {
+    // With one time for all, the sequence numbers alone say what a delete covers.
+    let untimed = |it: &String| format!("{},1600000000000\n", it.rsplit_once(',').unwrap().0);
+    let file = String::from_iter(events(1, 3000).iter().map(untimed));
+    for app in [ALS, "recommend"] {
+        let mut site = Site::with("e.csv", &file);
+        site.run(&format!("{app} e.csv {UNSCORED} -w 2 --dir early"));
+        site.environment = vec![("GEMSBOK_SABOTAGE", "sequence".into())];
+        site.run(&format!("{app} e.csv {UNSCORED} -w 2 --dir late"));
+        assert!(site.run("predict --dir early") == site.run("predict --dir late"), "{app}");
+    }
+}

@@ -39,3 +39,8 @@ pub(crate) fn sabotaged(_name: &str) -> bool {
     #[cfg(not(debug_assertions))]
     false
 }
+
+/// A build's first sequence number. `GEMSBOK_SABOTAGE=sequence` lets a short history pass 2³².
+pub(crate) fn first_sequence() -> u64 {
+    if sabotaged("sequence") { (1 << 32) - 1024 } else { 0 }
+}

@@ -27,6 +27,7 @@ mod hyperparameters;
 mod input;
 mod latency;
 mod limits;
+mod memory;
 mod merges;
 mod models;
 mod note;

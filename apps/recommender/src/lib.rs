@@ -19,6 +19,7 @@ mod history;
 mod holdout;
 mod item_stats;
 mod kernels;
+mod latest_users;
 mod lists;
 mod model;
 mod occurrences;

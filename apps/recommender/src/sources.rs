@@ -15,10 +15,10 @@ use crate::features::Source;
 use crate::history::Histories;
 use crate::item_stats::{ItemStats, StatsCounter};
 use crate::kernels::Vector;
+use crate::latest_users::LatestUsers;
 use crate::occurrences::{Occurrence, Occurrences};
 use crate::pairs::{PairCounter, Relation, Selection};
 use crate::sequence::{Learner, MEMBERS, Networks, Stretches};
-use crate::similar_users::LatestUsers;
 use crate::timeline::Timeline;
 
 /// Networks that know all but the latest events train on, with this share of the usual bound.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use operators::team::Team;
 
-use super::Names;
+use super::names::Names;
 
 /// What a name weighs besides its uses, when names are divided among the workers.
 const NAME_WEIGHT: u64 = 32;

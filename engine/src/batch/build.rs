@@ -89,7 +89,9 @@ pub(super) fn build(
         let mut trainer = trainer?;
         load += lap();
         crate::fail::point("loaded");
-        let selected = selection.run(team, &mut *trainer, &build, deployment, &mut stage)?;
+        let share =
+            |team: &mut Team| shared_storage::share(team, Some(deployment), build.previous.clone());
+        let selected = selection.run(team, &mut *trainer, &build, &share, &mut stage)?;
         if !selected.needs_older_rows {
             break (trainer, feed.tally, outliers, selected);
         }

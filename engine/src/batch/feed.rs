@@ -119,7 +119,7 @@ fn read(
     rounds: &SyncSender<Round>,
 ) -> Result<()> {
     let (mut partitioner, (start, sequence)) = (WorkerPartitioner::new(workers), start.unzip());
-    partitioner.sequence = sequence.unwrap_or(0);
+    partitioner.sequence = sequence.unwrap_or_else(crate::fail::first_sequence);
     read_from(deployment, start, end, &mut |block, is_imported| {
         partitioner.push(block, fresh_offset(fresh_from, block, is_imported));
         if partitioner.bytes >= workers * ROUND_BYTES {

@@ -64,7 +64,7 @@ impl SegmentPlan {
             })
     }
 
-    /// Passes on this worker's batches of each round, and returns how many records all had.
+    /// Passes on this worker's batches of each round, and returns the next sequence number.
     /// A collective.
     pub fn read(
         &self,
@@ -79,7 +79,7 @@ impl SegmentPlan {
         // Neighbouring segments go to different processes, so that a short round is even too.
         let processes = team.processes();
         let turn = |worker: usize| worker % workers.len() * processes + worker / workers.len();
-        let (own_turn, mut sequence) = (turn(team.index()), 0);
+        let (own_turn, mut sequence) = (turn(team.index()), crate::fail::first_sequence());
         for round in self.segments.chunks(team.peers()) {
             let (segment, is_imported) = round.get(own_turn).map(|(it, is)| (it, *is)).unzip();
             let is_imported = is_imported == Some(true);

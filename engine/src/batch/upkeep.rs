@@ -215,17 +215,12 @@ impl Upkeep {
         control: u64,
     ) -> Result<()> {
         let models = &self.deployment.models;
-        let copy = match models.open(entry).map_err(Error::from) {
-            Err(error) if error.is_transient() => return Err(error),
-            Err(_) => None,
-            Ok(mut opened) => {
-                let (mut draft, subjects) = (models.draft(self.claim), erasures.subjects());
-                Task::Redact(subjects.clone()).send_to_all(team);
-                let own = Some((opened.generation, &mut draft.1));
-                task::redact(team, &*self.plugin, &self.deployment, &subjects, own)?;
-                opened.manifest.set_aside.retain(|it| erasures.of(it.message.as_bytes()).is_none());
-                Some(Entry { id: entry.id, ..models.seal(draft, opened.manifest, control)? })
-            }
+        let copy = match self.copy_without(team, entry, erasures, control) {
+            Ok(copy) => Some(copy),
+            Err(error) => match models.open(entry).map_err(Error::from) {
+                Err(fault) if !fault.is_transient() => None,
+                _ => return Err(error),
+            },
         };
         models.update(|releases| {
             let place = releases.entries.iter().position(|it| it.id == entry.id);
@@ -239,5 +234,22 @@ impl Upkeep {
             self.check_claim(releases)
         })?;
         Ok(models.folders.folder(&entry.folder).delete_all()?)
+    }
+
+    fn copy_without(
+        &self,
+        team: &mut Team,
+        entry: &Entry,
+        erasures: &Erasures,
+        control: u64,
+    ) -> Result<Entry> {
+        let models = &self.deployment.models;
+        let (mut manifest, generation) = models.open_folder(&entry.folder)?;
+        let (mut draft, subjects) = (models.draft(self.claim), erasures.subjects());
+        Task::Redact(subjects.clone()).send_to_all(team);
+        let own = Some((generation, &mut draft.1));
+        task::redact(team, &*self.plugin, &self.deployment, &subjects, own)?;
+        manifest.set_aside.retain(|it| erasures.of(it.message.as_bytes()).is_none());
+        Ok(Entry { id: entry.id, ..models.seal(draft, manifest, control)? })
     }
 }

@@ -11,7 +11,7 @@ use super::launch::Launch;
 use crate::app::Registered;
 use crate::cluster::Membership;
 use crate::error::{Error, Result};
-use crate::{batch, process, serving, speed};
+use crate::{batch, memory, process, serving, speed};
 
 const GRACE: Duration = Duration::from_millis(1500);
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
@@ -95,6 +95,11 @@ fn run(app: &Registered, launch: &Launch, layer: Layer, is_supervised: bool) -> 
     let Launch { config, dir, membership, build_since_ms, stays_up } = launch;
     if *stays_up && matches!(layer, Layer::Batch) {
         _ = rustix::process::nice(15);
+    }
+    match layer {
+        _ if membership.hosts.is_empty() => {}
+        Layer::Batch => memory::release_at_once(),
+        Layer::Speed | Layer::Serving => memory::release_each_second(),
     }
     match layer {
         Layer::Batch => batch::run(config, dir, app, membership, *build_since_ms, *stays_up),

@@ -98,6 +98,9 @@ impl Session {
             ingested = ingest(&mut context, &inputs, args)?;
             _ = std::fs::remove_file(context.dir.join(URL_FILE));
         }
+        if !membership.hosts.is_empty() {
+            crate::memory::release_each_second();
+        }
         let build_since_ms = (ingested.calls_for_build || !args.serve).then(now_ms);
         let deployment = context.deployment()?;
         let launch = Launch {

@@ -47,7 +47,10 @@ impl Artifacts {
         let mut artifacts = Self::new(store);
         let (written, files) = (write(&mut artifacts), artifacts.finish());
         written?;
-        files.and_then(|files| Generation::open(&artifacts.folder, &files)).map_err(AppError::new)
+        let opened = files.and_then(|files| Generation::open(&artifacts.folder, &files));
+        let mut generation = opened.map_err(AppError::new)?;
+        generation.folder = None;
+        Ok(generation)
     }
 
     /// Stores a file.

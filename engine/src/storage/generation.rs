@@ -18,7 +18,7 @@ use crate::AppError;
 pub struct Generation {
     files: BTreeMap<String, SharedBytes>,
     sharded: Arc<BTreeMap<String, ShardedArray>>,
-    /// The name of its folder, unless it came from another process.
+    /// The name of its folder among the generations, if it has one.
     pub(crate) folder: Option<String>,
     /// This process's number among those that divide the generation, and how many they are.
     pub(crate) place: (usize, usize),

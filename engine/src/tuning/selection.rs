@@ -5,11 +5,13 @@ use operators::team::Team;
 use super::{Candidate, SERVED, cell};
 use crate::app::AnyTrainer;
 use crate::cluster::agree;
-use crate::deployment::Deployment;
 use crate::hyperparameters::{Hyperparameter, Params, Search};
-use crate::{AppError, Build, Config, ConfigError, Progress, Rows, Scores, shared_storage};
+use crate::{AppError, Build, Config, ConfigError, Generation, Progress, Rows, Scores};
 
 const MAX_CANDIDATES: usize = 65_536;
+
+/// Gives every worker the served generation. A collective.
+type ShareServed<'a> = &'a dyn Fn(&mut Team) -> Result<Generation, AppError>;
 
 /// The settings under `oryx.ml.eval`.
 #[derive(Clone)]
@@ -81,7 +83,7 @@ impl ModelSelection {
         team: &mut Team,
         trainer: &mut dyn AnyTrainer,
         build: &Build,
-        deployment: &Deployment,
+        share_served: ShareServed,
         stage: &mut dyn FnMut(String) -> Progress,
     ) -> Result<Selected, AppError> {
         let is_scored = self.is_scored();
@@ -114,7 +116,7 @@ impl ModelSelection {
         let is_guess = merit(best).is_none() && matches!(self.search, Search::Spread);
         let best = if is_guess { total / 2 } else { best };
         let score = candidates[best].scores.as_ref().map(|scores| scores.score);
-        let served = Self::score_served(team, trainer, build, deployment, score.is_some());
+        let served = Self::score_served(team, trainer, build, share_served, score.is_some());
         if let (Some(scores), Some(Ok(served))) = (&mut candidates[best].scores, &served) {
             let served = served.clone();
             let served = if build.holds_out_old { served.on_learnt_rows() } else { served };
@@ -185,12 +187,12 @@ impl ModelSelection {
         team: &mut Team,
         trainer: &mut dyn AnyTrainer,
         build: &Build,
-        deployment: &Deployment,
+        share_served: ShareServed,
         has_score: bool,
     ) -> Option<Result<Scores, AppError>> {
         let compares = has_score && build.previous.is_some();
         team.scatter(team.is_leader().then(|| vec![compares; team.peers()])).then(|| {
-            let served = shared_storage::share(team, Some(deployment), build.previous.clone())?;
+            let served = share_served(team)?;
             let scores = trainer.score_served(team, &served);
             let cause = "it got no finite score from the app's `score_served`";
             agree(team, scores)?
