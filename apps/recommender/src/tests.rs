@@ -173,7 +173,7 @@ fn a_cluster_counts_ranks_and_scores_as_one_process_does() {
         let (start, length) = (random.below(5000), 1 + random.below(40));
         let event = |at: usize| Event {
             name: 0,
-            time_ms: (start + at / 3) as i64,
+            time_ms: (start + 1000 * (at / 3)) as i64,
             item: (random.unit().powi(3) * 200.0) as u32,
             weight: [1.0, 1.0, 2.5, 0.0, -2.0][random.below(5)],
             basket: 1 + at as u32 / 3,
@@ -198,7 +198,7 @@ fn a_cluster_counts_ranks_and_scores_as_one_process_does() {
         )
     };
     let (alone, cluster) = (on_workers(6, build), on_processes(3, 2, build));
-    assert!(alone.0 > Some(0.0) && !alone.1.contains(&0));
+    assert!(alone.0 > Some(0.0) && !alone.1.contains(&0), "{:?}", (alone.0, alone.1));
     assert_eq!((alone.0, alone.1), (cluster.0, cluster.1));
     alone.2.iter().for_each(|(name, words)| assert!(*words == cluster.2[name], "{name}"));
 }

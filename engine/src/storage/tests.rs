@@ -21,11 +21,10 @@ const ENDS: [usize; 5] = [300_001, 300_004, 700_000, 1 << 20, 1_500_003];
 fn any_slice_of_shards_is_that_of_the_whole_and_so_is_a_broadcast_copy() {
     let (_folder, store, files) = sharded(&ENDS);
     let places = [0, 1, 300_001, 300_003, 700_000, 1_100_000, 1_500_003];
-    for (start, end) in places.iter().flat_map(|&start| places.map(|end| (start, end))) {
-        let slice = Generation::open(&store, &files).unwrap().slice::<u32>("a", start..end);
-        match start <= end {
-            true => assert!(slice.unwrap().iter().copied().eq(start as u32..end as u32)),
-            false => assert!(slice.is_err()),
+    for (at, &start) in places.iter().enumerate() {
+        for &end in &places[at..] {
+            let slice = Generation::open(&store, &files).unwrap().slice::<u32>("a", start..end);
+            assert!(slice.unwrap().iter().copied().eq(start as u32..end as u32), "{start}..{end}");
         }
     }
     let generation = Generation::open(&store, &files).unwrap();

@@ -152,6 +152,7 @@ impl<'s, T: Timestamp> TrainAls<'s, T> for StreamVec<'s, T, (u32, u32, f32)> {
 }
 
 /// The training loop, from each worker's part of the matrix.
+#[expect(clippy::result_large_err, reason = "`ok_err` takes a `Result` to choose a stream")]
 fn alternate<'s, T: Timestamp>(
     matrices: StreamVec<'s, T, ShardedMatrix>,
     training: Training,
