@@ -188,19 +188,50 @@ fn a_kill_while_reading_fitting_or_publishing_ends_in_the_same_model_and_no_stra
 }
 
 #[test]
-fn a_damaged_shard_gives_way_to_the_generation_before() {
+fn any_layer_that_meets_a_damaged_shard_falls_back_to_the_generation_before() {
     let site = with_history(Site::new(), "als", &["d"]);
     site.run(&format!("{ALS} e.csv --dir d"));
     build(&site, ALS, ["e.csv --dir d", &storage("d")], 2);
-    let all = files(&site.path("d/model/generations"));
-    let shard = all.iter().rfind(|it| it.to_string_lossy().contains("user_pairs.shard-")).unwrap();
-    let mut bytes = std::fs::read(shard).unwrap();
-    *bytes.last_mut().unwrap() ^= 1;
-    std::fs::write(shard, bytes).unwrap();
+    for dir in ["speed", "batch"] {
+        site.run(&format!("backup {dir} --dir d"));
+    }
+    for dir in ["d", "speed", "batch"] {
+        let all = files(&site.path(&format!("{dir}/model/generations")));
+        let shard = all.iter().rfind(|it| it.to_string_lossy().contains("user_vectors.shard-"));
+        let mut bytes = std::fs::read(shard.unwrap()).unwrap();
+        *bytes.last_mut().unwrap() ^= 1;
+        std::fs::write(shard.unwrap(), bytes).unwrap();
+    }
     let (server, _followers) = serve(&site, ALS, "d", 2);
     server.await_log("its checksum is wrong");
     server.add("/pref/late/i1", "");
     assert!(server.status()["generation"] != 2 && server.ids("/knownItems/late") == ["i1"]);
+
+    // No server runs on these two, so the layer itself must mark the generation.
+    for layer in ["speed", "batch"] {
+        // The changed setting calls for a build.
+        let settings = "-D oryx.app=als -D oryx.ml.eval.gate-margin=0.9 -D oryx.als.iterations=3";
+        let all = format!("{layer} {settings} -w 1 {}", site.cluster(2));
+        let _follower = followers(&site, &format!("{all} {}", storage(layer)), 2);
+        site.start(&all, layer).await_log("generation 2 cannot be served");
+    }
+}
+
+#[test]
+fn oryxs_class_names_on_process_0_alone_list_the_users_of_all_shards() {
+    let site = with_history(Site::new(), "als", &["d"]);
+    let tuned = ["lambda=0.001", "alpha=1.0", "epsilon=0.00001"];
+    let app = format!("{ALS} -D oryx.als.hyperparams.{}", tuned.join(" -D oryx.als.hyperparams."));
+    let own = format!(
+        "e.csv --dir d {} -D oryx.input-topic.broker=embedded -D oryx.update-topic.broker=embedded \
+         -D oryx.batch.update-class=com.cloudera.oryx.app.batch.mllib.als.ALSUpdate",
+        storage("d")
+    );
+    build(&site, &app, [&own, &storage("d")], 2);
+    let all = files(&site.path("d/model/generations"));
+    let document = unpacked(all.iter().find(|it| it.ends_with("model.pmml")).unwrap());
+    assert_has(&document, &["XIDs", "u0 u1 ", "zq-secret"]);
+    assert!(shard_files(&site, "d") > 0);
 }
 
 #[test]

@@ -1,7 +1,8 @@
 //! Has every worker of a cluster read some of history's segments from shared storage.
 //!
 //! In a round each worker reads one segment, and deals its records out in the usual stripes. So a
-//! worker gets the same events in the same order as if process 0 had read them all.
+//! worker gets the same events in the same order as if process 0 had read them all. A topic
+//! of several partitions is archived before a build, so none of its records come after the segments.
 
 use std::sync::Arc;
 

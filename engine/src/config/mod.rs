@@ -260,6 +260,7 @@ impl Config {
     /// Takes over `other`'s settings with their origins, so that a default stays a default.
     pub(crate) fn adopt(&mut self, other: Self) {
         self.entries.extend(other.entries);
+        self.oryx_mode = other.oryx_mode;
     }
 
     pub(crate) fn overlay(&mut self, overlay: &Overlay, origin: &Origin) {

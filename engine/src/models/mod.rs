@@ -7,6 +7,7 @@ mod releases;
 use std::sync::Arc;
 
 use object_store::PutMode;
+use operators::team::Team;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -62,6 +63,12 @@ pub(crate) enum Opening {
     Whole,
     /// For a process that needs only some of them.
     OnUse,
+}
+
+impl Opening {
+    pub fn on(team: &Team) -> Self {
+        if team.processes() == 1 { Self::Whole } else { Self::OnUse }
+    }
 }
 
 impl Models {

@@ -96,8 +96,7 @@ impl<'a> Leader<'a> {
             erasures_end: claim,
             ..Status::<Speed>::read(&deployment.store).layer
         };
-        let opening = if team.processes() == 1 { Opening::Whole } else { Opening::OnUse };
-        let notices = start_watching(&deployment, plugin, claim, opening)?;
+        let notices = start_watching(&deployment, plugin, claim, Opening::on(team))?;
         let reporter = Reporter::start(&deployment.store, status, team.broadcasts().stats());
         Ok(Self {
             team,
@@ -226,7 +225,9 @@ impl<'a> Leader<'a> {
             (model, self.frame),
             (&self.erasures, self.control),
             live.map(|live| live.written().clone()),
-        )?;
+        )
+        // A shard is checked only now. Marking it as damaged lets the restart take another model.
+        .inspect_err(|_| _ = self.deployment.models.open_active(Opening::Whole))?;
         if self.last_base == Some(model.base) {
             run.repeats_before = live.map_or(&run.input_end, |it| &it.repeats_before).clone();
         }

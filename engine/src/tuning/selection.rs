@@ -36,6 +36,8 @@ pub(crate) struct Selected {
     pub warning: Vec<String>,
     /// The gate or the search could not judge on the fresh rows, and may on older ones.
     pub needs_older_rows: bool,
+    /// It was kept back because it could not be compared with the served generation.
+    pub is_unchecked: bool,
 }
 
 impl ModelSelection {
@@ -139,6 +141,7 @@ impl ModelSelection {
             warning: warnings,
             candidates,
             needs_older_rows,
+            is_unchecked,
         })
     }
 

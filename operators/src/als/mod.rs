@@ -2,7 +2,8 @@
 //!
 //! [`TrainAls`] fits both sides of a sparse matrix from a stream of its entries. [`train`] runs the
 //! same loop on a team whose workers hold [`SparseRows`] already, and [`ShardedMatrix::train`] leaves
-//! each user with its worker. //! [`Solver`] and [`FoldIn`] fit a single row against a finished side.
+//! each user with its worker.
+//! [`Solver`] and [`FoldIn`] fit a single row against a finished side.
 //!
 //! ```
 //! use std::sync::Arc;

@@ -83,7 +83,7 @@ impl Leader<'_> {
         fail::point("planned");
         let (reading, meter) = (self.upkeep.reading.lock(), Meter::start(team));
         let (served, expired) =
-            (models.open_active(Opening::OnUse)?, deployment.history.index()?.expired);
+            (models.open_active(Opening::on(team))?, deployment.history.index()?.expired);
         // A broker may lose what a generation was built from.
         if !deployment.address(Role::Input).is_embedded() {
             self.upkeep.archive(&plan.position)?;
@@ -119,7 +119,13 @@ impl Leader<'_> {
         }
         (report.load_s, report.fit_s) = (load.as_secs_f64(), fit.as_secs_f64());
         (report.candidates, report.kept_back) = (selected.candidates.clone(), selected.kept_back);
-        let Some(params) = selected.winner else { return Ok(()) };
+        let Some(params) = selected.winner else {
+            if selected.is_unchecked {
+                // This marks a damaged shard, so that the next build compares with a sound generation.
+                models.open_active(Opening::Whole)?;
+            }
+            return Ok(());
+        };
         outliers
             .warnings
             .into_iter()
