@@ -64,13 +64,3 @@ def served(arguments: str, folder: Path, probe: str = "ready") -> Iterator[tuple
 def memory_mb(pid: int, field: str = "VmRSS") -> int:
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
     return next(int(line.split()[1]) for line in lines if line.startswith(field)) // 1024
-
-
-def family_mb(pid: int, file: str, field: str) -> float:
-    """The sum of a field of /proc over a supervisor and its layers."""
-    total = 0
-    with contextlib.suppress(OSError, IndexError):
-        children = [it for path in Path(f"/proc/{pid}/task").glob("*/children") for it in path.read_text().split()]
-        for member in [str(pid), *children]:
-            total += int(Path(f"/proc/{member}/{file}").read_text().split(f"{field}:")[1].split()[0])
-    return total / 1024

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import inputs
-from harness import GEMSBOK, family_mb, served
+from harness import GEMSBOK, served
 
 ROWS = {"kmeans": inputs.blobs, "rdf": inputs.table, "boost": inputs.table, "wordcount": inputs.text}
 SLOW = "tbf burst 256kb latency 100ms rate"
@@ -48,6 +48,16 @@ def namespaces(hosts: int, slow: str | None) -> Iterator[list[str]]:
         yield names
 
 
+def family_mb(pid: int) -> float:
+    """The anonymous memory of a supervisor and its layers."""
+    total = 0
+    with contextlib.suppress(OSError, IndexError):
+        children = [it for path in Path(f"/proc/{pid}/task").glob("*/children") for it in path.read_text().split()]
+        for member in [str(pid), *children]:
+            total += int(Path(f"/proc/{member}/status").read_text().split("RssAnon:")[1].split()[0])
+    return total / 1024
+
+
 def watch(commands: list[list[str]], work: Path) -> tuple[Any, list[dict[str, float]]]:
     """Runs the hosts, and returns the first one's result with each one's memory and processor time."""
     with (work / "out").open("w") as out, (work / "log").open("w") as log:
@@ -57,7 +67,7 @@ def watch(commands: list[list[str]], work: Path) -> tuple[Any, list[dict[str, fl
         while running:
             time.sleep(0.05)
             for at, process in list(running.items()):
-                hosts[at]["peak_mb"] = max(hosts[at]["peak_mb"], family_mb(process.pid, "status", "RssAnon"))
+                hosts[at]["peak_mb"] = max(hosts[at]["peak_mb"], family_mb(process.pid))
                 ended, status, usage = os.wait4(process.pid, os.WNOHANG)
                 if ended:
                     del running[at]
