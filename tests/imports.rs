@@ -15,7 +15,7 @@ const ROWS: [(&str, &str); 6] = [
     (
         "shared by the layers",
         "announce checkpoints cluster continuity control deployment experiments history input models \
-         shared_storage status tuning updates upload",
+         restarts shared_storage status tuning updates upload",
     ),
     ("layers", "batch http serving speed"),
     ("entry", "cli"),

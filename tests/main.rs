@@ -5,6 +5,7 @@ mod boost;
 mod cli;
 mod cluster;
 mod columns;
+mod console;
 mod crashes;
 mod deletes;
 mod drift;

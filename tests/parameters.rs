@@ -35,7 +35,7 @@ fn a_released_app_answers_and_names_it_in_a_header() {
     );
     assert_eq!(answer.expect(200), server.text("/recommend/b"));
     assert_eq!(server.get("/recommend/b?howMany=1").warnings(), "");
-    assert_has(&server.get("/knownItems/b?howMany=1").warnings(), &["this route takes none"]);
+    assert_has(&server.get("/user/allIDs?howMany=1").warnings(), &["this route takes none"]);
     assert_eq!(server.ids("/mostPopularItems?exclude=tent,map,stove").len(), 2);
     // An item's own id is not a list.
     assert_eq!(server.ids("/mostPopularItems?exclude=map,lamp").len(), 4);

@@ -1,45 +1,72 @@
-// The report of each experiment.
+// The report of each experiment, and a form that starts one.
 
-import { el, failure, figure, form, get, quiet, segment, table, write } from "./kit.js";
+import { get, segment, write } from "./client.js";
+import { byId, el, offer, quiet, table, titled } from "./dom.js";
+import { percent, signed, when } from "./format.js";
+import { button, buttons, field, form } from "./forms.js";
+import { fill, onChange } from "./loading.js";
 
 const INTERVAL_MS = 5000;
-const percent = (share) => (share == null ? "" : `${figure(100 * share)}%`);
-const signed = (share) => (share > 0 ? "+" : "") + percent(share);
+const pathOf = (name) => `/admin/experiments/${segment(name)}`;
 
 function interval(ends) {
   if (!ends) return "";
   return ends[1] == null ? `${signed(ends[0])} or more` : ends.map(signed).join(" to ");
 }
 
-function report({ name, started, stopped, arms, decided, verdict, warnings }, refresh) {
-  const when = (time) => new Date(time).toLocaleString();
+function report({ name, started, stopped, arms, decided, verdict, warnings }) {
   const row = (arm) => [arm.name, arm.users, arm.converted, arm.converted_on_shown, percent(arm.conversion), signed(arm.lift), interval(arm.lift_interval)];
-  const stop = () => write(`/admin/experiments/${segment(name)}/stop`).then(refresh);
-  return el("div", {},
-    el("h3", {}, name),
-    quiet(`From ${when(started)}${stopped ? ` to ${when(stopped)}` : ", still running"}.`),
+  const act = (label, send) => button(label, async () => (await send(), refresh()), { name: `${label} ${name}`, writes: true });
+  const remove = () => confirm(`Delete ${name}, with all that it recorded?`) && write(pathOf(name), undefined, "DELETE");
+  return el("div", { class: "card" },
+    el("div", { class: "row" }, el("b", {}, name),
+      el("span", { class: "quiet" }, `from ${when(started)}${stopped ? ` to ${when(stopped)}` : ", still running"}`),
+      buttons(stopped ? act("Delete", remove) : act("Stop", () => write(`${pathOf(name)}/stop`)))),
     table(["arm", "users", "converted", "on a shown item", "conversion", "lift", "95% interval"], arms.map(row)),
     el("p", { class: decided && "good" }, verdict),
-    warnings.map((warning) => el("p", { class: "bad" }, `Warning: ${warning}.`)),
-    !stopped && form([], "Stop", stop, { writes: true }));
+    warnings.map((warning) => el("p", { class: "bad" }, `Warning: ${warning}.`)));
 }
 
-export function keepExperiments(place) {
-  let shown;
-  const refresh = async () => {
-    const reports = await get("/admin/experiments");
-    // Drawing the same again would undo the reader's scrolling and focus.
-    const key = JSON.stringify(reports);
-    if (key === shown) return;
-    shown = key;
-    place.replaceChildren(...(reports.length ? reports.map((it) => report(it, refresh)) : [quiet("None has been started.")]));
+/** What an arm may be, by its name. */
+async function possibleArms() {
+  const [presets, kept] = await Promise.all([get("/presets"), get("/admin/models")]);
+  return new Map([
+    ["popular", { source: "popular" }],
+    ["model", {}],
+    ...Object.keys(presets).map((preset) => [`preset-${preset}`, { preset }]),
+    ...kept.filter((it) => !it.damage).map(({ id }) => [`generation-${id}`, { generation: id }]),
+  ]);
+}
+
+function designer() {
+  const [name, goal] = [field("Experiment", { required: true }), field("Goal", { placeholder: "any event" })];
+  const arms = [["Control", "popular"], ["Against", "model"]].map(([label, value]) => field(label, { value, required: true, suggestions: [] }));
+  const suggest = () => possibleArms().then((all) => arms.forEach((arm) => arm.suggest([...all.keys()])));
+  const start = async () => {
+    const all = await possibleArms();
+    const arm = ({ input: { value } }) => {
+      if (!all.has(value)) throw Object.assign(new Error(`An arm is one of ${[...all.keys()].join(", ")}.`), { status: 400 });
+      return { name: value, ...all.get(value) };
+    };
+    const said = await write(pathOf(name.input.value), JSON.stringify({ goal: goal.input.value || undefined, arms: arms.map(arm) }), "PUT");
+    await refresh();
+    return said;
   };
-  const tick = async () => {
-    await refresh().catch((error) => {
-      shown = null;
-      place.replaceChildren(failure(error));
-    });
-    setTimeout(tick, INTERVAL_MS);
-  };
-  tick();
+  const node = form([name, goal, ...arms], "Start", start, { writes: true });
+  // Starting tells of a failure to load these.
+  node.addEventListener("focusin", () => suggest().catch(() => {}));
+  return titled("Start one", quiet("Half of the users get each arm: popular, model, preset-NAME or generation-N."), node);
+}
+
+const refresh = () => fill(byId("reports"), async () => {
+  const reports = await get("/admin/experiments");
+  return reports.length > 0 ? reports.map(report) : quiet("None has been started.");
+});
+
+export function experiments(api) {
+  const isOffered = "/admin/experiments" in api.paths;
+  offer("experiments", isOffered);
+  if (isOffered) byId("design").replaceChildren(designer());
+  const follow = onChange(refresh);
+  return (_, connection) => isOffered && follow([Math.floor(Date.now() / INTERVAL_MS), connection]);
 }

@@ -1,67 +1,65 @@
 // Starts the console, and keeps it up to date.
 
-import { keepExperiments } from "./experiments.js";
-import { el, failure, field, form, get, quiet, session, write } from "./kit.js";
+import { get, session } from "./client.js";
+import { byId } from "./dom.js";
+import { showDrift } from "./drift.js";
+import { experiments } from "./experiments.js";
+import { generations } from "./generations.js";
+import { showHealth, showNoHealth } from "./health.js";
+import { input } from "./input.js";
+import { model } from "./model.js";
+import { showLocked, showOutage, showProblems } from "./problems.js";
 import { showRoutes } from "./routes.js";
-import { showOutage, showStatus, showBuildButton } from "./status.js";
+import { needsToken, signIn } from "./sign-in.js";
 
-const byId = (id) => document.getElementById(id);
+const POLL_MS = 1000;
+/** A paused server accepts a request and never answers it. */
+const PATIENCE_MS = 3000;
 
-function showUpload(route) {
-  const file = field("A file as the command line takes it; also gzip or zip", { type: "file", required: true });
-  const upload = async () => {
-    const body = new FormData();
-    body.append("file", file.input.files[0]);
-    return (await write(route, body)) || "Stored, and reflected in the answers.";
-  };
-  byId("upload").replaceChildren(form([file], "Upload", upload, { writes: true }));
-}
+/** The OpenAPI document, and the functions that show a status in each section. */
+let page = null;
+/** Rises after each outage, so that every section loads again. */
+let connection = 0;
+let pollNow = () => {};
 
-/** The panel is made once there is a model, and told of each later generation. */
-function panelKeeper(makePanel) {
-  let refresh = null;
-  let shown;
-  return async (status) => {
-    if (!makePanel) return byId("panel").replaceChildren(quiet("This app has no panel; its routes are below."));
-    if (refresh && shown === status?.generation) return;
-    shown = status?.generation;
-    try {
-      if (refresh) return await refresh();
-      const summary = await get("/admin/summary");
-      byId("panel").replaceChildren();
-      refresh = makePanel(byId("panel"), summary);
-      await refresh();
-    } catch (error) {
-      if (!refresh) byId("panel").replaceChildren(error.status === 503 ? quiet(error.message) : failure(error));
-    }
-  };
-}
-
-async function start() {
+/** The server may have come back with other routes, as after its first file. */
+async function layOut(status) {
   const api = await get("/openapi.json");
-  session.readOnly = api.info["x-read-only"];
-  byId("app").textContent = api.info["x-app"] + (session.readOnly ? ", read-only" : "");
-  document.title = api.info.title;
-  showBuildButton();
-  showUpload(api.info["x-upload"]);
-  showRoutes(byId("routes"), api);
-  byId("experiments").hidden = !api.paths["/admin/experiments"];
-  if (!byId("experiments").hidden) keepExperiments(byId("reports"));
-  const keepPanel = panelKeeper((await import("./panel.js")).default);
-  const tick = async () => {
-    await get("/admin/status").then((status) => Promise.all([showStatus(status), keepPanel(status)])).catch(showOutage);
-    setTimeout(tick, 1000);
-  };
-  tick();
+  const { title, "x-app": app, "x-read-only": readOnly } = api.info;
+  if (page && (app !== page.api.info["x-app"] || readOnly !== session.readOnly)) return location.reload();
+  if (JSON.stringify(api) !== JSON.stringify(page?.api)) showRoutes(api);
+  [document.title, session.readOnly] = [title, readOnly];
+  byId("app").textContent = app + (readOnly ? ", read-only" : "");
+  const sections = page?.sections ?? [showHealth, showDrift, model(), experiments(api), generations()];
+  page = { api, sections, showInput: page?.showInput ?? input(api), connection, awaitsFile: status.awaits_file };
 }
 
-start().catch((error) => {
-  if (error.status !== 401) return showOutage(error);
-  const token = field("Bearer token", { type: "password", required: true, wide: true });
-  const signIn = () => {
-    session.token = token.input.value;
-    return start();
-  };
-  byId("state").textContent = "locked";
-  byId("panel").replaceChildren(el("p", {}, "This server needs its token."), form([token], "Sign in", signIn));
-});
+async function poll() {
+  const status = await get("/admin/status");
+  if (page?.connection !== connection || page.awaitsFile !== status.awaits_file) await layOut(status);
+  document.body.dataset.screen = status.awaits_file ? "first-file" : "all";
+  showProblems(status);
+  for (const show of [page.showInput, ...(status.awaits_file ? [] : page.sections)]) show(status, page.connection);
+}
+
+function lose(error) {
+  connection += 1;
+  showOutage(error, () => pollNow());
+  showNoHealth();
+}
+
+for (;;) {
+  const watchdog = setTimeout(lose, PATIENCE_MS, new Error("The server does not answer."));
+  try {
+    await poll().finally(() => clearTimeout(watchdog));
+  } catch (error) {
+    if (needsToken(error)) {
+      showLocked();
+      await signIn();
+      connection += 1;
+      continue;
+    }
+    lose(error);
+  }
+  await new Promise((resolve) => setTimeout((pollNow = resolve), POLL_MS));
+}

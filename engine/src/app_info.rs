@@ -43,6 +43,8 @@ pub struct AppInfo {
     pub refuses_unknown_parameters: bool,
     /// A JavaScript module whose default export fills the app's panel of the console.
     pub console: &'static str,
+    /// The names and texts of further modules, which the panel imports as in `./plot.js`.
+    pub console_modules: &'static [(&'static str, &'static str)],
 }
 
 impl AppInfo {
@@ -67,6 +69,7 @@ impl AppInfo {
             maps_columns: false,
             refuses_unknown_parameters: false,
             console: "",
+            console_modules: &[],
         }
     }
 }

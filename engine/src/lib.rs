@@ -33,6 +33,7 @@ mod models;
 mod note;
 mod position;
 mod process;
+mod restarts;
 mod serving;
 mod shared_storage;
 mod speed;

@@ -1,5 +1,7 @@
 //! The life of a process: being told to stop, threads it cannot do without, and trying again.
 
+use std::io::Write;
+use std::os::unix::net::UnixStream;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
@@ -11,6 +13,8 @@ use crate::error::{EXIT_FAILURE, Error, Result};
 use crate::faults::Fault;
 
 static STOPPING: AtomicBool = AtomicBool::new(false);
+/// The link to this process's supervisor, if it has one.
+pub(crate) static SUPERVISOR: OnceLock<UnixStream> = OnceLock::new();
 
 type LastResort = Box<dyn Fn() -> u8 + Send + Sync>;
 static DEADLINE: OnceLock<(Duration, LastResort)> = OnceLock::new();
@@ -41,9 +45,17 @@ pub(crate) fn is_stopping() -> bool {
     STOPPING.load(Ordering::Relaxed)
 }
 
+/// Tells the log, and any supervisor, why the process ends.
+pub(crate) fn report_end(error: &Error) {
+    tracing::error!("{error}");
+    if let Some(mut link) = SUPERVISOR.get() {
+        _ = link.write_all(format!("{error}\n").as_bytes());
+    }
+}
+
 /// Ends the process from any thread.
 pub(crate) fn exit_with(error: &Error) -> ! {
-    tracing::error!("{error}");
+    report_end(error);
     std::process::exit(error.exit_code().into())
 }
 

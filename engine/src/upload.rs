@@ -16,6 +16,12 @@ impl WriteTag {
     pub fn of(digest: blake3::Hash, time_ms: Option<i64>) -> Self {
         Self { id: digest.to_hex()[..32].to_owned(), index: 0, time_ms }
     }
+
+    /// That of a user's file, which is known for good. With other rows skipped, the same text is
+    /// another write.
+    pub fn of_file(digest: blake3::Hash, records: u64) -> Self {
+        Self::of(blake3::keyed_hash(digest.as_bytes(), &records.to_le_bytes()), None)
+    }
 }
 
 type AppendChunks =

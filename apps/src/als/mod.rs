@@ -66,6 +66,7 @@ impl App for Als {
         info.add_route = "/ingest";
         info.maps_columns = true;
         info.console = include_str!("panel.js");
+        info.console_modules = crate::lists::CONSOLE_MODULES;
         info.defaults = &[include_str!("../../../conf/defaults-als.conf")];
         info.sample_settings = &[("oryx.als.hyperparams.features", "8")];
         info.serving_keys = &[

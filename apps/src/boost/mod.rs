@@ -36,6 +36,7 @@ impl App for Boost {
         );
         info.add_route = "/train";
         info.console = predictor::CONSOLE;
+        info.console_modules = &[table::CONSOLE_MODULE];
         info.defaults = &[table::DEFAULTS, include_str!("../../../conf/defaults-boost.conf")];
         info.refuses_unknown_parameters = true;
         info.sample_settings = &[("oryx.input-schema.target-feature", "arrival")];

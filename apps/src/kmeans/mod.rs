@@ -46,6 +46,12 @@ impl App for KMeans {
         let mut info =
             AppInfo::new("kmeans", "Cluster the rows of a table", include_str!("sample.csv"));
         info.console = include_str!("panel.js");
+        info.console_modules = &[
+            table::CONSOLE_MODULE,
+            ("axes.js", include_str!("console/axes.js")),
+            ("clusters.js", include_str!("console/clusters.js")),
+            ("plot.js", include_str!("console/plot.js")),
+        ];
         info.defaults = &[table::DEFAULTS, include_str!("../../../conf/defaults-kmeans.conf")];
         info.sample_settings = &[("oryx.kmeans.hyperparams.k", "4")];
         info.oryx_classes = &[

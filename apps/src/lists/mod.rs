@@ -7,6 +7,7 @@ mod caps;
 mod cursor;
 mod explore;
 mod inventory;
+mod known;
 mod overview;
 mod params;
 mod pipeline;
@@ -29,3 +30,13 @@ pub(crate) use self::routes::{
 };
 pub(crate) use self::rules::{Answer, Filters, Paging, Rules, source};
 pub(crate) use self::users::{accounts, most_active, rank_users, rows_of};
+
+/// For a recommender's `AppInfo::console_modules`.
+pub(crate) const CONSOLE_MODULES: &[(&str, &str)] = &[
+    ("item.js", include_str!("console/item.js")),
+    ("items.js", include_str!("console/items.js")),
+    ("presets.js", include_str!("console/presets.js")),
+    ("search.js", include_str!("console/search.js")),
+    ("shop.js", include_str!("console/shop.js")),
+    ("user.js", include_str!("console/user.js")),
+];

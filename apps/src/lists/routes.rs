@@ -4,6 +4,7 @@ use engine::Method::{Delete, Get, Post};
 use engine::{ApiError, App, BadRecord, Model, Param, Reply, Request, Route, Served, Shape, Spool};
 
 use super::inventory::Inventory;
+use super::known;
 use super::params::{filtered, open, paged, rescored, rescorer_params, ruled};
 use super::pipeline::List;
 use super::rescorer::Rescorers;
@@ -13,6 +14,7 @@ use crate::catalogue::{self, Catalogue};
 type Handler<A> = fn(&Served<A>, &Request) -> Answer;
 type SearchFor<A> =
     for<'a> fn(&Served<'a, A>, &Request, &List<'a>, &str) -> Result<Option<Reply>, ApiError>;
+type LatestItems<A> = for<'a> fn(&Served<'a, A>, &Request) -> Result<Vec<&'a str>, ApiError>;
 /// Appends the message for a user and an item, a strength that is empty to delete, and the time.
 type WriteEvent<A> = fn(&A, &mut String, [&str; 2], Option<&str>, i64) -> Result<(), BadRecord>;
 
@@ -35,6 +37,8 @@ pub(crate) struct Queries<A: App> {
     pub most_active_users: Handler<A>,
     pub popular_representative_items: Handler<A>,
     pub known_items: Handler<A>,
+    /// The same items, the latest first. One may come again.
+    pub latest_items: LatestItems<A>,
     pub all_users: Handler<A>,
     pub all_items: Handler<A>,
     pub write_event: WriteEvent<A>,
@@ -73,7 +77,9 @@ pub(crate) fn with_fallback<A: App>(route: Route<A>) -> Route<A> {
 pub(crate) fn routes<A: App<Model: Model<A, Notes = Catalogue> + Inventory>>(
     queries: Queries<A>,
 ) -> Vec<Route<A>> {
-    let Queries { recommend, with_params, search_for, rescorers, .. } = queries;
+    let Queries {
+        recommend, with_params, search_for, known_items, latest_items, rescorers, ..
+    } = queries;
     let get = |path, summary, shape, handler: Handler<A>| {
         Route::query(Get, path, summary, shape, handler)
     };
@@ -105,6 +111,10 @@ pub(crate) fn routes<A: App<Model: Model<A, Notes = Catalogue> + Inventory>>(
         let Some(user) = user else { return Ok(by_users()) };
         Ok(search_for(served, request, &list, user)?
             .unwrap_or_else(|| with_fallback_header(by_users())))
+    };
+    let known = move |served: &Served<A>, request: &Request| match known::wanted(request)? {
+        Some(count) => Ok(known::latest(latest_items(served, request)?, count)),
+        None => known_items(served, request),
     };
     let mut routes = vec![
         personal("/recommend/{user}", "The best items for a user", |_| 1).for_pages(),
@@ -199,11 +209,17 @@ pub(crate) fn routes<A: App<Model: Model<A, Notes = Catalogue> + Inventory>>(
             queries.popular_representative_items,
         ))
         .for_pages(),
-        get(
+        Route::query(
+            Get,
             "/knownItems/{user}",
             "The items that a user has met",
             Shape::Strings,
-            queries.known_items,
+            known,
+        )
+        .param(
+            "latest",
+            Param::Integer,
+            "Only so many, the latest first; X-Gemsbok-Total counts all",
         )
         .for_pages(),
         get("/user/allIDs", "All users", Shape::Strings, queries.all_users),

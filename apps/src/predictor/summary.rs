@@ -11,7 +11,7 @@ use super::problem::Problem;
 use crate::table::Schema;
 
 /// The console offers at most this many of a column's categories.
-const SHOWN_CATEGORIES: usize = 200;
+const SHOWN_CATEGORIES: usize = 10_000;
 
 impl<E: Ensemble> Predictor<E> {
     pub(super) fn describe(&self, problem: &Problem) -> Summary {

@@ -45,6 +45,7 @@ impl App for Rdf {
         );
         info.add_route = "/train";
         info.console = predictor::CONSOLE;
+        info.console_modules = &[table::CONSOLE_MODULE];
         info.defaults = &[table::DEFAULTS, include_str!("../../../conf/defaults-rdf.conf")];
         info.oryx_defaults = EARLIER_DEFAULTS;
         info.earlier_defaults = EARLIER_DEFAULTS;

@@ -50,6 +50,7 @@ impl App for Recommend {
         info.add_route = "/ingest";
         info.maps_columns = true;
         info.console = include_str!("panel.js");
+        info.console_modules = crate::lists::CONSOLE_MODULES;
         info.defaults = &[include_str!("../../../conf/defaults-recommend.conf")];
         info.serving_keys = &["recommend.rescorer-provider-class"];
         info.learns_from_notes = true;

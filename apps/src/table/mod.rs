@@ -66,3 +66,6 @@ pub use self::revise::revise;
 pub use self::row::Row;
 pub use self::schema::{DEFAULTS, Kind, Schema, Task};
 pub(crate) use self::spellings::ByCategory;
+
+/// The console's form for one row, for an app's `AppInfo::console_modules`.
+pub(crate) const CONSOLE_MODULE: (&str, &str) = ("row.js", include_str!("console/row.js"));

@@ -14,9 +14,10 @@ export default function panel(place) {
     return table(["word", "distinct words that share a line with it", ""], shown.map(row), "No two words have shared a line yet. Add one.");
   };
   const add = async () => {
-    await write("/add", line.input.value);
+    const said = await write("/add", line.input.value);
     added = new Set(line.input.value.split(" "));
     await fill(list, show);
+    return said;
   };
 
   place.append(form([line], "Add line", add, { writes: true }), list);

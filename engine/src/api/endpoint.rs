@@ -43,6 +43,8 @@ pub(crate) struct Endpoint {
     pub is_for_pages: bool,
     /// Whether presets and experiments apply.
     pub is_list: bool,
+    /// Whether the body is a file of input, which `once=true` stores only if it is new.
+    pub is_upload: bool,
 }
 
 impl Endpoint {
@@ -64,6 +66,7 @@ impl Endpoint {
             scope,
             is_for_pages: false,
             is_list: false,
+            is_upload: false,
         }
     }
 

@@ -11,7 +11,7 @@ use percent_encoding::percent_decode_str;
 use tempfile::SpooledTempFile;
 
 use super::Caller;
-use crate::formats::Unpacker;
+use crate::formats::{FileDigest, Unpacker};
 use crate::merges::Merges;
 use crate::{ApiError, InputError, Lines};
 
@@ -43,6 +43,8 @@ pub struct Request {
     body: RefCell<Option<(Vec<Part>, Unpacker)>>,
     /// Hashes what was read, so that a repeat of the request can be told from another one.
     digest: RefCell<blake3::Hasher>,
+    /// The same of the body alone, as the command line hashes a file.
+    pub(crate) file_digest: RefCell<FileDigest>,
     /// Whoever answers holds the other handle.
     pub(crate) remarks: Option<Arc<Mutex<Remarks>>>,
     pub(crate) caller: Caller,
@@ -67,6 +69,7 @@ impl Request {
             body_bytes: 0,
             body: RefCell::default(),
             digest: RefCell::default(),
+            file_digest: RefCell::default(),
             remarks: None,
             caller: Caller::default(),
             merges: None,
@@ -77,6 +80,17 @@ impl Request {
         // Each file stands at its end, where it was last written.
         self.body_bytes = parts.iter_mut().flat_map(|part| part.bytes.stream_position()).sum();
         self.body = Some((parts, unpacker)).into();
+    }
+
+    /// The body's files as they arrived, each with what unpacks it.
+    pub(crate) fn take_parts(&self) -> Vec<(Part, Unpacker)> {
+        let Some((parts, unpacker)) = self.body.take() else { return Vec::new() };
+        let with_unpacker = |part: Part| {
+            let mut unpacker = unpacker.clone();
+            unpacker.encoding = part.encoding;
+            (part, unpacker)
+        };
+        parts.into_iter().map(with_unpacker).collect()
     }
 
     pub(crate) fn digest(&self) -> blake3::Hash {
@@ -164,6 +178,7 @@ impl Request {
                 })?;
                 lines.take_warnings().into_iter().for_each(|warning| self.warn(warning));
                 self.digest.borrow_mut().update(lines.digest().as_bytes());
+                self.file_digest.borrow_mut().add(lines);
                 Ok(())
             });
             outcome.map_err(|error| refusal.unwrap_or(error.into()).in_file(name.as_deref()))?;

@@ -74,10 +74,12 @@ impl<A: App> Route<A> {
 
     /// A POST whose body, or each file in it, goes through [`App::read`].
     pub fn upload(path: &'static str, summary: &'static str) -> Self {
-        let route = Self::write(Method::Post, path, summary, |app, request, spool| {
+        let mut route = Self::write(Method::Post, path, summary, |app, request, spool| {
             request.each_part(|lines| Ok(app.read(lines, spool)?))
         });
-        route.body("Lines of input, as in a file")
+        route.endpoint.is_upload = true;
+        let once = "Skip a file that was stored before, in this way or from the command line";
+        route.body("Lines of input, as in a file").param("once", Param::Flag, once)
     }
 
     /// A route that changes the app's [`Notes`](crate::Notes).

@@ -15,7 +15,7 @@ use super::source::Source;
 use crate::app::Plugin;
 use crate::deployment::Deployment;
 use crate::error::{Error, Result};
-use crate::formats::Previews;
+use crate::formats::{FileDigest, Previews};
 use crate::input::{Reader, Start};
 use crate::topic::{Role, WriteTag};
 use crate::{AppInfo, FirstInput, InputError, Lines, Spool, upload};
@@ -96,14 +96,11 @@ impl<'a> Inputs<'a> {
                 let report = report.try_clone().map_err(InputError::disk)?;
                 spool.skip_bad_rows(Box::new(BufWriter::new(report)));
             }
-            let (mut digest, mut count) = (None::<blake3::Hash>, 0);
+            let (mut digest, mut count) = (FileDigest::default(), 0);
             source.read(context.unpacker()?, Some(previews), &mut |lines| {
                 lines.columns = columns.clone();
                 read(&*plugin, lines, &mut spool)?;
-                let own = lines.digest();
-                digest = Some(
-                    digest.map_or(own, |it| blake3::keyed_hash(it.as_bytes(), own.as_bytes())),
-                );
+                digest.add(lines);
                 count += lines.count();
                 Ok(())
             })?;
@@ -112,8 +109,7 @@ impl<'a> Inputs<'a> {
                 let (rows, path) = (spool.skipped(), path.display());
                 tracing::warn!("{name}: skipped {rows} bad rows, listed in {path}");
             }
-            let digest = digest.unwrap_or_else(|| blake3::hash(b""));
-            Ok::<_, Error>(Checked { name, spool, digest, lines: count })
+            Ok::<_, Error>(Checked { name, spool, digest: digest.finish(), lines: count })
         };
         let [columns, item_columns] = &self.columns;
         let files = self.files.iter().map(|it| check(it, columns, |app, a, b| app.read(a, b)));
@@ -135,9 +131,8 @@ pub(super) struct Checked {
 }
 
 impl Checked {
-    /// With other rows skipped, the same bytes are another write.
     fn tag(&self, records: u64) -> WriteTag {
-        WriteTag::of(blake3::keyed_hash(self.digest.as_bytes(), &records.to_le_bytes()), None)
+        WriteTag::of_file(self.digest, records)
     }
 
     /// An earlier release may have taken other lines for a header, or kept rows that are now left out.
@@ -150,6 +145,8 @@ impl Checked {
 pub(super) struct Ingested {
     pub calls_for_build: bool,
     pub skipped_rows: u64,
+    /// Those of the files that were not stored before.
+    pub records: u64,
 }
 
 pub(super) fn ingest(context: &mut Context, inputs: &Inputs, args: &AppArgs) -> Result<Ingested> {
@@ -158,7 +155,7 @@ pub(super) fn ingest(context: &mut Context, inputs: &Inputs, args: &AppArgs) -> 
     let (files, items) = inputs.check(context, args.skip_bad_rows.as_deref(), &Rc::default())?;
     let skipped_rows = files.iter().chain(&items).map(|it| it.spool.skipped()).sum();
     let (mut ingested, plugin) =
-        (Ingested { skipped_rows, calls_for_build: false }, context.plugin()?);
+        (Ingested { skipped_rows, ..Ingested::default() }, context.plugin()?);
     if context.changes("input.columns") && deployment.history.index()?.begun {
         tracing::warn!(
             "--columns is for new files; to read those that {} holds in this way, use another --dir",
@@ -175,7 +172,8 @@ pub(super) fn ingest(context: &mut Context, inputs: &Inputs, args: &AppArgs) -> 
     for folder in &inputs.folders {
         ingested.calls_for_build |= adopt::copy(folder, context, &*plugin)?;
     }
-    ingested.calls_for_build |= store_files(&deployment, &*plugin, files, context.is_earlier())?;
+    ingested.records = store_files(&deployment, &*plugin, files, context.is_earlier())?;
+    ingested.calls_for_build |= ingested.records > 0;
     if !inputs.parts.is_empty() {
         context.memory.parts.extend_from_slice(&inputs.parts);
         context.remember()?;
@@ -203,17 +201,17 @@ pub(super) fn ingest(context: &mut Context, inputs: &Inputs, args: &AppArgs) -> 
     Ok(ingested)
 }
 
-/// `is_earlier` says that an earlier release made the folder.
+/// Returns how many records were new. `is_earlier` says that an earlier release made the folder.
 fn store_files(
     deployment: &Arc<Deployment>,
     plugin: &dyn Plugin,
     files: Vec<Checked>,
     is_earlier: bool,
-) -> Result<bool> {
+) -> Result<u64> {
     if files.is_empty() {
-        return Ok(false);
+        return Ok(0);
     }
-    let (ledger, mut stored) = (Reader::ledger_now(deployment)?, Vec::new());
+    let (ledger, mut stored, mut total) = (Reader::ledger_now(deployment)?, Vec::new(), 0);
     for file in files {
         let (name, records) = (&file.name, file.spool.accepted());
         let (tag, is_whole) =
@@ -227,7 +225,8 @@ fn store_files(
             stored.push(tag.id.clone());
             upload::append_alone(deployment, plugin, (file.spool, Some(tag)))?;
             tracing::info!("{name}: stored {records} records");
+            total += records;
         }
     }
-    Ok(!stored.is_empty())
+    Ok(total)
 }

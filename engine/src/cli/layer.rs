@@ -69,16 +69,18 @@ pub(super) fn run_supervised(apps: &[Registered], layer: Layer) -> Result<()> {
     let launch: Launch = serde_json::from_str(&line)
         .map_err(|_| Error::usage("only a supervisor may use this command"))?;
     process::stop_on_signal(GRACE, || 0)?;
+    let link = std::io::stdin().as_fd().try_clone_to_owned();
+    let link = UnixStream::from(link.map_err(Error::io("reach the supervisor"))?);
+    let link = process::SUPERVISOR.get_or_init(|| link);
     std::thread::spawn(|| {
-        _ = send_heartbeats();
+        _ = send_heartbeats(link);
         process::stop();
     });
     run(find_app(apps, &launch.config)?, &launch, layer, true)
 }
 
 /// Shows the supervisor that this process runs. The link closes when that ends, however it does.
-fn send_heartbeats() -> std::io::Result<()> {
-    let mut link = UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
+fn send_heartbeats(mut link: &UnixStream) -> std::io::Result<()> {
     link.set_read_timeout(Some(HEARTBEAT_INTERVAL))?;
     link.set_write_timeout(Some(HEARTBEAT_INTERVAL))?;
     loop {

@@ -10,6 +10,7 @@ mod dry_run;
 mod evaluate;
 mod experiments;
 mod export;
+mod first_file;
 mod ingest;
 mod keys;
 mod launch;
@@ -24,6 +25,7 @@ mod source;
 mod supervisor;
 mod topics;
 mod trial;
+mod waiting;
 
 use std::io::{ErrorKind, IsTerminal};
 use std::process::ExitCode;
@@ -98,7 +100,7 @@ impl Cli {
                 ExitCode::SUCCESS
             }
             Err(error) => {
-                tracing::error!("{error}");
+                crate::process::report_end(&error);
                 error.exit_code().into()
             }
         }
@@ -122,7 +124,10 @@ impl Cli {
         if args.dry_run {
             return dry_run::run(&self.apps, options, app, args);
         }
-        let mut session = Session::start(&self.apps, options, app, args)?;
+        let mut session = match Session::start(&self.apps, options, app, args) {
+            Err(Error::Interrupted) if args.serve => return Ok(()),
+            session => session?,
+        };
         if args.serve || session.is_follower {
             return session.stay_up();
         }

@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::args::{AppArgs, Options};
 use super::client::{Client, block_on};
 use super::context::Context;
+use super::first_file;
 use super::ingest::{Ingested, Inputs, ingest};
 use super::launch::Launch;
 use super::source::progress_bar;
@@ -95,7 +96,10 @@ impl Session {
                 );
                 inputs.add_sample(info, live_lines.len(), &context.dir)?;
             }
-            ingested = ingest(&mut context, &inputs, args)?;
+            ingested = match !is_sample && first_file::is_awaited(&context, options, args)? {
+                true => first_file::receive(&mut context, options, args)?,
+                false => ingest(&mut context, &inputs, args)?,
+            };
             _ = std::fs::remove_file(context.dir.join(URL_FILE));
         }
         if !membership.hosts.is_empty() {

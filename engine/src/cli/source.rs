@@ -19,6 +19,8 @@ pub(super) struct Source {
     content: Content,
     /// The file or sheet within it, as in `shop.zip/orders.csv`.
     member: Option<String>,
+    /// An upload's own encoding and limits.
+    unpacker: Option<formats::Unpacker>,
 }
 
 enum Content {
@@ -57,14 +59,18 @@ impl Source {
             }
             None => Content::Pipe(context::open(path)?.into()),
         };
-        Ok(Self { name, content, member })
+        Ok(Self { name, content, member, unpacker: None })
     }
 
     pub fn copy(name: String, mut source: impl Read, spool_folder: &Path) -> Result<Self> {
         let mut file = tempfile::tempfile_in(spool_folder).map_err(InputError::disk)?;
         std::io::copy(&mut source, &mut file)
             .map_err(|error| InputError::new(error).in_file(&name))?;
-        Ok(Self { name, content: Content::File(file), member: None })
+        Ok(Self { name, content: Content::File(file), member: None, unpacker: None })
+    }
+
+    pub fn unpacked_by(self, unpacker: formats::Unpacker) -> Self {
+        Self { unpacker: Some(unpacker), ..self }
     }
 
     /// Leaves out the parts of a folder whose hashes are `known`, and returns those of the others.
@@ -93,10 +99,11 @@ impl Source {
     /// Visits the lines of each file in it.
     pub fn read(
         &self,
-        mut unpacker: formats::Unpacker,
+        unpacker: formats::Unpacker,
         audience: Audience,
         visit: &mut dyn FnMut(&mut Lines) -> Result<(), InputError>,
     ) -> Result<()> {
+        let mut unpacker = self.unpacker.clone().unwrap_or(unpacker);
         unpacker.member = self.member.clone();
         let bar = progress_bar(1, format!("reading {}", self.name));
         let (mut named, shown) = (None, Rc::new(Cell::new(Vec::new())));

@@ -4,14 +4,17 @@ use std::io::{Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command};
+use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 
 use super::args::{Layer, LogFormat};
 use super::launch::Launch;
-use crate::error::{EXIT_FAILURE, EXIT_FENCED, EXIT_PEER_ABSENT, EXIT_USAGE, Error, Result};
+use crate::error::{
+    EXIT_FAILURE, EXIT_FENCED, EXIT_PANIC, EXIT_PEER_ABSENT, EXIT_USAGE, Error, Result,
+};
+use crate::restarts::Restarts;
 use crate::{Config, ConfigError};
 
 const STOP_PATIENCE: Duration = Duration::from_millis(2500);
@@ -21,6 +24,8 @@ const STABLE_AGE: Duration = Duration::from_secs(3);
 const MOST_DEATHS: u32 = 8;
 /// Of a longer pause between two looks, only this counts: the layers may have been paused too.
 const LONGEST_LOOK: Duration = Duration::from_millis(500);
+/// Of the message with which a layer ends.
+const MOST_CAUSE_BYTES: usize = 2000;
 /// On Linux, the running program, even after its file was replaced or deleted.
 const RUNNING_PROGRAM: &str = "/proc/self/exe";
 
@@ -34,6 +39,7 @@ pub(super) struct Supervisor {
     /// Process 0 has ended the run. One layer's word is enough: the other's may be cut off.
     is_done: bool,
     layers: Vec<Supervised>,
+    restarts: Restarts,
 }
 
 struct Supervised {
@@ -46,17 +52,37 @@ struct Supervised {
 
 struct Running {
     process: Child,
-    /// Its standard input, over which its heartbeats come back.
+    /// Its standard input, over which its heartbeats come back as zeros, and any last error as text.
     link: UnixStream,
     silence: Duration,
+    /// Why it ends, once it has said so or was killed.
+    cause: Vec<u8>,
 }
 
 impl Running {
     /// How long it has been silent, given that `elapsed` has passed since the last call.
     fn listen(&mut self, elapsed: Duration) -> Duration {
-        let is_heard = self.link.read(&mut [0; 256]).is_ok_and(|bytes| bytes > 0);
-        self.silence = if is_heard { Duration::ZERO } else { self.silence + elapsed };
+        let mut heard = Vec::new();
+        // The link does not block, so this fails once it has read all that there is.
+        _ = self.link.read_to_end(&mut heard);
+        self.cause.extend(heard.iter().filter(|&&byte| byte != 0));
+        self.cause.truncate(MOST_CAUSE_BYTES);
+        self.silence = if heard.is_empty() { self.silence + elapsed } else { Duration::ZERO };
         self.silence
+    }
+
+    fn cause_of_end(&mut self, status: ExitStatus) -> String {
+        self.listen(Duration::ZERO);
+        match String::from_utf8_lossy(&self.cause).lines().next() {
+            Some(cause) => cause.to_owned(),
+            None if status.signal() == Some(signal_hook::consts::SIGKILL) => {
+                "it was killed (SIGKILL), by somebody or for lack of memory".into()
+            }
+            None if status.code() == Some(EXIT_PANIC.into()) => {
+                "it met a fault in the program; the log says where".into()
+            }
+            None => format!("it ended with {status}"),
+        }
     }
 }
 
@@ -78,6 +104,7 @@ impl Supervisor {
             looked: Instant::now(),
             is_done: false,
             layers: layers.iter().map(supervised).collect(),
+            restarts: Restarts::begin(&launch.dir),
             program,
             launch,
             log_format,
@@ -115,10 +142,12 @@ impl Supervisor {
                         "the {} layer has been silent for {seconds} s",
                         supervised.layer.name()
                     );
+                    child.cause = format!("it was silent for {seconds} s").into();
                     _ = child.process.kill();
                 }
                 continue;
             };
+            let cause = child.cause_of_end(status);
             supervised.child = None;
             supervised.deaths =
                 if supervised.start.elapsed() > STABLE_AGE { 0 } else { supervised.deaths + 1 };
@@ -140,6 +169,7 @@ impl Supervisor {
                 _ => {}
             }
             tracing::warn!("the {layer} layer ended ({status}); starting it again");
+            self.restarts.note(&self.launch.dir, layer, cause);
             supervised.start =
                 Instant::now() + Duration::from_millis(20 << supervised.deaths.min(7));
         }
@@ -183,7 +213,7 @@ fn spawn(program: &Path, layer: Layer, launch: &Launch, log_format: LogFormat) -
         link.set_write_timeout(Some(STOP_PATIENCE))?;
         _ = writeln!(link, "{}", serde_json::to_string(launch)?);
         link.set_nonblocking(true)?;
-        Ok(Running { process, link, silence: Duration::ZERO })
+        Ok(Running { process, link, silence: Duration::ZERO, cause: Vec::new() })
     };
     start().map_err(Error::io(format!("start the {} layer", layer.name())))
 }

@@ -7,6 +7,7 @@
 mod archive;
 mod budget;
 mod cells;
+mod digest;
 mod export;
 mod export_reader;
 mod folder;
@@ -22,6 +23,7 @@ mod unpack;
 mod workbook;
 
 pub(crate) use budget::Budget;
+pub(crate) use digest::FileDigest;
 pub use export::Export;
 pub(crate) use folder::{Part, parts_of};
 pub use lines::{Format, Line, Lines};

@@ -64,7 +64,12 @@ impl Site {
             values.iter().for_each(|value| respond::set(&mut response, name, value));
             Ok(response)
         };
-        let (context, caller) = (&self.settings.context_path, self.caller(head)?);
+        let context = &self.settings.context_path;
+        if head.uri.path() == context {
+            // The console's links are relative, and its form for a token must be reached without one.
+            return refuse_with(308, "", "location", &[format!("{context}/")]);
+        }
+        let caller = self.caller(head)?;
         let Ok(caller) = caller else {
             if let Some(response) = self.probe(head, matched).await {
                 return Ok(response);
@@ -72,7 +77,9 @@ impl Site {
             // A browser cannot send a token unasked, so the console, which holds no data, asks for it.
             let path =
                 head.uri.path().strip_prefix(context).filter(|_| self.settings.user.is_none());
-            return match path.filter(|path| *path == "/" || path.starts_with("/console/")) {
+            return match path.filter(|path| {
+                matches!(*path, "/" | "/index.html") || path.starts_with("/console/")
+            }) {
                 Some(path) if let Some(page) = console::page(self, path, headers) => page,
                 _ => refuse_with(
                     401,
@@ -88,10 +95,6 @@ impl Site {
             .strip_prefix(context)
             .ok_or_else(|| router::no_route(head.uri.path()))?;
         let is_read = matches!(method, "GET" | "HEAD");
-        if path.is_empty() {
-            // The console's links are relative.
-            return refuse_with(308, "", "location", &[format!("{context}/")]);
-        }
         if is_read && let Some(page) = console::page(self, path, headers) {
             return page;
         }

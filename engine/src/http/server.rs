@@ -44,7 +44,7 @@ impl Server {
             listener.set_nonblocking(true)?;
             listener.local_addr().map(|address| (listener, address))
         };
-        // The process that this one repermits may hold the port a moment longer.
+        // The process that this one replaces may hold the port a moment longer.
         let retried = (0..40)
             .find_map(|_| bind().map_err(|_| std::thread::sleep(Duration::from_millis(50))).ok());
         let (listener, address) = retried.map_or_else(bind, Ok).map_err(|error| {
@@ -54,6 +54,10 @@ impl Server {
             ))
         })?;
         Ok(Self { listener, address, settings })
+    }
+
+    pub fn port(&self) -> u16 {
+        self.address.port()
     }
 
     /// Where a client on this machine reaches the routes, with no slash at the end.
@@ -78,7 +82,7 @@ impl Server {
         let (guard, is_loopback) = (Guard::new(&self.settings), self.address.ip().is_loopback());
         let site =
             Arc::new(Site { settings: self.settings, service, guard, is_loopback, spool_folder });
-        while !crate::process::is_stopping() {
+        while !crate::process::is_stopping() && !site.service.is_finished() {
             let pause = Duration::from_millis(20);
             match (
                 timeout(STOP_CHECK, listener.accept()).await,

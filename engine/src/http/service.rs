@@ -34,6 +34,11 @@ pub(crate) trait Service: Send + Sync + 'static {
 
     /// Told of every answer, with the time since the request's head arrived.
     fn observe(&self, endpoint: Option<usize>, status: u16, elapsed: Duration);
+
+    /// Whether the server is to end, though its process goes on.
+    fn is_finished(&self) -> bool {
+        false
+    }
 }
 
 /// A successful answer.

@@ -10,6 +10,7 @@ use super::snapshot::Overview;
 use crate::clock::{now_ms, shown};
 use crate::error::Result;
 use crate::latency::{Buckets, Percentiles};
+use crate::restarts::{LayerRestarts, Restarts};
 use crate::status::{self, Broadcast, BuildReport, Speed, Status};
 use crate::topic::{Position, Role};
 use crate::{ApiError, ColumnDrift, Drift};
@@ -51,6 +52,8 @@ pub(super) struct LayerReport {
     pub broadcast: Broadcast,
     /// How many errors it is waiting out.
     pub errors: usize,
+    #[serde(flatten)]
+    pub restarts: LayerRestarts,
 }
 
 #[derive(Serialize)]
@@ -171,13 +174,14 @@ impl Serving {
             lag: at.distance_to(&input_end),
             broadcast,
             errors: errors.len(),
+            restarts: LayerRestarts::default(),
         };
         let built = releases
             .entries
             .last()
             .map(|entry| entry.coverage.position.clone())
             .unwrap_or_default();
-        let layers = [
+        let mut layers = [
             (
                 "batch",
                 layer(batch.pid, batch.is_healthy(store), &built, batch.broadcast, &batch.faults),
@@ -203,6 +207,8 @@ impl Serving {
                 ),
             ),
         ];
+        let restarts = Restarts::read(&self.deployment.dir);
+        layers.iter_mut().for_each(|(name, layer)| layer.restarts = restarts.of(name));
         let own = [("request", &self.meters.requests), ("event to answer", &self.meters.events)];
         let (mut latency, mut buckets) = (speed.latency.clone(), speed.buckets.clone());
         latency.extend(batch.latency.clone());

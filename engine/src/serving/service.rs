@@ -22,6 +22,7 @@ use crate::deployment::Deployment;
 use crate::error::Error;
 use crate::experiments::Reporter;
 use crate::http::Answer;
+use crate::input::Reader;
 use crate::topic::{Block, Position, Role, WriteTag};
 use crate::updates::Commit;
 use crate::upload::{self, Write};
@@ -195,6 +196,19 @@ impl Serving {
         Ok(end?)
     }
 
+    /// Stores a file under the tag that the command line would give it, unless it is there already.
+    fn store_once(&self, route: usize, request: &Request) -> Result<(Position, u64), ApiError> {
+        let (spool, _) = self.check(route, Role::Input, request)?;
+        let records = spool.accepted();
+        let tag = WriteTag::of_file(request.file_digest.borrow().finish(), records);
+        if records > 0 && Reader::ledger_now(&self.deployment)?.count(&tag.id) >= records {
+            request.warn("this file was already ingested, so it is skipped");
+            let end = self.deployment.topic(Role::Input).and_then(|topic| topic.bounds());
+            return Ok((end.map_err(Error::from)?.end, 0));
+        }
+        Ok((self.append(Role::Input, vec![(spool, Some(tag))])?, records))
+    }
+
     /// Returns a position at or after the write's end, and the number of its records.
     async fn store(
         self: &Arc<Self>,
@@ -203,11 +217,16 @@ impl Serving {
         request: Request,
     ) -> Result<(Position, u64), ApiError> {
         let turn = self.throttle.admit_write(request.body_bytes).await;
-        if role == Role::Input && request.body_bytes <= SMALL_BODY_BYTES {
+        let is_once = self.endpoints[route].is_upload && request.flag("once");
+        if role == Role::Input && request.body_bytes <= SMALL_BODY_BYTES && !is_once {
             return self.intake.store(route, request).await;
         }
         self.blocking(move |serving| {
-            let (_turn, write) = (turn, serving.check(route, role, &request)?);
+            let _turn = turn;
+            if is_once {
+                return serving.store_once(route, &request);
+            }
+            let write = serving.check(route, role, &request)?;
             let records = write.0.accepted();
             Ok((serving.append(role, vec![write])?, records))
         })

@@ -5,6 +5,8 @@ mod queries;
 mod ranking;
 mod recommender;
 
+use std::num::NonZeroU32;
+
 use engine::{
     AppError, BadRecord, Generation, Lines, Model, PredictOptions, Route, Summary, WriteRow,
 };
@@ -69,6 +71,7 @@ impl Model<Als> for Recommender {
             .into(),
             user_vectors: HashMap::default(),
             known_changes: HashMap::default(),
+            last_change: NonZeroU32::MIN,
             items_by_users: counts(&checkpoint.items),
             users_by_items: counts(&checkpoint.users),
             popularity: Ranking::new(popularity.len(), move |row| popularity[row as usize]),

@@ -43,6 +43,7 @@ pub(super) fn routes() -> Vec<Route<Als>> {
         most_active_users,
         popular_representative_items,
         known_items,
+        latest_items,
         all_users,
         all_items,
         write_event: |app, message, [user, item], strength, now_ms| {
@@ -289,6 +290,15 @@ fn known_items(served: &Served<Als>, request: &Request) -> Answer {
     let model = served.model()?;
     let known = known_of(model, &model.user_rows(request, &request.segments()[0])).into_iter();
     Ok(Reply::strings(known.filter(|&item| model.is_shown(item)).map(|item| model.item_id(item))))
+}
+
+fn latest_items<'a>(served: &Served<'a, Als>, request: &Request) -> Result<Vec<&'a str>, ApiError> {
+    let model = served.model()?;
+    let users = model.user_rows(request, &request.segments()[0]);
+    let mut known = Vec::from_iter(users.into_iter().flat_map(|user| model.known_since(user)));
+    known.sort_by_key(|&(_, since)| since);
+    let items = known.into_iter().rev().map(|(item, _)| item);
+    Ok(items.filter(|&item| model.is_shown(item)).map(|item| model.item_id(item)).collect())
 }
 
 fn all_users(served: &Served<Als>, request: &Request) -> Answer {

@@ -1,5 +1,6 @@
 //! What a server recommends from: a generation, and the speed layer's changes to it.
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use engine::{ApiError, Request};
@@ -21,8 +22,9 @@ pub(crate) struct Recommender {
     pub(super) fold_in: Arc<FoldIn>,
     /// The users whose vector was replaced or taken away.
     pub(super) user_vectors: HashMap<u32, Option<Box<[f32]>>>,
-    /// By user, the items that became known or unknown.
-    pub(super) known_changes: HashMap<u32, HashMap<u32, bool>>,
+    /// By user, the items that became known, each with the number of that change, or unknown.
+    pub(super) known_changes: HashMap<u32, HashMap<u32, Option<NonZeroU32>>>,
+    pub(super) last_change: NonZeroU32,
     pub(super) items_by_users: Ranking,
     pub(super) users_by_items: Ranking,
     pub(super) popularity: Ranking,
@@ -30,6 +32,13 @@ pub(crate) struct Recommender {
     /// The items with fewer users than `min_item_users`.
     pub(super) obscure: SlotSet,
     pub(super) min_item_users: usize,
+}
+
+/// When a user last met an item. Updates carry no time, so they are in the order of their arrival.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Met {
+    Stored { time_ms: i64 },
+    Live { change: NonZeroU32 },
 }
 
 /// Events lose their names on the way to history.
@@ -135,17 +144,34 @@ impl Recommender {
         let kept =
             stored.filter(move |item| changes.is_none_or(|changes| !changes.contains_key(item)));
         kept.chain(
-            changes.into_iter().flatten().filter(|(_, is_known)| **is_known).map(|(item, _)| item),
+            changes
+                .into_iter()
+                .flatten()
+                .filter(|(_, change)| change.is_some())
+                .map(|(item, _)| item),
         )
         .copied()
+    }
+
+    pub(super) fn known_since(&self, user: u32) -> impl Iterator<Item = (u32, Met)> {
+        let (changes, times) = (self.known_changes.get(&user), self.checkpoint.times(user));
+        let stored = self.checkpoint.users.pairs.row(user).columns;
+        self.known(user).map(move |item| {
+            let live = changes.and_then(|changes| *changes.get(&item)?);
+            let time_ms = stored.binary_search(&item).map_or(0, |at| times[at]);
+            (item, live.map_or(Met::Stored { time_ms }, |change| Met::Live { change }))
+        })
     }
 
     pub(super) fn set_known(&mut self, id: &str, items: &[String], is_known: bool) {
         let user = self.checkpoint.users.ids.find_or_add(id);
         for item_id in if self.has_known_items { items } else { &[] } {
             let item = self.item_row(item_id);
-            let was_known = self.known_changes.entry(user).or_default().insert(item, is_known);
-            if was_known
+            self.last_change = self.last_change.saturating_add(1);
+            let change = is_known.then_some(self.last_change);
+            let before = self.known_changes.entry(user).or_default().insert(item, change);
+            if before
+                .map(|change| change.is_some())
                 .unwrap_or_else(|| self.checkpoint.users.pairs.row(user).strength(item).is_some())
                 != is_known
             {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use engine::{AppError, Epoch, Output, Update};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use operators::topn::{Items, Metric, Query};
 
 use super::history::History;
@@ -31,7 +31,7 @@ pub(super) struct LiveUsers {
 
 struct User {
     history: History,
-    /// The items whose pairs changed since the last frame.
+    /// The items whose pairs changed since the last frame, in the order of their events.
     unsent: Vec<u32>,
     /// As last sent; with fold-in, as of the last event.
     vector: Option<Vector>,
@@ -144,9 +144,7 @@ impl LiveUsers {
             let has_pairs = user.history.pairs(model).any(|(_, strength)| !strength.is_nan());
             user.vector = has_pairs.then(|| user.history.solve(model, solver, vector));
         }
-        let mut unsent = std::mem::take(&mut user.unsent);
-        unsent.sort_unstable();
-        unsent.dedup();
+        let unsent = last_of_each(std::mem::take(&mut user.unsent));
         let (id, mut added, mut removed) = (model.users.ids.name(row), Vec::new(), Vec::new());
         for item in unsent.into_iter().filter(|_| self.sends_known) {
             let list = if user.history.has_changed_pair(item) { &mut added } else { &mut removed };
@@ -161,4 +159,15 @@ impl LiveUsers {
         }
         output.extend(messages::known(id, &removed, false));
     }
+}
+
+/// Keeps the last place of each item, by which a server knows a user's latest.
+fn last_of_each(mut items: Vec<u32>) -> Vec<u32> {
+    if items.len() > 1 {
+        let mut seen = HashSet::with_capacity_and_hasher(items.len(), Default::default());
+        items.reverse();
+        items.retain(|item| seen.insert(*item));
+        items.reverse();
+    }
+    items
 }

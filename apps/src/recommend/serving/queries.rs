@@ -30,6 +30,7 @@ pub(super) fn routes() -> Vec<Route<Recommend>> {
         },
         popular_representative_items,
         known_items,
+        latest_items,
         all_users: |served, request| {
             let users = served.model()?.all_users().map(|id| (id, ()));
             Ok(Reply::strings(lists::accounts(request, users).map(|(id, ())| id)))
@@ -148,4 +149,17 @@ fn known_items(served: &Served<Recommend>, request: &Request) -> Answer {
         Vec::from_iter(known.filter(|&item| !own.is_hidden(item)).map(|it| own.items.name(it)));
     ids.sort_unstable();
     Ok(Reply::strings(ids))
+}
+
+fn latest_items<'a>(
+    served: &Served<'a, Recommend>,
+    request: &Request,
+) -> Result<Vec<&'a str>, ApiError> {
+    let own = served.model()?;
+    let history = |user| own.model.histories.latest(user, usize::MAX, usize::MAX);
+    let mut events =
+        Vec::from_iter(own.person(request, &request.segments()[0]).into_iter().flat_map(history));
+    events.sort_by_key(|event| event.time_ms);
+    let items = events.iter().rev().map(|event| event.item);
+    Ok(items.filter(|&item| !own.is_hidden(item)).map(|item| own.items.name(item)).collect())
 }
