@@ -10,8 +10,12 @@ use prometheus::proto::{
 
 use super::overview::{LayerReport, QualityReport, Report};
 use super::service::Serving;
+use crate::clock::now_ms;
+use crate::deployment::Deployment;
 use crate::http::Service;
 use crate::latency::{BUCKET_BOUNDS, Buckets, Percentiles};
+use crate::models::{Entry, Releases};
+use crate::storage::Store;
 use crate::{ColumnDrift, Drift};
 
 type Labels = Vec<(&'static str, String)>;
@@ -19,6 +23,9 @@ type Labels = Vec<(&'static str, String)>;
 pub(super) fn text(serving: &Serving) -> String {
     let (report, mut families) = (serving.report(), Families::default());
     families.add_server(&report);
+    let releases = serving.overview.lock().releases.clone();
+    families.add_generations(&releases, report.generation);
+    families.add_disks(&serving.deployment);
     families.add_layers(&report);
     families.add_quality(&report);
     report.drift.iter().for_each(|drift| families.add_drift(drift));
@@ -64,6 +71,40 @@ impl Families {
                 .iter()
                 .map(|(&topic, &count)| (vec![("topic", topic.into())], count as f64)),
         );
+    }
+
+    fn add_generations(&mut self, releases: &Releases, served: Option<u64>) {
+        let served = served.and_then(|id| releases.entry(id).ok());
+        let age = |entry: &Entry| {
+            (Labels::new(), (now_ms() - entry.coverage.created_ms).max(0) as f64 / 1e3)
+        };
+        self.gauge("generation_age_seconds", "The age of the served generation.", served.map(age));
+        self.gauge(
+            "newest_generation_age_seconds",
+            "The age of the newest generation, which a rollback or a trial may keep waiting.",
+            releases.entries.last().map(age),
+        );
+        let held = one(releases.held.into());
+        self.gauge("generation_held", "Whether a rollback keeps new generations waiting.", held);
+        self.gauge(
+            "generation_score",
+            "The served generation's score on held-out rows. Higher is better.",
+            served.and_then(|entry| Some((Labels::new(), entry.evaluation.as_ref()?.score))),
+        );
+    }
+
+    /// A folder in a bucket or on HDFS has no sample.
+    fn add_disks(&mut self, deployment: &Deployment) {
+        let own = Store::open(&deployment.dir.to_string_lossy(), &[]).ok();
+        let folders = [
+            ("dir", own.as_ref()),
+            ("model-dir", Some(&deployment.store)),
+            ("data-dir", Some(&deployment.history.segments)),
+        ];
+        let free = folders.into_iter().filter_map(|(name, store)| {
+            Some((vec![("folder", name.into())], store?.free_bytes()? as f64))
+        });
+        self.gauge("disk_free_bytes", "The room left on the disk of each folder.", free);
     }
 
     fn add_layers(&mut self, report: &Report) {
