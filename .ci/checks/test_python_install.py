@@ -8,6 +8,7 @@ import ast
 import filecmp
 import os
 import re
+import shlex
 import sys
 import tarfile
 from pathlib import Path
@@ -98,5 +99,11 @@ def test_the_source_distribution_holds_all_that_a_build_reads(site, building):
     (source,) = (site.folder / "sdist").iterdir()
     for file in (ROOT / "python").rglob("*"):
         assert file.is_dir() or file.suffix == ".pyc" or (source / file.relative_to(ROOT)).exists()
-    # Its files are dated long ago, so cargo asks for rustc only if one that the crates read is absent.
+    # Its files are dated long ago, so cargo asks for rustc only if a crate lacks one of its own.
     site.shell([sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", source], env=building)
+    # Cargo looks for a file outside its crate where it first read it.
+    read = [Path(name).resolve() for name in shlex.split(Path(f"{GEMSBOK}.d").read_text())[1:]]
+    assert any(file.suffix == ".conf" for file in read)
+    for file in read:
+        workspace = next(folder for folder in file.parents if (folder / "Cargo.lock").exists())
+        assert (source / file.relative_to(workspace)).exists(), file
