@@ -1,6 +1,6 @@
 """pip installs the package into a bare environment, and the README's example runs there.
 
-A release build takes ten minutes. So these builds take the dev profile and the target folder of $GEMSBOK, where
+A release build takes many minutes. So these builds take the dev profile and the target folder of $GEMSBOK, where
 cargo must find every crate compiled: rustc is not let run, and so the other checks' binary cannot change.
 """
 
