@@ -1,15 +1,10 @@
-//! What the apps share in working on a part of the data: storing shards, and reading their own.
+//! What the apps share in working on a part of the data: storing shards, reading their own, and
+//! the keys by which a team orders floats.
 
 use std::ops::Range;
 
 use engine::{AppError, Element, Generation, Placement, Shards};
 use operators::team::Team;
-
-/// The worker's even share of `all`.
-pub(crate) fn share(team: &Team, all: Range<usize>) -> Range<usize> {
-    let start = |worker: usize| all.start + all.len() * worker / team.peers();
-    start(team.index())..start(team.index() + 1)
-}
 
 /// The worker's even share of the rows of its process.
 pub(crate) fn own_rows(team: &Team, placement: &Placement) -> Range<u32> {
@@ -18,7 +13,7 @@ pub(crate) fn own_rows(team: &Team, placement: &Placement) -> Range<u32> {
     // Without shared storage, every process has all rows.
     let own = match placement.starts().len() > team.processes() {
         true => start(team.index())..start(team.index() + 1),
-        false => share(team, rows),
+        false => team.even_share(rows.len()),
     };
     own.start as u32..own.end as u32
 }
@@ -30,7 +25,7 @@ pub(crate) fn write_shared<T: Element + Send + Sync>(
     name: &str,
     all: &[T],
 ) -> Result<(), AppError> {
-    let own = all[share(team, 0..all.len())].to_vec();
+    let own = all[team.even_share(all.len())].to_vec();
     shards.array(team, name, own)
 }
 
@@ -61,13 +56,7 @@ pub(crate) fn values_of(
     Ok(start(rows.start) as usize..start(rows.end) as usize)
 }
 
-/// Gives all workers the first error that any had. A collective.
-pub(crate) fn agree<T>(team: &mut Team, outcome: Result<T, AppError>) -> Result<T, AppError> {
-    let own = outcome.as_ref().err().cloned();
-    team.all_reduce(own, |first, own| *first = first.take().or(own)).map_or(outcome, Err)
-}
-
-/// A key for [`Team::select`], in the order of `f64::total_cmp`.
+/// An integer in the order of `f64::total_cmp`, for [`Team::select`] or a sorted collection.
 pub(crate) fn float_key(value: f64) -> u64 {
     let bits = value.to_bits();
     if value.is_sign_negative() { !bits } else { bits | 1 << 63 }
@@ -76,4 +65,9 @@ pub(crate) fn float_key(value: f64) -> u64 {
 /// The reverse of [`float_key`].
 pub(crate) fn key_float(key: u64) -> f64 {
     f64::from_bits(if key >> 63 == 1 { key ^ 1 << 63 } else { !key })
+}
+
+/// As [`Team::agree`].
+pub(crate) fn agree<T>(team: &mut Team, outcome: Result<T, AppError>) -> Result<T, AppError> {
+    team.agree(outcome)
 }

@@ -13,7 +13,6 @@ use operators::team::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::AppError;
 use crate::app::{Plugin, Registered};
 use crate::config::{Config, Origin};
 use crate::error::{ConfigError, EXIT_PANIC, Result};
@@ -151,12 +150,6 @@ fn exit_on_panic(team: &mut Team, work: impl FnOnce(&mut Team)) {
     // Unlike `eprintln!`, this does not panic when the stream is closed.
     _ = writeln!(std::io::stderr(), "worker {worker} panicked, so the process ends: {message}");
     std::process::exit(EXIT_PANIC.into())
-}
-
-/// Gives every worker the first error that any had. A collective.
-pub(crate) fn agree<T>(team: &mut Team, outcome: Result<T, AppError>) -> Result<T, AppError> {
-    let errors = team.exchange(vec![outcome.as_ref().err().cloned(); team.peers()]);
-    errors.into_iter().flatten().next().map_or(outcome, Err)
 }
 
 fn within(option: &str, count: usize, most: usize) -> Result<usize, ConfigError> {

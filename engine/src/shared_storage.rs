@@ -7,7 +7,6 @@ use std::sync::Arc;
 use object_store::PutMode;
 use operators::team::Team;
 
-use crate::cluster::agree;
 use crate::deployment::Deployment;
 use crate::error::{Result, StorageError};
 use crate::{AppError, Artifacts, Config, Generation, Shards};
@@ -21,7 +20,7 @@ pub(crate) fn deployment(
     config: &Config,
     dir: &std::path::Path,
 ) -> Result<Arc<Deployment>> {
-    let own = is_first(team).then(|| Deployment::new(config, dir)).transpose()?;
+    let own = (team.index_in_process() == 0).then(|| Deployment::new(config, dir)).transpose()?;
     Ok(team.all_gather_in_process(own).swap_remove(0).expect("the first worker has it"))
 }
 
@@ -32,9 +31,9 @@ pub(crate) fn is_shared(
     setting: &str,
     look: impl FnOnce() -> Result<(), StorageError>,
 ) -> bool {
-    let fault = (is_first(team) && !team.is_leader()).then(look).and_then(Result::err);
-    let fault = fault.map(|fault| format!("process {}: {fault}", team.process()));
-    let fault = team.all_reduce(fault, |first, own| *first = first.take().or(own));
+    let looked = if team.index_in_process() == 0 && !team.is_leader() { look() } else { Ok(()) };
+    let looked = looked.map_err(|fault| format!("process {}: {fault}", team.process()));
+    let fault = team.agree(looked).err();
     if let Some(fault) = fault.as_ref().filter(|_| team.is_leader()) {
         tracing::info!(
             "oryx.batch.storage.{setting} is not shared, so its files go through process 0 ({fault})"
@@ -62,7 +61,7 @@ pub(crate) fn share(
         return Ok(own);
     }
     let checked = generation.as_ref().map_or(Ok(()), Generation::open_shards);
-    agree(team, checked.map_err(AppError::new))?;
+    team.agree(checked.map_err(AppError::new))?;
     team.share(generation).value().map_err(AppError::new)
 }
 
@@ -81,7 +80,7 @@ pub(crate) fn write(
         false => write(team, &mut Shards::from(writer.as_deref_mut())),
     };
     let stored = writer.map(Artifacts::finish).transpose().map_err(AppError::new);
-    let files = agree(team, written.and(stored))?;
+    let files = team.agree(written.and(stored))?;
     if let Some((all, out)) = team.gather(files).zip(out) {
         all.into_iter().flatten().for_each(|files| out.adopt(files));
     }
@@ -104,11 +103,7 @@ fn join_draft(
     let name = team.broadcast(out.map(probe)).as_ref().clone()?;
     let folder = deployment.models.folders.folder(&name);
     let is_split = is_shared(team, "model-dir", || folder.get(PROBE).map(drop));
-    agree(team, out.map_or(Ok(()), |out| out.folder.delete(PROBE)).map_err(AppError::new))?;
-    let writes = is_split && is_first(team) && !team.is_leader();
+    team.agree(out.map_or(Ok(()), |out| out.folder.delete(PROBE)).map_err(AppError::new))?;
+    let writes = is_split && team.index_in_process() == 0 && !team.is_leader();
     Ok((is_split, writes.then(|| Artifacts::new(folder))))
-}
-
-fn is_first(team: &Team) -> bool {
-    team.index() == team.process_workers().start
 }

@@ -87,7 +87,7 @@ impl<'a> Shortlist<'a> {
             false => model.rankers.margins(question, rows),
         };
         let standing = model.trends.standings();
-        let is_new = |item| model.trends.stored.get(item as usize).is_none_or(|it| it.likes == 0.0);
+        let is_new = |item| model.trends.stored_likes(item) == 0.0;
         let content = if profile.items().all(is_new) { NEW_ITEMS_CONTENT } else { 0.0 };
         for ((margin, &item), row) in margins.iter_mut().zip(items).zip(rows) {
             *margin += content * row[Feature::ContentRatio];

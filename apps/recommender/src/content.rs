@@ -83,11 +83,6 @@ impl Content {
         self.numbers[0].get(text).copied().map(Tag)
     }
 
-    /// Whether an item has a tag.
-    pub fn has_tag(&self, item: u32, Tag(term): Tag) -> bool {
-        self.items.get(item as usize).is_some_and(|it| it.terms.contains(&term))
-    }
-
     /// The items with a tag, the popular ones first.
     pub fn tagged(&self, Tag(term): Tag) -> impl ExactSizeIterator<Item = u32> {
         self.items_of(term)

@@ -5,7 +5,6 @@
 //! ```
 
 use std::any::Any;
-use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::Pod;
@@ -53,10 +52,4 @@ fn run_any(team: &mut Team, name: &str, kernel: Box<dyn FnOnce() -> Box<dyn Any>
         [kernel].to_stream(scope).container::<Vec<_>>().kernel(name, |_, kernel| kernel())
     });
     team.wait(pending)
-}
-
-/// This worker's part of the numbers below `count`.
-pub(crate) fn share(team: &Team, count: usize) -> Range<u32> {
-    let start = |worker: usize| (count * worker / team.peers()) as u32;
-    start(team.index())..start(team.index() + 1)
 }

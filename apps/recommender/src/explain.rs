@@ -68,10 +68,8 @@ impl Model {
             return profile.events.iter().any(|event| event.item == item).then_some(item);
         }
         let (vectors, damping) = (self.networks.vectors(), self.selection.damping());
-        let count = |table: &PairTable, own: u32| {
-            let partner = table.row(own, &self.selection).iter().find(|it| it.item == item);
-            partner.map_or(0.0, |it| it.score * damping(own))
-        };
+        let count =
+            |table: &PairTable, own: u32| table.count(own, item, &self.selection) * damping(own);
         let link = |own: u32| match source {
             Source::Transitions => count(&self.after, own) + count(&self.before, own) / 2.0,
             Source::Neighbours => count(&self.shared_users, own) + count(&self.basket, own),

@@ -6,7 +6,7 @@ use operators::als::{self, Feedback, Objective, ShardedMatrix, Solver, SparseRow
 use operators::team::Team;
 
 use crate::array::Array;
-use crate::dataflow::{gather, share};
+use crate::dataflow::gather;
 use crate::history::{Event, Histories};
 use crate::kernels::{Vector, WIDTH, warm};
 use crate::occurrences::first_counted;
@@ -42,8 +42,10 @@ pub(crate) fn factorise(
     }
     by_user.extend_to(users.end);
     let fit = ShardedMatrix::new(team, by_user.into(), items).train(team, training, |_, _| {});
-    let (vectors, own) = (team.wait(fit).items, share(team, items));
-    gather(team, "Factors", move || own.flat_map(|item| vectors.vector(item)).copied().collect())
+    let (vectors, own) = (team.wait(fit).items, team.even_share(items));
+    gather(team, "Factors", move || {
+        own.flat_map(|item| vectors.vector(item as u32)).copied().collect()
+    })
 }
 
 /// The items' vectors, and the solver against them.

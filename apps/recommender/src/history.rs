@@ -38,7 +38,7 @@ impl Event {
     }
 
     /// What this event alone says of its item.
-    pub fn attitude(&self) -> Attitude {
+    pub(crate) fn attitude(&self) -> Attitude {
         match self.weight {
             weight if weight > 0.0 => Attitude::Likes,
             weight if weight < 0.0 => Attitude::Dislikes,
@@ -139,8 +139,7 @@ impl Histories {
         let starts = users.iter().step_by(workers.len()).map(|it| it.start);
         let starts = starts.chain([users[team.peers() - 1].end]).map(|it| it as u32).collect();
         let events = UserRows::of(users[team.index()].start as u32, own);
-        let (events, own) =
-            (team.all_gather_in_process(events).into(), team.index() - workers.start);
+        let (events, own) = (team.all_gather_in_process(events).into(), team.index_in_process());
         Self { events, own, starts, process: team.process(), ..Self::default() }.with_pairs(team)
     }
 

@@ -125,7 +125,7 @@ impl Holdout {
     }
 
     /// The data without the held-out events. A collective.
-    pub fn past(&self, team: &mut Team, data: &Data) -> Data {
+    pub(crate) fn past(&self, team: &mut Team, data: &Data) -> Data {
         Data { histories: self.all.truncated(team, self.kept.clone()), ..data.clone() }
     }
 
@@ -153,7 +153,7 @@ impl Holdout {
     /// Whether this worker makes the lists of a case, by its number.
     pub(crate) fn own_cases(&self, team: &Team) -> impl Fn(usize) -> bool + use<'_> {
         let (workers, users) = (team.process_workers(), self.all.users());
-        let own = team.index() - workers.start;
+        let own = team.index_in_process();
         move |number| number % workers.len() == own && users.contains(&self.cases[number].user)
     }
 }

@@ -110,7 +110,7 @@ impl Model {
 
     /// Replaces what is known of an item's tags and title.
     pub fn describe(&mut self, item: u32, tags: &[&str], title: &str) {
-        let likes = self.trends.stored.get(item as usize).map_or(0.0, |it| it.likes);
+        let likes = self.trends.stored_likes(item);
         let key = u64::from(!likes.to_bits()) << 32 | self.selection.tiebreaks.of(item) >> 32;
         self.content.set(item, key, tags, title);
     }
@@ -128,7 +128,7 @@ impl Model {
     }
 
     /// The time of the latest event, which stands for now.
-    pub fn clock_ms(&self) -> i64 {
+    pub(crate) fn clock_ms(&self) -> i64 {
         self.trends.clock_ms
     }
 

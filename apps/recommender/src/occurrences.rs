@@ -86,11 +86,10 @@ impl Occurrences {
         };
         let (workers, mut counts) = (team.process_workers(), vec![0_u64; items]);
         each(&mut |item, _| counts[item] += 1);
-        let is_first = team.index() == workers.start;
+        let is_first = team.index_in_process() == 0;
         let totals = team.all_sum(if is_first { counts.clone() } else { vec![0; items] });
         let shares = balance(&totals, team.peers());
-        let owners =
-            Vec::from_iter((team.index() - workers.start..team.peers()).step_by(workers.len()));
+        let owners = Vec::from_iter((team.index_in_process()..team.peers()).step_by(workers.len()));
         let mut own = vec![0; items];
         for item in owners.iter().flat_map(|&owner| shares[owner].clone()) {
             own[item as usize] = counts[item as usize];

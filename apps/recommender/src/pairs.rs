@@ -210,6 +210,11 @@ impl PairTable {
         })
     }
 
+    /// The count of a pair, in units; 0 unless `other` is among the item's partners.
+    pub fn count(&self, item: u32, other: u32, selection: &Selection) -> f32 {
+        self.row(item, selection).iter().find(|it| it.item == other).map_or(0.0, |it| it.score)
+    }
+
     pub fn add(&mut self, item: u32, other: u32, units: i64) {
         let row = self.live.entry(item).or_default();
         *row.changes.entry(other).or_default() += units;

@@ -92,7 +92,7 @@ impl Model {
         let (workers, mut asked) = (team.process_workers(), vec![Vec::new(); team.peers()]);
         for &key in &keys {
             let first = self.histories.process_of(key.0) * workers.len();
-            asked[first + team.index() - workers.start].push(key);
+            asked[first + team.index_in_process()].push(key);
         }
         let answer = |keys: Vec<(u32, u32)>| {
             let mut rows = RowsBuilder::default();

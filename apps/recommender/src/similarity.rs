@@ -3,8 +3,10 @@
 use crate::best::Scored;
 use crate::candidates::Evidence;
 use crate::columns::cosine;
+use crate::counts::UNIT;
 use crate::kernels::{WIDTH, add_scaled, dot};
 use crate::model::Model;
+use crate::pairs::PairTable;
 use crate::profile::Profile;
 use crate::ranker::Question;
 use crate::signals::Signal;
@@ -25,14 +27,10 @@ impl Model {
         let (vectors, damping) = (self.networks.vectors(), self.selection.damping());
         let [x, y] = [a, b].map(|item| self.factors.vector(item));
         let factors = dot(x, y) / (dot(x, x) * dot(y, y)).sqrt().max(1e-20);
-        let likes = |item: u32| self.trends.stored.get(item as usize).map_or(0.0, |it| it.likes);
-        let fewest = likes(a).min(likes(b));
+        let fewest = self.trends.stored_likes(a).min(self.trends.stored_likes(b));
         let trust = fewest / (fewest + HALF_TRUST);
         // Counts know an item from its first event on, which vectors do not.
-        let count = |table: &crate::pairs::PairTable| {
-            let partner = table.row(a, &self.selection).iter().find(|it| it.item == b);
-            partner.map_or(0.0, |it| it.score / crate::counts::UNIT)
-        };
+        let count = |table: &PairTable| table.count(a, b, &self.selection) / UNIT;
         let counted = count(&self.after) + count(&self.before) + count(&self.shared_users);
         let counted = (counted * damping(a) * damping(b)).min(1.0);
         let learnt = (cosine(vectors(a), vectors(b)) + factors) / 2.0;

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::array::{Array, Rows, Visit};
 use crate::best::Scored;
 use crate::content::Content;
-use crate::dataflow::{gather, share};
+use crate::dataflow::gather;
 use crate::factors::Factors;
 use crate::features::Source;
 use crate::history::Histories;
@@ -121,7 +121,8 @@ impl Sources {
     }
 
     fn train_networks(&self, team: &mut Team, data: &Data, learners: &Learners) -> Networks {
-        let (data, learners, members) = (data.clone(), learners.0.clone(), share(team, MEMBERS));
+        let (data, learners, members) =
+            (data.clone(), learners.0.clone(), team.even_share(MEMBERS));
         let likes = Vec::from_iter(self.stats.iter().map(|it| it.likes));
         let is_new = !team.all_reduce(!learners.borrow().is_empty(), |any, own| *any |= own);
         let share = if is_new { 1.0 } else { FURTHER_TRAINING };
@@ -139,7 +140,7 @@ impl Sources {
                     content.set(*item, 0, &Vec::from_iter(tags.iter().map(String::as_str)), title);
                 }
                 let learner =
-                    |member: u32| Learner::new(data.items, &content, random.at(member.into()));
+                    |member: usize| Learner::new(data.items, &content, random.at(member as u64));
                 learners.extend(members.map(learner));
             }
             for (learner, stretches) in learners.iter_mut().zip(stretches) {

@@ -17,7 +17,7 @@ fn on_workers<T: Send>(workers: usize, work: impl Fn(&mut Team) -> T + Sync + Se
 
 fn data(team: &mut Team, users: &[Vec<Event>], items: usize) -> Data {
     let mut own = RowsBuilder::default();
-    dataflow::share(team, users.len()).for_each(|user| own.push(users[user as usize].clone()));
+    team.even_share(users.len()).for_each(|user| own.push(users[user].clone()));
     let (histories, sources) = (Histories::new(team, own), Source::ALL.map(|it| it.1).into());
     Data {
         histories,

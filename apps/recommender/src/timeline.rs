@@ -46,7 +46,7 @@ impl Timeline {
     }
 
     /// The time of the latest event.
-    pub fn end_ms(&self) -> i64 {
+    pub(crate) fn end_ms(&self) -> i64 {
         self.marks.first().map_or(0, |&(time_ms, _)| time_ms)
     }
 

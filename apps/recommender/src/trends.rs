@@ -118,11 +118,15 @@ impl Trends {
         self.has_dislikes
     }
 
+    /// An item's likes in the generation; 0 for one that came later.
+    pub fn stored_likes(&self, item: u32) -> f32 {
+        self.stored.get(item as usize).map_or(0.0, |it| it.likes)
+    }
+
     /// Whether anybody likes the item.
     pub fn is_liked(&self, item: u32) -> bool {
-        let stored = self.stored.get(item as usize).map_or(0.0, |it| it.likes);
         let live = self.live.get(&item).map_or(0.0, |it| it.votes[0] as f32);
-        stored * UNIT + live > 0.5
+        self.stored_likes(item) * UNIT + live > 0.5
     }
 
     /// The items that lead a trend: those since the build, and those in it.

@@ -38,7 +38,7 @@ impl UserRows {
     }
 
     /// Their numbers.
-    pub fn users(&self) -> Range<u32> {
+    pub(crate) fn users(&self) -> Range<u32> {
         self.first..self.first + self.ends.len() as u32
     }
 

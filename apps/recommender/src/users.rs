@@ -10,7 +10,7 @@ impl Model {
     /// For any user, the cosine of their liked items with those of a person's `users`. A rare item
     /// counts for more.
     pub fn likeness_to<'a>(&'a self, users: &[u32]) -> impl Fn(u32) -> f32 + use<'a> {
-        let likes = |item: u32| self.trends.stored.get(item as usize).map_or(0.0, |it| it.likes);
+        let likes = |item: u32| self.trends.stored_likes(item);
         let everyone = self.histories.stored_users() as f32;
         let rarity = |item| (1.0 + (everyone + 1.0) / (likes(item).max(0.0) + 1.0)).ln();
         let own = users.iter().flat_map(|&user| self.liked(user));

@@ -15,9 +15,10 @@ use super::evaluate::{Evaluation, Figures};
 use super::pairs::Pairs;
 use super::settings::Recipe;
 use super::warnings;
+use crate::events::require_events;
 use crate::ids::{Ids, NameRange, Names};
 use crate::lists::loses_to_popularity;
-use crate::sharding::{agree, own_rows};
+use crate::sharding::own_rows;
 
 pub(crate) struct Factoriser {
     recipes: Box<dyn Fn(&Params) -> Recipe>,
@@ -55,11 +56,7 @@ impl Trainer<Als> for Factoriser {
         weighing.clock_ms = build.clock_ms;
         let Pairs { users, items, all, times, deleted, training, popularity } =
             Pairs::load(team, build, events, weighing)?;
-        // If all users were erased, an empty model must still replace the previous one.
-        if users.count == 0 && *team.broadcast(team.is_leader().then_some(build.previous.is_none()))
-        {
-            return Err(AppError::new("there are no events to learn from"));
-        }
+        require_events(team, build, &users)?;
         let evaluation = training
             .as_ref()
             .map(|training| Evaluation::set(team, &all, training, items.count, build.seed))
@@ -131,7 +128,7 @@ impl Trainer<Als> for Factoriser {
         team: &mut Team,
         served: &Generation,
     ) -> Result<Option<Scores>, AppError> {
-        let recipe: Recipe = agree(team, served.json("recipe.json"))?;
+        let recipe: Recipe = team.agree(served.json("recipe.json"))?;
         let (implicit, takes_log) = self.scale;
         if recipe.weighing.implicit != implicit
             || !implicit && recipe.epsilon.is_some() != takes_log
@@ -145,7 +142,7 @@ impl Trainer<Als> for Factoriser {
         let own = Vec::from_iter(own.map(|(user, name)| (user, name.to_owned())));
         let names = team.all_reduce(own, Vec::extend);
         let found = served_users(team, served, recipe.features, &names);
-        let found = agree(team, found)?;
+        let found = team.agree(found)?;
         let users = gather_vectors(team, found);
         if !team.is_leader() {
             return Ok(None);

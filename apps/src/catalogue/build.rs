@@ -20,10 +20,7 @@ impl Deleted {
 
 /// The catalogue, which is empty on all workers but the first. A collective.
 pub(crate) fn for_build(team: &mut Team, build: &Build) -> Result<(Catalogue, Deleted), AppError> {
-    let catalogue = build.notes::<Catalogue>();
-    let failure = team.is_leader().then(|| catalogue.as_ref().err().cloned());
-    team.broadcast(failure).as_ref().clone().map_or(Ok(()), Err)?;
-    let catalogue = catalogue?;
+    let catalogue = team.agree(build.notes::<Catalogue>())?;
     let deleted = catalogue.iter().filter(|(_, meta)| meta.deleted).map(|(id, _)| id.to_owned());
     let deleted = team.broadcast(team.is_leader().then(|| deleted.collect()));
     Ok((catalogue, Deleted(deleted)))

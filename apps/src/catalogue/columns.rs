@@ -4,7 +4,7 @@ use engine::{Config, ConfigError, InputError};
 
 use super::patch::{DELETED, MAX_ATTRIBUTES, MAX_NAME_BYTES};
 use crate::delimited::{
-    DecimalMark, Mapping, Reader, column, is_among, is_number, is_numbered, name_list,
+    DecimalMark, Mapping, Reader, column, has_digit, is_among, is_number, is_numbered, name_list,
     parse_number, plain_name, suggestion, words,
 };
 use crate::events;
@@ -314,7 +314,6 @@ fn is_header(row: &[String], below: &[Vec<String>]) -> bool {
     };
     // A data row such as `squid,Long Name` also ends in "id" and "name". So a header needs more: a
     // usual column name, the word "id", or digits in all the ids below and none in its own.
-    let has_digit = |text: &str| text.contains(|c: char| c.is_ascii_digit());
     let is_unlike_ids = !below.is_empty()
         && !row.first().is_some_and(|it| has_digit(it))
         && below.iter().all(|other| other.first().is_some_and(|it| has_digit(it)));

@@ -28,7 +28,9 @@ pub(crate) use self::mapping::{Mapping, suggestion};
 pub(crate) use self::names::{
     is_among, is_name, is_numbered, is_total_label, name_list, plain_name, words,
 };
-pub(crate) use self::numbers::{DecimalMark, is_digits, is_number, parse_number, unit_of};
+pub(crate) use self::numbers::{
+    DecimalMark, has_digit, is_digits, is_number, parse_number, unit_of,
+};
 pub(crate) use self::preview::{kind_of, preview};
 pub(crate) use self::reader::{Reader, column};
 pub(crate) use self::scan::{each_plain_field, leading_decimals, short_decimal};

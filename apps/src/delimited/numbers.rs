@@ -34,6 +34,10 @@ pub(crate) fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|it| it.is_ascii_digit())
 }
 
+pub(crate) fn has_digit(text: &str) -> bool {
+    text.contains(|c: char| c.is_ascii_digit())
+}
+
 /// A number's currency or `%`.
 pub(crate) fn unit_of(text: &str) -> Option<&'static str> {
     Written::of(text)?.unit.map(str::trim)
@@ -66,9 +70,7 @@ impl<'a> Written<'a> {
             }
         }
         let is_digit = |c: char| c.is_ascii_digit() || c == '.' || c == ',';
-        let is_sound = signs < 2
-            && digits.starts_with(is_digit)
-            && digits.contains(|c: char| c.is_ascii_digit());
+        let is_sound = signs < 2 && digits.starts_with(is_digit) && has_digit(digits);
         is_sound.then_some(Self { is_negative, unit, digits })
     }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use engine::AppError;
+use engine::{AppError, Build};
 use foldhash::HashSet;
 use operators::als::balance;
 use operators::team::Team;
@@ -96,6 +96,19 @@ impl<X: Extra> Collector<X> {
         let grouped = Grouped { first_user: users.numbers.start, counts, buckets };
         Ok((users, items, grouped))
     }
+}
+
+/// Refuses a first build that has no user. A later one goes on: if all users were erased, an empty
+/// model must still replace the previous one. A collective.
+pub(crate) fn require_events(
+    team: &mut Team,
+    build: &Build,
+    users: &NameRange,
+) -> Result<(), AppError> {
+    if users.count == 0 && *team.broadcast(team.is_leader().then_some(build.previous.is_none())) {
+        return Err(AppError::new("there are no events to learn from"));
+    }
+    Ok(())
 }
 
 /// Cuts a worker's users into buckets. All workers' are few enough for each to have an open chunk.

@@ -1,7 +1,7 @@
 //! Tells the header of a file of events from its first event.
 
 use super::roles::{Role, named};
-use crate::delimited::{column, is_date, is_name, parse_number};
+use crate::delimited::{column, has_digit, is_date, is_name, parse_number};
 
 /// A row of words is a header if they are known column names, or if they differ in form from the
 /// rows below, and those hold numbers.
@@ -23,7 +23,6 @@ pub(super) fn is_header(
         let mut names = row.iter().enumerate().filter(|(_, name)| !name.is_empty());
         !below.is_empty() && names.all(|(at, name)| is_name(name) && !is_like_below(at))
     };
-    let has_digit = |text: &str| text.contains(|c: char| c.is_ascii_digit());
     let has_ids_below =
         |at: usize| below.len() >= 5 && !has_digit(&row[at]) && column(below, at).all(has_digit);
     // A bare `order` may as well be the name of an event.

@@ -21,7 +21,7 @@ pub(crate) use self::deletes::{Arrival, Arrivals, Deletes};
 pub(crate) use self::event::Event;
 pub(crate) use self::export::each_exported;
 pub(crate) use self::file::{Remarks, read};
-pub(crate) use self::grouping::{Collector, Grouped};
+pub(crate) use self::grouping::{Collector, Grouped, require_events};
 pub(crate) use self::guess::Uses;
 pub(crate) use self::id::Id;
 pub(crate) use self::layout::{Fields, FileSettings};

@@ -27,8 +27,8 @@ pub(crate) struct List<'a> {
     explored_share: f64,
 }
 
-pub(crate) struct Page<'a> {
-    pub entries: Vec<Scored<'a>>,
+struct Page<'a> {
+    entries: Vec<Scored<'a>>,
     next: Option<String>,
 }
 
@@ -153,7 +153,7 @@ impl<'a> List<'a> {
 
     /// `best` gives at least so many of the best items that pass the filters, boosted and in
     /// order, or else all that do.
-    pub fn page(&self, best: impl Fn(&Filters<'a>, usize) -> Vec<Scored<'a>>) -> Page<'a> {
+    fn page(&self, best: impl Fn(&Filters<'a>, usize) -> Vec<Scored<'a>>) -> Page<'a> {
         let Rules { offset, count, cursor, .. } = &self.rules;
         let (length, mut filters) = (offset + count, self.rules.filters.clone());
         let mut caps = Caps::new(&self.rules.caps, self.catalogue);
@@ -244,7 +244,7 @@ impl<'a> List<'a> {
         next
     }
 
-    pub fn reply(&self, page: &Page) -> Reply {
+    fn reply(&self, page: &Page) -> Reply {
         self.finish(Reply::scored(page.entries.iter().copied()), page)
     }
 

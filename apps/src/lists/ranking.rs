@@ -7,6 +7,8 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
+use crate::sharding::{float_key, key_float};
+
 /// A number for each row of a generation, and later changes. The top is read without a scan.
 #[derive(Clone)]
 pub(crate) struct Ranking {
@@ -25,23 +27,18 @@ struct Stored {
 /// Orders rows by falling value. Among equals the stored rows come first, by number.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Rank {
-    value: Reverse<i64>,
+    value: Reverse<u64>,
     tiebreak: u64,
     row: u32,
 }
 
-/// Maps a float's bits to an integer of the same order, and back.
-pub(super) fn ordered(bits: i64) -> i64 {
-    if bits < 0 { bits ^ i64::MAX } else { bits }
-}
-
 impl Rank {
     fn new(row: u32, value: f64, tiebreak: u64) -> Self {
-        Self { value: Reverse(ordered(value.to_bits().cast_signed())), tiebreak, row }
+        Self { value: Reverse(float_key(value)), tiebreak, row }
     }
 
     fn entry(self) -> (u32, f64) {
-        (self.row, f64::from_bits(ordered(self.value.0).cast_unsigned()))
+        (self.row, key_float(self.value.0))
     }
 }
 

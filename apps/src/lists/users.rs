@@ -8,10 +8,11 @@ use engine::{Reply, Request};
 use foldhash::HashSet;
 
 use super::params::rescorer_params;
-use super::ranking::{Ranking, ordered};
+use super::ranking::Ranking;
 use super::rescorer::Rescorers;
 use super::rules::{Answer, Paging};
 use crate::ids::Ids;
+use crate::sharding::{float_key, key_float};
 
 /// The rows of all ids of whoever `user` is.
 pub(crate) fn rows_of(request: &Request, ids: &Ids, user: &str) -> Vec<u32> {
@@ -49,12 +50,10 @@ pub(crate) fn rank_users(
     is_left_out: impl Fn(u32) -> bool,
 ) -> Answer {
     let (offset, count) = Paging::Capped.read(request)?;
-    let bits = |user| Some((ordered(score(user)?.to_bits().cast_signed()), Reverse(user)));
-    let mut heap = BinaryHeap::from_iter(ids.all().filter_map(bits));
+    let keyed = |user| Some((float_key(score(user)?), Reverse(user)));
+    let mut heap = BinaryHeap::from_iter(ids.all().filter_map(keyed));
     let best = std::iter::from_fn(|| heap.pop());
-    let best = best.map(|(bits, Reverse(user))| {
-        (ids.name(user), f64::from_bits(ordered(bits).cast_unsigned()))
-    });
+    let best = best.map(|(key, Reverse(user))| (ids.name(user), key_float(key)));
     let is_kept =
         |(id, _): &(String, f64)| !rows_of(request, ids, id).into_iter().any(&is_left_out);
     Ok(Reply::scored(accounts(request, best).filter(is_kept).skip(offset).take(count)))

@@ -13,9 +13,9 @@ use serde_json::json;
 use super::Recommend;
 use super::checkpoint::{Checkpoint, Draft};
 use super::load::Loaded;
+use crate::events::require_events;
 use crate::ids::stable_hash;
 use crate::lists::loses_to_popularity;
-use crate::sharding::{agree, share};
 
 /// Fewer test events give no score.
 const MIN_TESTS: usize = 10;
@@ -59,11 +59,7 @@ impl Trainer<Recommend> for Builder {
         events: Events<Recommend>,
     ) -> Result<Self, AppError> {
         let loaded = Loaded::new(app, team, build, events)?;
-        // If all users were erased, an empty model must still replace the previous one.
-        let is_first = *team.broadcast(team.is_leader().then_some(build.previous.is_none()));
-        if loaded.users.count == 0 && is_first {
-            return Err(AppError::new("there are no events to learn from"));
-        }
+        require_events(team, build, &loaded.users)?;
         let test_fraction = build.test_fraction;
         Ok(Self { loaded, test_fraction, trial: None, tests: Default::default(), best: None })
     }
@@ -104,7 +100,7 @@ impl Trainer<Recommend> for Builder {
         served: &Generation,
     ) -> Result<Option<Scores>, AppError> {
         let (Some(trial), (tests, are_fresh)) = (&self.trial, &self.tests) else { return Ok(None) };
-        let (mut served, loaded) = (agree(team, Checkpoint::open(served))?, &self.loaded);
+        let (mut served, loaded) = (team.agree(Checkpoint::open(served))?, &self.loaded);
         let mut model = served.model();
         let items = Vec::from_iter(loaded.items.iter().map(|name| {
             let item = served.items.find_or_add(name);
@@ -149,7 +145,7 @@ impl Trainer<Recommend> for Builder {
             out.warn(warning);
         }
         let Loaded { data, users, items, deleted } = self.loaded;
-        let items = share(team, 0..items.len()).map(|item| items.get(item as u32)).collect();
+        let items = team.even_share(items.len()).map(|item| items.get(item as u32)).collect();
         let (users, sources) = (users.names, sources.expect("the last fit is to all rows"));
         Draft { users, items, histories: data.histories, sources, rankers, deleted }
             .write(team, shards)

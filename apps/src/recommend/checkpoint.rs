@@ -10,7 +10,7 @@ use recommender::{Histories, Model, Rankers, RowsBuilder, Sources, UserRows, Wor
 
 use crate::events::pair_key;
 use crate::ids::{Ids, Names};
-use crate::sharding::{own_rows, share, values_of, write_ends, write_shared};
+use crate::sharding::{own_rows, values_of, write_ends, write_shared};
 
 /// One worker's part of a generation: a range of the users, and the names of a range of the items.
 pub(super) struct Draft {
@@ -122,7 +122,7 @@ impl Checkpoint {
                 let at = kept.binary_search(&((key >> 32) as u32)).ok()?;
                 Some((pair_key(histories.own_users().start + at as u32, key as u32), time))
             });
-        let items = share(team, 0..self.items.stored() as usize);
+        let items = team.even_share(self.items.stored() as usize);
         Draft {
             users: kept.iter().map(|&user| self.users.name(user)).collect(),
             items: items.map(|item| self.items.name(item as u32)).collect(),

@@ -6,8 +6,8 @@ use super::row::is_missing;
 use super::schema::{Kind, Task};
 use super::spellings;
 use crate::delimited::{
-    column, compact_date, is_among, is_date, is_number, is_total_label, parse_number, unit_of,
-    words,
+    column, compact_date, has_digit, is_among, is_date, is_number, is_total_label, parse_number,
+    unit_of, words,
 };
 
 /// Fewer values than this may all differ by chance.
@@ -186,7 +186,7 @@ fn code_among<'a>(values: &[&'a str]) -> Option<&'a str> {
     // Beside fractions, `<0.5` and `5.1cm` are measures, but `V57` and `1.2.3` are codes.
     let is_code = |it: &&&str| {
         let is_marked = it.starts_with(char::is_alphabetic) || it.matches('.').count() > 1;
-        it.contains(|c: char| c.is_ascii_digit()) && (are_whole || is_marked && !it.contains(' '))
+        has_digit(it) && (are_whole || is_marked && !it.contains(' '))
     };
     let are_choices = are_whole
         && others.len() > 1

@@ -228,12 +228,12 @@ impl Schema {
     }
 
     /// Whether a column gives each [`Row::weight`](super::Row::weight).
-    pub fn has_weight(&self) -> bool {
+    pub(crate) fn has_weight(&self) -> bool {
         self.weight.is_some()
     }
 
     /// Whether a column gives each [`Row::time`](super::Row::time).
-    pub fn has_time(&self) -> bool {
+    pub(crate) fn has_time(&self) -> bool {
         self.time.is_some()
     }
 

@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 
 use super::feed::{Extent, HistoryFeed};
 use crate::app::{Finding, Limits, NoteReader, Plugin, Screen, Tally};
-use crate::cluster::agree;
 use crate::deployment::Deployment;
 use crate::tuning::{ModelSelection, Selected};
 use crate::{AppError, Artifacts, Build, Generation, Progress, Rows, shared_storage};
@@ -79,7 +78,7 @@ pub(super) fn build(
         let mut feed = HistoryFeed::new(deployment, plugin, history.as_ref().map(|it| &it.0));
         let mut screen = Screen::new(plugin.outlier_checks(), &limits);
         let trainer = plugin.trainer(team, &build, &mut feed, &mut screen);
-        let (trainer, mut outliers) = (agree(team, trainer), screen.conclude(team));
+        let (trainer, mut outliers) = (team.agree(trainer), screen.conclude(team));
         limits = outliers.limits.clone();
         admissions.append(&mut outliers.admissions);
         outliers.warnings.extend(admissions.clone());
@@ -102,7 +101,7 @@ pub(super) fn build(
         return Ok(Built { tally, outliers, selected, load, fit: lap(), publish: Duration::ZERO });
     };
     let pending = trainer.fit(team, winner, Rows::All, &stage("fitting".into()));
-    let pending = agree(team, pending)?;
+    let pending = team.agree(pending)?;
     let fitted = team.wait(pending);
     let fit = lap();
     crate::fail::point("fitted");

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::merged::Merged;
 use crate::AppError;
 use crate::app::{NoteReader, Plugin};
-use crate::control::{self, Command, Commands, Erasures};
+use crate::control::{self, Commands, Erasures, erasures_among};
 use crate::deployment::Deployment;
 use crate::error::Result;
 use crate::input::Reader;
@@ -25,11 +25,7 @@ impl HistoryEnd {
     pub fn now(deployment: &Arc<Deployment>, plugin: &Arc<dyn Plugin>) -> Result<Self> {
         let mut erasures = Erasures::new(plugin);
         Commands::new(deployment, false).catch_up(&mut |commands| {
-            for (offset, command) in commands {
-                if let Command::Erase(erasure) = command {
-                    erasures.add(offset, erasure);
-                }
-            }
+            erasures_among(commands).for_each(|(offset, erasure)| erasures.add(offset, erasure));
         })?;
         let position = deployment.topic(Role::Input)?.bounds()?.end;
         let merged = Merged::read(deployment, plugin, u64::MAX)?;

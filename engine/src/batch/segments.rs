@@ -75,7 +75,7 @@ impl SegmentPlan {
         take: &mut dyn FnMut(&mut Team, Vec<EventBatch>),
     ) -> Result<u64, AppError> {
         let workers = team.process_workers();
-        let end = (team.index() == workers.start).then(|| Arc::new(self.end(plugin)));
+        let end = (team.index_in_process() == 0).then(|| Arc::new(self.end(plugin)));
         let end = team.all_gather_in_process(end).swap_remove(0).expect("the first worker has it");
         // Neighbouring segments go to different processes, so that a short round is even too.
         let processes = team.processes();

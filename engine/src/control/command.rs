@@ -44,3 +44,13 @@ impl Change {
         serde_json::to_vec(self).expect("it is plain data")
     }
 }
+
+/// The erasures among some commands, each with its offset.
+pub(crate) fn erasures_among(
+    commands: Vec<(u64, Command)>,
+) -> impl Iterator<Item = (u64, Erasure)> {
+    commands.into_iter().filter_map(|(offset, command)| match command {
+        Command::Erase(erasure) => Some((offset, erasure)),
+        _ => None,
+    })
+}

@@ -14,7 +14,7 @@ mod presets;
 mod state;
 
 pub(crate) use self::checkpoint::{checkpoint, copy_commands};
-pub(crate) use self::command::{BUILD, Change, Command, ERASE};
+pub(crate) use self::command::{BUILD, Change, Command, ERASE, erasures_among};
 pub(crate) use self::commands::{Commands, MISSING_RETRY, read_notes, read_state, store};
 pub(crate) use self::erasures::{Erasure, Erasures};
 pub(crate) use self::experiments::{Arm, Design, Experiment, Moment};

@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::base_model::BaseModel;
 use crate::Generation;
 use crate::app::Plugin;
-use crate::control::{Command, Commands, Erasure};
+use crate::control::{Commands, Erasure, erasures_among};
 use crate::deployment::Deployment;
 use crate::error::{Error, Result};
 use crate::models::Opening;
@@ -53,15 +53,6 @@ pub(super) fn start_watching(
     });
     spawn_vital("commands", move || watch_commands(commands, &notify));
     Ok(notices)
-}
-
-pub(super) fn erasures_among(
-    commands: Vec<(u64, Command)>,
-) -> impl Iterator<Item = (u64, Erasure)> {
-    commands.into_iter().filter_map(|(offset, command)| match command {
-        Command::Erase(erasure) => Some((offset, erasure)),
-        _ => None,
-    })
 }
 
 fn watch_commands(mut commands: Commands, notify: &dyn Fn(Notice)) -> Result<()> {

@@ -9,7 +9,6 @@ use super::command::{Command, OpenArguments};
 use super::dataflow::DataflowDriver;
 use super::driver::Driver;
 use crate::app::{OpenedSpeed, Plugin};
-use crate::cluster::agree;
 use crate::deployment::Deployment;
 use crate::{AppError, Generation, shared_storage};
 
@@ -62,5 +61,5 @@ fn open(
 ) -> Result<OpenedSpeed, AppError> {
     let generation = shared_storage::share(team, deployment, generation)?;
     let opened = plugin.speed(team, &generation, erased, limits);
-    agree(team, opened)
+    team.agree(opened)
 }

@@ -52,20 +52,18 @@ impl<'a> Shards<'a> {
         let parts = team.all_gather_in_process(Arc::new(part));
         let parts = Vec::from_iter(parts.iter().map(|part| (**part).as_ref()));
         let (workers, total) = (team.process_workers(), places[team.peers() - 1].end);
-        let is_first = team.index() == workers.start;
         let stored = if self.is_split && total > 0 {
             let own = places[workers.start].start..places[workers.end - 1].end;
             let out = self.out.as_mut().filter(|_| !own.is_empty());
             out.map_or(Ok(()), |out| out.shard(name, own, &parts))
         } else {
-            let sent = parts.iter().filter(|_| is_first && !team.is_leader());
+            let sent = parts.iter().filter(|_| team.index_in_process() == 0 && !team.is_leader());
             let sent = Vec::from_iter(sent.map(|part| bytemuck::cast_slice::<T, u8>(part)));
             let others = team.gather(ByteBuf::from(sent.concat())).unwrap_or_default();
             let own = parts.iter().map(|part| bytemuck::cast_slice(part));
             let all = Vec::from_iter(own.chain(others.iter().map(|bytes| &bytes[..])));
             self.artifacts(team).map_or(Ok(()), |out| out.array_of_bytes::<T>(name, &all))
         };
-        let failure = team.all_reduce(stored.err(), |first, own| *first = first.take().or(own));
-        failure.map_or(Ok(()), Err)
+        team.agree(stored)
     }
 }

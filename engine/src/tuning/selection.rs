@@ -4,7 +4,6 @@ use operators::team::Team;
 
 use super::{Candidate, SERVED, cell};
 use crate::app::AnyTrainer;
-use crate::cluster::agree;
 use crate::hyperparameters::{Hyperparameter, Params, Search};
 use crate::{AppError, Build, Config, ConfigError, Generation, Progress, Rows, Scores};
 
@@ -105,7 +104,7 @@ impl ModelSelection {
             for candidate in &*group {
                 let pending = trainer.fit(team, &candidate.params, Rows::Training, &progress);
                 // Too few training rows for a candidate still leave the fit to all rows.
-                launched.push(agree(team, pending).ok());
+                launched.push(team.agree(pending).ok());
             }
             for (candidate, pending) in group.iter_mut().zip(launched) {
                 let Some(fitted) = pending.map(|pending| team.wait(pending)) else { continue };
@@ -198,7 +197,7 @@ impl ModelSelection {
             let served = share_served(team)?;
             let scores = trainer.score_served(team, &served);
             let cause = "it got no finite score from the app's `score_served`";
-            agree(team, scores)?
+            team.agree(scores)?
                 .filter(|it| it.score.is_finite())
                 .ok_or_else(|| AppError::new(cause))
         })

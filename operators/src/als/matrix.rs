@@ -102,7 +102,7 @@ impl Blocks {
             rows.shift_columns(first_user.wrapping_neg());
             (owner, rows)
         };
-        let owners = (team.index() - workers.start..team.peers()).step_by(workers.len());
+        let owners = (team.index_in_process()..team.peers()).step_by(workers.len());
         Self {
             by_owner: owners.map(block).collect(),
             own_items: shares[team.index()].clone(),

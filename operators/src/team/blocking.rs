@@ -60,6 +60,12 @@ impl Team {
         Arc::unwrap_or_clone(self.broadcast(total))
     }
 
+    /// Gives all workers the error of the first worker that has one, or else each its own value.
+    pub fn agree<T, E: Wire>(&mut self, outcome: Result<T, E>) -> Result<T, E> {
+        let errors = self.exchange(vec![outcome.as_ref().err().cloned(); self.peers()]);
+        errors.into_iter().flatten().next().map_or(outcome, Err)
+    }
+
     /// Adds up all workers' `values`, place by place.
     pub fn all_sum<T: Wire + Copy + AddAssign>(&mut self, values: Vec<T>) -> Vec<T> {
         let add = |totals: &mut Vec<T>, more: Vec<T>| add_each(totals, &more);
@@ -98,8 +104,7 @@ impl Team {
     /// the other workers, and unless [`TeamConfig::profile`](super::TeamConfig::profile) is set.
     pub fn profile(&mut self) -> Option<Profile> {
         let mut own = self.recorder.take(&self.worker);
-        let is_first = self.index().is_multiple_of(self.broadcasts.shape().workers);
-        if let Some(own) = own.as_mut().filter(|_| is_first) {
+        if let Some(own) = own.as_mut().filter(|_| self.index_in_process() == 0) {
             own.dataflow_bytes = self.dataflow_bytes_sent();
             own.broadcast_bytes = self.broadcasts.stats().bytes_sent();
         }

@@ -13,6 +13,11 @@ fn blocking_collectives_keep_worker_order() {
             assert_eq!(team.gather(me), team.is_leader().then(|| all.clone()));
             assert_eq!(team.all_reduce(vec![me], |sum, part| sum.extend(part)), all);
             assert_eq!(*team.broadcast(team.is_leader().then_some(7)), 7);
+            assert_eq!(team.agree(Ok::<_, usize>(me)), Ok(me));
+            let outcome = team.agree(if me == 0 { Ok(()) } else { Err(me) });
+            assert_eq!(outcome, if workers == 1 { Ok(()) } else { Err(1) });
+            let share = Vec::from_iter(team.even_share(7));
+            assert_eq!(team.all_reduce(share, Vec::extend), Vec::from_iter(0..7));
         })
         .unwrap();
     }

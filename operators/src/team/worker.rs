@@ -46,6 +46,17 @@ impl Team {
         self.process() * workers..(self.process() + 1) * workers
     }
 
+    /// This worker's number among those of its process.
+    pub fn index_in_process(&self) -> usize {
+        self.index() - self.process_workers().start
+    }
+
+    /// This worker's part of the numbers below `count`, when all workers get about as many.
+    pub fn even_share(&self, count: usize) -> std::ops::Range<usize> {
+        let start = |worker: usize| count * worker / self.peers();
+        start(self.index())..start(self.index() + 1)
+    }
+
     /// Whether this is worker 0.
     pub fn is_leader(&self) -> bool {
         self.index() == 0
