@@ -77,7 +77,7 @@ impl Deployment {
                 Err(error)
                     if role != Role::Control && self.history.index().is_ok_and(|it| it.begun) =>
                 {
-                    return Err(error.passing());
+                    return Err(error.into_transient());
                 }
                 log => break log?,
             }

@@ -24,9 +24,9 @@ const NEW_ITEMS_CONTENT: f32 = 4.0;
 /// What to rank.
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
-    /// For whom.
+    /// The user, visitor or basket that the list is for.
     pub profile: &'a Profile,
-    /// What for.
+    /// The kind of list.
     pub question: Question,
     /// Whether an item may be listed.
     pub is_allowed: &'a dyn Fn(u32) -> bool,

@@ -6,7 +6,7 @@ use crate::candidates::Evidence;
 use crate::features::Feature::*;
 use crate::features::{Feature, Row};
 use crate::item_stats::{TRENDS, log_seconds};
-use crate::kernels::{Vector, dot, warm};
+use crate::kernels::{Vector, dot, prefetch};
 use crate::pairs::damping;
 use crate::profile::{FADE, RECENT};
 use crate::sequence::{MEMBERS, popularity_bias};
@@ -86,9 +86,11 @@ impl Evidence<'_> {
         let latest = Vec::from_iter(latest.map(|(item, _)| vectors(item)));
         let (mut rows, signals) = (vec![shared; items.len()], self.signals.of(items));
         let stats = &*self.model.trends.stored;
-        warm(items.iter().filter_map(|&item| stats.get(item as usize)).map(std::slice::from_ref));
-        warm(items.iter().flat_map(|&item| vectors(item)).map(|vector| &vector[..]));
-        warm(items.iter().map(|&item| &self.model.factors.vector(item)[..]));
+        prefetch(
+            items.iter().filter_map(|&item| stats.get(item as usize)).map(std::slice::from_ref),
+        );
+        prefetch(items.iter().flat_map(|&item| vectors(item)).map(|vector| &vector[..]));
+        prefetch(items.iter().map(|&item| &self.model.factors.vector(item)[..]));
         SimdLevel::current().vectorise(
             #[inline(always)]
             || {

@@ -8,7 +8,7 @@ use operators::team::Team;
 use crate::array::Array;
 use crate::dataflow::gather;
 use crate::history::{Event, Histories};
-use crate::kernels::{Vector, WIDTH, warm};
+use crate::kernels::{Vector, WIDTH, prefetch};
 use crate::occurrences::first_counted;
 
 const OBJECTIVE: Objective = Objective { feedback: Feedback::Implicit { alpha: 5.0 }, lambda: 1.0 };
@@ -80,7 +80,7 @@ impl Factors {
         if pairs.is_empty() {
             return [0.0; WIDTH];
         }
-        warm(pairs.iter().map(|&(item, _)| &self.vector(item)[..]));
+        prefetch(pairs.iter().map(|&(item, _)| &self.vector(item)[..]));
         let pair = |&(item, sum): &(u32, f32)| (&self.vector(item)[..], Event::weight_of(sum));
         self.solver.solve(pairs.iter().map(pair)).try_into().expect("it has the solver's width")
     }

@@ -183,13 +183,13 @@ impl Histories {
         self.starts.last().map_or(0, |&users| users as usize)
     }
 
-    /// Those of this process.
+    /// The users of this process.
     #[inline]
     pub(crate) fn users(&self) -> Range<u32> {
         self.starts[self.process]..self.starts[self.process + 1]
     }
 
-    /// Those of this worker.
+    /// The users of this worker.
     pub fn own_users(&self) -> Range<u32> {
         self.events[self.own].users()
     }

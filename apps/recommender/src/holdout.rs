@@ -33,9 +33,9 @@ pub(crate) struct Case {
     pub has_basket: bool,
     /// Whether a basket of several liked items begins with it.
     pub starts_basket: bool,
-    /// Whether its user has met its item before the held-out events,
+    /// Whether its user has met its item before the held-out events.
     pub is_repeat: bool,
-    /// and whether it is the first of those of a user who has met any of their items.
+    /// Whether it is the first held-out event of a user whose held-out events include a repeat.
     pub starts_return: bool,
     /// What it adds to the shared counts.
     pub counts: Vec<(Count, i32)>,

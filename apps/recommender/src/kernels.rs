@@ -52,7 +52,7 @@ pub(crate) fn exp(x: f32) -> f32 {
 /// Reads one word of each cache line of some slices. Their misses then overlap, where work on one
 /// slice after another would wait for each.
 #[inline]
-pub(crate) fn warm<'a, T: Pod>(slices: impl Iterator<Item = &'a [T]>) {
+pub(crate) fn prefetch<'a, T: Pod>(slices: impl Iterator<Item = &'a [T]>) {
     let mut read = 0;
     for slice in slices {
         let words: &[u32] = bytemuck::cast_slice(slice);

@@ -17,9 +17,9 @@ use crate::ranker::Question;
 /// About so many wrong candidates of a list are kept for one right answer. They are drawn evenly,
 /// which leaves the softmax's optimum where it is.
 const WRONG: usize = 64;
-/// About the most lists of next items,
+/// About the most lists that are made for the next item.
 const MOST_NEXT: usize = 30_000;
-/// and the most for baskets or for repeats, which each have several right answers.
+/// The most lists for baskets, and for repeats. Those each have several right answers.
 const MOST_LISTS: usize = 6000;
 
 /// One worker's lists for one question.

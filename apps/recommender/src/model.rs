@@ -20,7 +20,7 @@ use crate::vectors::{SEARCHED, VectorIndex};
 
 /// What a query of the networks' index has in the place of the bias.
 pub(crate) const BIAS_SCALE: f32 = 8.0;
-/// ALS ranks hardly any other items highly than the most popular ones.
+/// The factors' index holds this many of the most popular items: ALS seldom ranks others highly.
 const SEARCHED_BY_FACTORS: usize = 4096;
 
 /// Answers requests. A clone shares what the generation holds.
@@ -115,7 +115,7 @@ impl Model {
         self.content.set(item, key, tags, title);
     }
 
-    /// As [`Self::describe`].
+    /// [Describes](Self::describe) each of some items.
     pub fn describe_all(&mut self, descriptions: &[Description]) {
         for Description { item, tags, title } in descriptions {
             self.describe(*item, &Vec::from_iter(tags.iter().map(String::as_str)), title);

@@ -15,7 +15,7 @@ use crate::array::{Rows, RowsBuilder};
 use crate::counts::{MAX_COUNTED, REACH};
 use crate::dataflow::{gather_rows, run};
 use crate::history::{Event, Histories};
-use crate::kernels::warm;
+use crate::kernels::prefetch;
 
 /// A worker receives at most about so many parts of counts in a round.
 const ROUND: u64 = if cfg!(test) { 1 << 14 } else { 1 << 21 };
@@ -160,7 +160,7 @@ impl Occurrences {
             if batch.is_empty() {
                 return;
             }
-            warm(batch.iter().map(|&(_, events, place)| around(events, place, REACH)));
+            prefetch(batch.iter().map(|&(_, events, place)| around(events, place, REACH)));
             batch
                 .drain(..)
                 .for_each(|(occurrence, events, place)| visit(occurrence, events, place));

@@ -7,15 +7,15 @@ use crate::kernels::add_scaled;
 
 /// The half-lives of a user's own counts, in that user's visits.
 const HALF_LIVES: [f32; 3] = [4.0, 16.0, 64.0];
-/// And in time, as the number of them in the whole of the user's history.
+/// Half-lives in time, each as the number of them that the user's whole history spans.
 const HALVINGS: [f32; 2] = [12.0, 3.0];
 
 /// One user's dealings with one item. A visit is a basket, or an event that is in none.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Habit {
-    /// The visits in which it was taken,
+    /// The visits in which it was taken.
     pub times: f32,
-    /// and their faded share of all visits.
+    /// The faded share of all visits that those are.
     pub shares: [f32; HALF_LIVES.len()],
     /// Its weight in those visits, faded by time.
     pub rates: [f32; HALVINGS.len()],

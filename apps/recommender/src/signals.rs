@@ -10,7 +10,7 @@ use self::Signal::*;
 use crate::best::Scored;
 use crate::counts::UNIT;
 use crate::features::Source;
-use crate::kernels::{add_scaled, warm};
+use crate::kernels::{add_scaled, prefetch};
 use crate::model::Model;
 use crate::profile::{FADE, Profile, RECENT};
 
@@ -51,9 +51,9 @@ thread_local! {
 /// One row of counts, and what it adds to each signal.
 struct Term<'a> {
     row: Cow<'a, [Scored]>,
-    /// For each unit of an item's count,
+    /// What each unit of an item's count adds.
     weights: Values,
-    /// and for the item's being in the row at all.
+    /// What an item in the row adds, whatever its count.
     constants: Values,
 }
 
@@ -100,7 +100,7 @@ impl<'a> Signals<'a> {
     pub fn best(&self, signal: Signal, count: usize, keep: impl Fn(u32) -> bool) -> Vec<Scored> {
         let terms = || self.terms.iter().filter(|term| term.weights[signal as usize] > 0.0);
         let mut reached = Vec::with_capacity(terms().map(|term| term.row.len()).sum());
-        warm(terms().map(|term| &*term.row));
+        prefetch(terms().map(|term| &*term.row));
         self.with_slots(|sums| {
             for Term { row, weights, .. } in terms() {
                 let weight = weights[signal as usize];
@@ -195,7 +195,7 @@ impl<'a> Signals<'a> {
     fn add_similar_users(&mut self, profile: &Profile) {
         let (model, similar) = (self.model, self.model.similar_users(profile));
         let near = Vec::from_iter(similar.iter().map(|it| model.events_near(it.1)));
-        warm(near.iter().map(|(events, _)| &events[..]));
+        prefetch(near.iter().map(|(events, _)| &events[..]));
         for ((likeness, shared), (events, place)) in similar.into_iter().zip(near) {
             let survives = model.histories.survives(shared.user);
             let around = 0..events.len();

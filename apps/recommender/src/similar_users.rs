@@ -10,7 +10,7 @@ use operators::team::Team;
 use crate::array::RowsBuilder;
 use crate::features::Source;
 use crate::history::{Borrowed, Event, NOT_LIKED};
-use crate::kernels::warm;
+use crate::kernels::prefetch;
 use crate::latest_users::shuffled;
 use crate::model::Model;
 use crate::occurrences::{Occurrence, around};
@@ -28,7 +28,7 @@ impl Model {
         let mut similar =
             HashMap::<u32, (f32, u32)>::with_capacity_and_hasher(1024, Default::default());
         let mut seen = Vec::new();
-        warm(recent.clone().map(|(item, _)| self.latest_users.row(item)));
+        prefetch(recent.clone().map(|(item, _)| self.latest_users.row(item)));
         for (item, weight) in recent {
             if !seen.contains(&item) {
                 seen.push(item);

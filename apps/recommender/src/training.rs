@@ -93,7 +93,7 @@ impl Trial {
     }
 }
 
-/// A list has few right answers, so the trees are held back hard. More `lists` bear more trees.
+/// A list has few right answers, so regularisation is strong. More `lists` allow more trees.
 fn params(lists: usize, leaves: usize, seed: u64) -> Params {
     let mut params = Params::new(Loss::Listwise);
     let rounds = (3.0 * (lists as f64).sqrt()) as usize;

@@ -37,7 +37,7 @@ impl UserRows {
         Self::new(first, Vec::from_iter(ends), Arc::new(bytemuck::cast_vec::<T, u32>(rows.values)))
     }
 
-    /// Their numbers.
+    /// The numbers of the users.
     pub(crate) fn users(&self) -> Range<u32> {
         self.first..self.first + self.ends.len() as u32
     }

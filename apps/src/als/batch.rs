@@ -59,7 +59,7 @@ impl Trainer<Als> for Factoriser {
         require_events(team, build, &users)?;
         let evaluation = training
             .as_ref()
-            .map(|training| Evaluation::set(team, &all, training, items.count, build.seed))
+            .map(|training| Evaluation::new(team, &all, training, items.count, build.seed))
             .unwrap_or_default();
         Ok(Self {
             recipes: Box::new(app.settings.recipes(weighing)),
@@ -96,7 +96,7 @@ impl Trainer<Als> for Factoriser {
             .get_or_insert_with(|| ShardedMatrix::new(team, self.all.clone(), self.item_count))
             .clone();
         let matrix = match recipe.epsilon {
-            Some(_) => matrix.map_strengths(|strength| recipe.felt(strength)),
+            Some(_) => matrix.map_strengths(|strength| recipe.transformed(strength)),
             None => matrix,
         };
         let training = Training {

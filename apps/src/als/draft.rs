@@ -41,9 +41,9 @@ pub(super) struct SideDraft {
 impl SideDraft {
     /// The `rows` with these `ids`, of which those with a strength have a vector.
     pub fn fitted(ids: Names, factors: &Factors, rows: &SparseRows) -> Self {
-        let is_felt = |row: Row| row.strengths.iter().any(|strength| !strength.is_nan());
+        let has_strength = |row: Row| row.strengths.iter().any(|strength| !strength.is_nan());
         let vectors = Vec::from_iter(rows.numbers().map(|row| factors.vector(row))).concat();
-        Self { ids, vectors, has_vector: rows.iter().map(is_felt).map(u8::from).collect() }
+        Self { ids, vectors, has_vector: rows.iter().map(has_strength).map(u8::from).collect() }
     }
 
     pub fn push(&mut self, id: &str, vector: Option<&[f32]>, features: usize) {

@@ -78,7 +78,7 @@ pub(super) struct Figures {
 
 impl Evaluation {
     /// A pair is held out if training has none of its events. A collective.
-    pub fn set(
+    pub fn new(
         team: &mut Team,
         all: &SparseRows,
         training: &SparseRows,
@@ -92,11 +92,11 @@ impl Evaluation {
             .for_each(|(item, it)| users[item as usize] += u32::from(it > 0.0));
         let (users, mut popular) = (team.all_sum(users), Vec::from_iter(0..items as u32));
         popular.sort_by_key(|&item| std::cmp::Reverse(users[item as usize]));
-        let examinable = all.numbers().filter(|&user| {
+        let testable = all.numbers().filter(|&user| {
             (1..all.row(user).columns.len()).contains(&training.row(user).columns.len())
         });
         let share =
-            USERS / team.all_reduce(examinable.clone().count(), |sum, more| *sum += more) as f64;
+            USERS / team.all_reduce(testable.clone().count(), |sum, more| *sum += more) as f64;
         let case = |user| {
             let trained = training.row(user);
             let held_out = all
@@ -105,7 +105,7 @@ impl Evaluation {
                 .filter(|&(item, strength)| trained.strength(item).is_none() && !strength.is_nan());
             Case { user, trained: trained.columns.to_vec(), held_out: held_out.collect() }
         };
-        let sampled = examinable
+        let sampled = testable
             .filter(|&user| Random::new(seed).named("evaluation").at(user.into()).unit() < share);
         let own_users = Vec::from_iter(sampled);
         let cases = team.gather(Vec::from_iter(own_users.iter().copied().map(case)));
@@ -138,7 +138,7 @@ impl Evaluation {
             for (item, strength, estimate) in
                 case.held_out.iter().filter_map(|&(item, it)| Some((item, it, estimate(item)?)))
             {
-                squares.add((estimate - f64::from(recipe.felt(strength))).powi(2));
+                squares.add((estimate - f64::from(recipe.transformed(strength))).powi(2));
                 liked.extend((strength > 0.0).then_some((item, estimate)));
             }
             if liked.is_empty() {

@@ -244,7 +244,7 @@ impl Weighing {
 impl Recipe {
     /// The strength that the objective sees. The logarithm keeps the sign.
     #[inline]
-    pub fn felt(&self, strength: f32) -> f32 {
+    pub fn transformed(&self, strength: f32) -> f32 {
         self.epsilon.map_or(strength, |epsilon| {
             (f64::from(strength.abs()) / f64::from(epsilon)).ln_1p().copysign(strength.into())
                 as f32

@@ -9,9 +9,9 @@ use operators::team::{Pending, Team};
 
 use crate::predictor::{Purpose, TrainingRows, count_or_auto};
 
-/// With a time column, this share of the rows, the latest, says when to stop,
+/// With a time column, this share of the rows, the latest, says when to stop.
 const LATEST_SHARE: f64 = 0.1;
-/// unless there are fewer rows than this, of which that share would say too little.
+/// With fewer rows than this, their latest would say too little, and random ones are held out.
 const FEWEST_ROWS_IN_TIME: usize = 5000;
 
 /// The settings under `oryx.boost` that steer a fit.
@@ -75,7 +75,7 @@ impl Fitting {
             (Some(rounds), _) => Rounds::Exactly(rounds),
             (None, Purpose::Publication { candidate_trees: Some(trees) }) => {
                 let rounds = trees / settings.loss.outputs();
-                // More rows bear more rounds.
+                // All rows can take more rounds than a part of them could.
                 Rounds::Exactly(rounds + rounds / 8)
             }
             (None, _) => {

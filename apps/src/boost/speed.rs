@@ -21,9 +21,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::predictor::{LiveRow, leaf_update};
 
-/// Only the first rounds are corrected. Their trees part the rows where it matters most,
+/// Only the first rounds are corrected. Their trees make the splits that matter most.
 const MOST_ROUNDS: usize = 32;
-/// and with many classes fewer of them keep a row's updates few.
+/// With many classes fewer rounds are corrected, so that a row makes few updates.
 const MOST_TREES: usize = 256;
 /// A leaf takes half its step once its rows' hessians add up to this: 40 rows of a number, or as
 /// many with even odds. So noise moves it little.

@@ -70,7 +70,7 @@ impl Settings {
 pub(super) struct Columns {
     pub header: Option<Vec<String>>,
     pub roles: Vec<Option<Role>>,
-    /// For each column, whether commas and semicolons part its tags.
+    /// For each column, whether commas and semicolons separate its tags.
     pub has_commas: Vec<bool>,
     /// Each column's name as an attribute or a facet has it.
     pub names: Vec<String>,

@@ -213,7 +213,7 @@ fn item(
     if id.is_empty() { Err(BadRecord::new("the id is empty")) } else { Ok((id, patch)) }
 }
 
-/// A cell's tags: a JSON array, or parted by bars, or a list as Python prints it.
+/// A cell's tags: a JSON array, or separated by bars, or a list as Python prints it.
 fn tags(cell: &str, has_commas: bool) -> Vec<String> {
     if let Ok(all) = serde_json::from_str::<Vec<Value>>(cell) {
         let text = |tag: &Value| tag.as_str().map_or_else(|| tag.to_string(), String::from);

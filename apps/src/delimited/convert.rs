@@ -24,7 +24,7 @@ pub(crate) trait Tally: Default + Send {
 pub(crate) struct RawRow<'a, 's> {
     pub line: u64,
     pub text: &'a str,
-    /// Then the tally that comes with it is of all other rows.
+    /// Whether it is the file's last row. The tally that comes with it is then of all other rows.
     pub is_last: bool,
     splitter: &'s Splitter,
     fields: &'s mut Vec<Cow<'a, str>>,

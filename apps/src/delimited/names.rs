@@ -35,7 +35,7 @@ pub(crate) fn words(name: &str) -> Vec<String> {
     words
 }
 
-/// Whether `word` is one of those that blanks part in `list`.
+/// Whether `word` is in `list`, whose words are separated by blanks.
 pub(crate) fn is_among(list: &str, word: &str) -> bool {
     list.split(' ').any(|it| it == word)
 }

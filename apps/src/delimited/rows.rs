@@ -27,7 +27,7 @@ pub(super) fn commonest(values: impl Iterator<Item = usize>) -> Option<(usize, u
 pub(super) struct Joiner {
     /// `None` if each line is a whole row.
     syntax: Option<Syntax>,
-    /// How many fields a row usually has, if tabs part them.
+    /// How many fields a row usually has, if tabs separate them.
     tabbed_width: usize,
     /// A row that is not yet whole: its first line, and its text so far.
     open: Option<(u64, String)>,

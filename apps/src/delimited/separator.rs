@@ -40,7 +40,7 @@ pub(super) fn separator(lines: &VecDeque<(u64, String)>, width: Option<usize>) -
     let best =
         ["::", ";", "\t"].into_iter().max_by_key(|&separator| shape(separator)).unwrap_or(",");
     let (other, comma) = (shape(best), shape(","));
-    // A bar also parts tags, so a tie is not enough for it.
+    // A bar also separates tags, so a tie is not enough for it.
     if shape("|").0 > other.0.max(comma.0).max(SEPARATOR_ROWS * 4 / 5) {
         "|"
     } else if other > comma || other.0 > 0 && other.0 == comma.0 && has_only_decimal_commas(best) {

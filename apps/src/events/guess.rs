@@ -12,7 +12,7 @@ use crate::delimited::{
 
 /// Columns with such names are neither users nor items, wherever they stand.
 const NO_IDS: &str = "price amount cost total revenue currency country city region category status comment text title description genres tags year";
-/// And these are neither strengths nor times.
+/// Columns with such names are neither strengths nor times.
 const NO_AMOUNTS: &str = "id code no number category year age";
 
 /// Each role's column.
@@ -20,7 +20,7 @@ pub(super) type Places = [Option<usize>; 5];
 
 /// How an app uses events.
 pub(crate) struct Uses<'a> {
-    /// If so, it also takes the names of events rather than a number beside them.
+    /// Whether it uses baskets. Such an app also prefers a column of event names to one of numbers.
     pub baskets: bool,
     /// Whether a field is a number, or the name of an event that has a weight.
     pub is_strength: &'a (dyn Fn(&str) -> bool + Sync),
@@ -32,7 +32,7 @@ pub(crate) struct Uses<'a> {
 pub(super) struct File<'a> {
     pub header: Option<&'a [String]>,
     pub width: usize,
-    /// The fields of a JSON object have none.
+    /// Whether the columns have an order, which the fields of a JSON object lack.
     pub has_order: bool,
     pub rows: &'a [Vec<String>],
     pub uses: &'a Uses<'a>,
@@ -213,7 +213,7 @@ impl File<'_> {
         guessed
     }
 
-    /// As the ids of the rows themselves do.
+    /// Whether every row has another value, as in a column of the rows' own ids.
     fn never_repeats(&self, at: usize) -> bool {
         self.rows.len() >= 20 && HashSet::from_iter(column(self.rows, at)).len() == self.rows.len()
     }

@@ -7,7 +7,7 @@ use engine::{ApiError, Request};
 
 use crate::ids::stable_hash;
 
-/// So many make a header of 2.7 kB, which proxies still pass.
+/// The most items that a cursor names. They make a header of 2.7 kB, which proxies still pass.
 pub(super) const MAX_ITEMS: usize = 500;
 const VERSION: u8 = 1;
 

@@ -63,7 +63,7 @@ pub(crate) fn ruled<A: App>(route: Route<A>) -> Route<A> {
         .list()
 }
 
-/// Those of a list that may hold any item of the shop.
+/// The further parameters of a list that may hold any item of the shop.
 pub(crate) fn open<A: App>(route: Route<A>) -> Route<A> {
     route
         .param("explore", Param::Text, "The share of the list for items with no events, as in 0.1")

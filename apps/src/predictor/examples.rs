@@ -26,7 +26,7 @@ pub(super) struct Examples {
     pub categories: Arc<Vec<Vec<String>>>,
     /// Of the training rows of all workers.
     pub totals: Totals,
-    /// On all workers.
+    /// How many rows of all workers lack each of these.
     pub without_target: u64,
     pub without_weight: u64,
     pub without_time: u64,

@@ -1,4 +1,4 @@
-//! What is an app's own.
+//! What each app that predicts with trees must supply.
 
 use std::sync::Arc;
 

@@ -13,9 +13,9 @@ use super::problem::Problem;
 use super::weights::{ClassWeights, whole_weight};
 
 const MIN_TEST_ROWS: usize = 10;
-/// With more classes, a confusion table is too wide to read,
+/// With more classes, a confusion table is too wide to read.
 const MAX_CONFUSION_CLASSES: usize = 30;
-/// and every row's probability of each is too much to keep.
+/// With more classes, every row's probability of each is too much to keep.
 const MAX_LISTED_CLASSES: usize = 100;
 /// A class is rare if the commonest has more than this many times its weight.
 const RARITY: f64 = 4.0;

@@ -124,7 +124,7 @@ fn stated_kinds(config: &Config, names: &[String]) -> Result<Vec<Option<Kind>>, 
 
 /// The kind of a column that nobody has stated, with a warning if that leaves it out. One that
 /// `is_wanted` is not left out.
-pub(super) fn kind_of(name: &str, guess: &Guess, task: Task, is_wanted: bool) -> Kind {
+pub(super) fn inferred_kind(name: &str, guess: &Guess, task: Task, is_wanted: bool) -> Kind {
     let cause = match guess.content {
         Content::Text if task != Task::Prediction && !is_wanted => return Kind::Ignored,
         Content::Dates if task != Task::Prediction => {
@@ -183,7 +183,7 @@ fn from_file(
             {
                 Kind::Ignored
             }
-            None => kind_of(&names[at], guess, task, is_wanted),
+            None => inferred_kind(&names[at], guess, task, is_wanted),
             Some(kind) => kind,
         };
         dates.extend(

@@ -6,7 +6,7 @@ use engine::{AppError, Config, Inferred, Lines, Overlay, Revision, Setting};
 
 use super::guess::{Content, Guess, without_total};
 use super::header::Header;
-use super::infer::{SAMPLE_ROWS, kind_of};
+use super::infer::{SAMPLE_ROWS, inferred_kind};
 use super::schema::{Kind, Schema, Task};
 use super::settings::{MAX_COLUMNS, configured_names, earlier_widths, key, listed};
 use crate::delimited::{Reader, name_list};
@@ -165,7 +165,7 @@ fn new_in_file(
     for at in header.unknown().into_iter().filter(|&at| !header.names[at].is_empty()) {
         let (name, guess) = (&header.names[at], Guess::new(&header.names[at], rows, at, task));
         let is_stated = stated.iter().any(|it| it.eq_ignore_ascii_case(name));
-        columns.push((name.clone(), kind_of(name, &guess, task, is_stated)));
+        columns.push((name.clone(), inferred_kind(name, &guess, task, is_stated)));
         dates.extend((guess.content == Content::Dates).then(|| name.clone()));
     }
     Ok((columns, dates))

@@ -2,7 +2,7 @@
 
 use super::{Endpoint, Param, Request};
 
-/// So many are named; a request may have thousands.
+/// The most faulty parameters that are named; a request may have thousands.
 const MOST_NAMED: usize = 3;
 const SHOWN_CHARS: usize = 60;
 

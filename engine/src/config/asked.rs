@@ -1,4 +1,4 @@
-//! Records which keys under `oryx.plugin` a program knows. No list says so, as it does for the rest.
+//! Records which keys under `oryx.plugin` a program reads, since no defaults need list those.
 //! It also records whether the app reads a table's columns at all.
 
 use std::collections::BTreeSet;

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::history::segment::Segment;
 use crate::topic::{Block, Bounds, Fingerprint, Lineage, Topic};
 
-/// Each costs a fetch.
+/// The most gaps in the log that one check looks past. Each costs a fetch.
 const MOST_GAPS: usize = 32;
 
 enum Verdict {

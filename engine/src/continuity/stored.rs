@@ -121,7 +121,7 @@ impl StoredLog {
         )
     }
 
-    /// A bucket charges for each look.
+    /// A check reads storage once in so many rounds, since a bucket charges for each request.
     pub(super) fn rounds_between_reads(&self) -> u64 {
         if self.store.local_path().is_some() { 1 } else { 10 }
     }

@@ -84,7 +84,7 @@ impl Exposures {
     }
 
     /// Takes out the items that are recorded already, and says whether anything is new.
-    pub fn keep_news(&self, shown: &mut Shown) -> bool {
+    pub fn retain_unrecorded(&self, shown: &mut Shown) -> bool {
         let known = self.of(&shown.experiment, &shown.user).map(|it| &it.items);
         let items = known.map_or(&[][..], Vec::as_slice);
         shown.items.retain(|item| items.iter().all(|(known, _)| **known != **item));

@@ -15,7 +15,7 @@ pub(crate) enum TopicError {
 
 impl TopicError {
     /// The same fault, of a topic that is known to exist and so is expected back.
-    pub fn passing(self) -> Self {
+    pub fn into_transient(self) -> Self {
         match self {
             Self::Missing { topic } => {
                 let cause = "the broker does not know it; if it was deleted, create it with `gemsbok setup`";

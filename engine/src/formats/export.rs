@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use super::cells::{push_number, push_quoted, push_time};
+use super::cells::{push_integer, push_number, push_quoted, push_time};
 use super::table_writer::{Cell, CellKind, Out, TableWriter};
 use crate::AppError;
 
@@ -75,9 +75,7 @@ impl Export {
                         Cell::Missing => {}
                         Cell::Text(text) => push_inert(row, text),
                         Cell::Number(number) => push_number(row, number),
-                        Cell::Integer(whole) => {
-                            row.extend(itoa::Buffer::new().format(whole).bytes())
-                        }
+                        Cell::Integer(whole) => push_integer(row, whole),
                         Cell::Time(time_ms) => push_time(row, time_ms),
                     }
                     row.push(b',');

@@ -56,7 +56,7 @@ fn keep(serving: &Serving, id: u64, is_wanted: &AtomicBool, follow_input: Follow
     let mut fault = Fault::default();
     while is_wanted.load(Ordering::Relaxed) {
         let outcome = follow(serving, id, is_wanted, follow_input, &mut fault);
-        serving.served.let_go(id);
+        serving.served.drop_kept(id);
         if let Err(error) = outcome {
             fault.raise(format_args!("an experiment waits for generation {id}: {error}"));
             let failed = Instant::now();

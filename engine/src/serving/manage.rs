@@ -18,7 +18,7 @@ const LIST: Option<Shape> = Some(Shape::Custom(r#"{"type":"array","items":{"type
 const TOKEN_SECONDS: i64 = 3600;
 const MAX_ID_BYTES: usize = 1024;
 
-/// Those that have a meaning beside the app's own routes.
+/// The routes that an app with these endpoints has a use for.
 pub(super) fn routes(of_app: &[Endpoint]) -> Vec<(Endpoint, Handler)> {
     let route = |scope: Scope| {
         move |method: Method, path, summary, shape| {
@@ -91,7 +91,7 @@ pub(super) fn routes(of_app: &[Endpoint]) -> Vec<(Endpoint, Handler)> {
     routes
 }
 
-/// These block.
+/// These methods block.
 impl Serving {
     fn apply(&self, change: Option<Change>) -> Result<Answer, ApiError> {
         Ok(match self.await_commands(control::store(&self.deployment, change.as_slice())?) {

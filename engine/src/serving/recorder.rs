@@ -34,7 +34,7 @@ impl Recorder {
         let _storing = self.storing.lock();
         let mut lists = std::mem::take(&mut *self.waiting.lock());
         let exposures = state.exposures.read();
-        lists.retain_mut(|shown| exposures.keep_news(shown));
+        lists.retain_mut(|shown| exposures.retain_unrecorded(shown));
         drop(exposures);
         let changes = Vec::from_iter(lists.into_iter().map(Change::Shown));
         let outcome = control::store(deployment, &changes);

@@ -193,7 +193,7 @@ impl ServedModel {
         });
     }
 
-    pub fn let_go(&self, id: u64) {
+    pub fn drop_kept(&self, id: u64) {
         self.view.send_modify(|view| _ = view.kept.remove(&id));
         let _dropped_after_the_lock = self.kept.write().remove(&id);
     }

@@ -32,7 +32,7 @@ pub(crate) struct Selected {
     /// What to fit to all rows, unless the build is kept back.
     pub winner: Option<Params>,
     pub kept_back: Option<String>,
-    pub warning: Vec<String>,
+    pub warnings: Vec<String>,
     /// The gate or the search could not judge on the fresh rows, and may on older ones.
     pub needs_older_rows: bool,
     /// It was kept back because it could not be compared with the served generation.
@@ -137,7 +137,7 @@ impl ModelSelection {
         Ok(Selected {
             winner: passes.then(|| candidates[best].params.clone()),
             kept_back: objection.map(|objection| objection.explain(build)),
-            warning: warnings,
+            warnings,
             candidates,
             needs_older_rows,
             is_unchecked,

@@ -42,10 +42,10 @@ pub(crate) fn table(candidates: &[Candidate]) -> String {
     }
     let mut below = String::new();
     for (name, figures) in others {
-        let is_flattered = figures.get(Scores::HAS_LEARNT) == Some(&Value::Bool(true));
-        let mark = if is_flattered { "*" } else { "" };
+        let has_learnt = figures.get(Scores::HAS_LEARNT) == Some(&Value::Bool(true));
+        let mark = if has_learnt { "*" } else { "" };
         rows.push(row(format!("{name}{mark}"), Some(figures), &columns));
-        if is_flattered {
+        if has_learnt {
             below += "* It has learnt the test rows, so this is no fair comparison.\n";
         }
     }

@@ -39,9 +39,9 @@ impl std::ops::AddAssign for Totals {
 /// How a tree's [`Sums`] relate to real numbers.
 #[derive(Clone, Copy)]
 pub(super) struct Scale {
-    /// The units in a gradient of 1,
+    /// The units in a gradient of 1.
     pub gradient: f64,
-    /// and in a hessian of 1.
+    /// The units in a hessian of 1.
     pub hessian: f64,
     /// What one split that has nothing to do with the target is expected to gain.
     pub chance_gain: f64,

@@ -6,7 +6,7 @@ use super::Loss;
 use crate::forest::{Leaf, Node, Tree};
 
 /// A row descends so many trees at once, so that their waits for memory overlap.
-const ABREAST: usize = 4;
+const TREES_AT_ONCE: usize = 4;
 
 /// Trees whose leaves add up. A row is as for a [forest](crate::forest::Forest).
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,7 +32,7 @@ impl Booster {
     pub fn margins(&self, row: &[f64]) -> Vec<f64> {
         let mut margins = self.base.clone();
         let mut outputs = (0..margins.len()).cycle();
-        for trees in self.trees.chunks(ABREAST) {
+        for trees in self.trees.chunks(TREES_AT_ONCE) {
             for ((tree, leaf), output) in trees.iter().zip(leaves_of(trees, row)).zip(&mut outputs)
             {
                 if let Node::Leaf(leaf) = leaf
@@ -51,9 +51,9 @@ impl Booster {
     }
 }
 
-/// The leaves that `row` reaches in up to [`ABREAST`] trees.
+/// The leaves that `row` reaches in up to [`TREES_AT_ONCE`] trees.
 #[inline]
-fn leaves_of(trees: &[Tree], row: &[f64]) -> [Node; ABREAST] {
+fn leaves_of(trees: &[Tree], row: &[f64]) -> [Node; TREES_AT_ONCE] {
     let mut nodes = std::array::from_fn(|at| trees.get(at).map_or(Node::Leaf(0), Tree::root));
     let mut has_moved = true;
     while std::mem::take(&mut has_moved) {

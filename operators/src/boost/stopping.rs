@@ -8,10 +8,10 @@ const MAX_ROUNDS: usize = 3000;
 const FEW_ROWS: usize = 20_000;
 /// Further fifths take their turn until this many rows have been held out.
 const ENOUGH_HELD_OUT: usize = 2000;
-/// With fewer rows than this, a held-out part says too little,
+/// With fewer rows than this, a held-out part says too little, so none is held out.
 const TOO_FEW_ROWS: usize = 50;
-/// and the learning rates of all rounds add up to this.
-const BLIND_STEPS: f64 = 5.0;
+/// With too few rows to hold any out, the learning rates of all rounds add up to this.
+const UNTESTED_STEPS: f64 = 5.0;
 /// A pass ends once the learning rates since its last progress add up to this.
 const PATIENCE_STEPS: f64 = 2.5;
 
@@ -37,7 +37,8 @@ pub(super) struct Stopping {
     patience: usize,
     /// The least share of the loss that counts as progress.
     tolerance: f64,
-    /// And of the first loss. That of classes that can be told apart would creep towards 0 for ever.
+    /// Progress must also exceed this share of the first loss, since the loss of classes that can
+    /// be told apart would creep towards 0 for ever.
     floor: f64,
     /// The best number of rounds in each trial so far.
     found: Vec<usize>,
@@ -61,7 +62,7 @@ impl Stopping {
         let steps = |sum: f64| ((sum / params.learning_rate).ceil() as usize).min(MAX_ROUNDS);
         let pass = match params.rounds {
             Rounds::Exactly(rounds) => Pass::Last { done: 0, rounds },
-            _ if rows < TOO_FEW_ROWS => Pass::Last { done: 0, rounds: steps(BLIND_STEPS) },
+            _ if rows < TOO_FEW_ROWS => Pass::Last { done: 0, rounds: steps(UNTESTED_STEPS) },
             _ => Pass::Trial { losses: Vec::new(), progressed: 0 },
         };
         let parts = if rows < FEW_ROWS { 5 } else { 10 };
@@ -104,7 +105,7 @@ impl Stopping {
         } else if self.refits {
             self.found.sort_unstable();
             let middle = self.found[self.trials / 2].midpoint(self.found[(self.trials - 1) / 2]);
-            // More rows bear more rounds.
+            // All rows can take more rounds than a part of them could.
             Pass::Last { done: 0, rounds: middle + middle / (self.parts.unwrap_or(10) - 1) }
         } else {
             return Next::Finish(best);

@@ -52,9 +52,9 @@ pub(super) struct Targets {
     pub weights: Vec<f32>,
     /// The rows of each list, if the loss is listwise.
     lists: Vec<Range<usize>>,
-    /// Uniform bits for each row, from its id,
+    /// Uniform bits for each row, from its id.
     pub row_bits: Vec<u32>,
-    /// and from its list's id.
+    /// Uniform bits for each row, from its list's id.
     pub list_bits: Vec<u8>,
     pub marked: Vec<bool>,
     /// The margins before any tree, in the target's units.

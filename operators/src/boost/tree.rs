@@ -60,7 +60,7 @@ struct Node {
     best: Option<Candidate>,
     /// Once it is split: the child that fails `best`. The one that passes comes next.
     children: Option<usize>,
-    /// And whether each code passes.
+    /// Once it is split: whether each code passes.
     passes: Vec<bool>,
 }
 

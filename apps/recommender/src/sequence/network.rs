@@ -3,7 +3,7 @@
 use super::state::{STATE, State};
 use crate::array::Array;
 use crate::history::Event;
-use crate::kernels::{Vector, WIDTH, add_scaled, warm};
+use crate::kernels::{Vector, WIDTH, add_scaled, prefetch};
 
 pub(crate) const MEMBERS: usize = 2;
 /// Training compares a target with items that are drawn by this power of their popularity.
@@ -38,7 +38,7 @@ impl Networks {
     /// Each network's query after these events.
     pub fn queries(&self, events: &[Event]) -> [Vector; MEMBERS] {
         let latest = &events[events.len().saturating_sub(MAX_STEPS)..];
-        warm(latest.iter().flat_map(|it| self.vectors()(it.item)).map(|vector| &vector[..]));
+        prefetch(latest.iter().flat_map(|it| self.vectors()(it.item)).map(|vector| &vector[..]));
         std::array::from_fn(|member| {
             let ((matrix, vectors), mut state) = (self.member(member), State::EMPTY);
             latest

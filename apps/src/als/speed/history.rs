@@ -63,7 +63,7 @@ impl History {
         let weigh = |(item, strength, count)| {
             Some((
                 stored_vector(item).or_else(|| later_vector(item))?,
-                recipe.felt(strength),
+                recipe.transformed(strength),
                 count,
             ))
         };

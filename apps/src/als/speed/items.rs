@@ -105,8 +105,8 @@ impl LiveItems {
             }
             (Method::FoldIn(fold_in), Some(snapshot)) => {
                 let current = item.folded.as_ref().map(|it| &it.0[..]).or(model.items.vector(row));
-                let moved =
-                    after.and_then(|it| fold_in.step(current, &snapshot, model.recipe.felt(it)));
+                let moved = after
+                    .and_then(|it| fold_in.step(current, &snapshot, model.recipe.transformed(it)));
                 item.folded = moved.map(|vector| (vector, true)).or(item.folded.take());
             }
             (_, None) => {}
@@ -145,25 +145,25 @@ impl LiveItems {
 /// to the sampling of a long log.
 fn adjust(model: &Checkpoint, solver: &Solver, row: u32, log: &[Logged]) -> Vec<f32> {
     let recipe = model.recipe;
-    let felt = |strength: Option<f32>| strength.map(|strength| recipe.felt(strength));
+    let transformed = |strength: Option<f32>| strength.map(|strength| recipe.transformed(strength));
     let changes = log.iter().map(|it| als::Change {
         other: &it.snapshot,
-        before: felt(it.before),
-        after: felt(it.after),
+        before: transformed(it.before),
+        after: transformed(it.after),
     });
     let mut changed = HashSet::with_capacity(log.len());
     let latest: Vec<_> = log
         .iter()
         .rev()
         .filter(|it| changed.insert(it.user))
-        .filter_map(|it| Some((&*it.snapshot, felt(it.after)?)))
+        .filter_map(|it| Some((&*it.snapshot, transformed(it.after)?)))
         .collect();
     let stored = model.items.pairs.row(row);
     let kept = sample(stored.columns.len(), SAMPLE)
         .filter(|&(at, _)| !changed.contains(&stored.columns[at].into()));
     let user_vector = model.users.vector_lookup();
     let kept = kept.filter_map(|(at, count)| {
-        Some((user_vector(stored.columns[at])?, recipe.felt(stored.strengths[at]), count))
+        Some((user_vector(stored.columns[at])?, recipe.transformed(stored.strengths[at]), count))
     });
     let curvature = kept
         .chain(sample(latest.len(), SAMPLE).map(|(at, count)| (latest[at].0, latest[at].1, count)));

@@ -101,7 +101,7 @@ impl LivePairs {
                 let snapshot = user.vector.clone();
                 let given = model.items.vector(item).zip(event.strength);
                 let moved = given.and_then(|(other, strength)| {
-                    fold_in.step(snapshot.as_deref(), other, recipe.felt(strength))
+                    fold_in.step(snapshot.as_deref(), other, recipe.transformed(strength))
                 });
                 user.vector = moved.map(Vector::from).or(snapshot.clone());
                 (snapshot, event.strength, user.vector.clone())

@@ -4,8 +4,8 @@ use std::ops::{Deref, DerefMut};
 
 use foldhash::HashMap;
 
-/// It is freed on another thread. That takes a tenth of a second for a large run, and the worker
-/// goes on with the next run meanwhile.
+/// A map that is freed on another thread. That takes a tenth of a second for a large run, and the
+/// worker goes on with the next run meanwhile.
 pub(super) struct RowMap<T: Send + 'static>(HashMap<u32, T>);
 
 impl<T: Send> Default for RowMap<T> {

@@ -129,7 +129,7 @@ impl Leader<'_> {
         outliers
             .warnings
             .into_iter()
-            .chain(selected.warning)
+            .chain(selected.warnings)
             .for_each(|warning| draft.1.warn(warning));
         report.warnings = draft.1.warnings.clone();
         let coverage = Coverage {

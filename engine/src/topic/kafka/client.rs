@@ -140,7 +140,7 @@ impl Clients {
             _ if matches!(error, KafkaError::ClientCreation(_)) => self.unusable(error),
             Some(Code::UnknownTopic | Code::UnknownTopicOrPartition | Code::UnknownPartition) => {
                 let missing = TopicError::Missing { topic: self.settings.topic.clone() };
-                if self.has_seen_topic { missing.passing() } else { missing }
+                if self.has_seen_topic { missing.into_transient() } else { missing }
             }
             Some(Code::TopicAuthorizationFailed) if !self.has_seen_topic => self.unusable(error),
             Some(Code::MessageSizeTooLarge | Code::MessageBatchTooLarge | Code::InvalidRecord)
