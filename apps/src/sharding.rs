@@ -66,8 +66,3 @@ pub(crate) fn float_key(value: f64) -> u64 {
 pub(crate) fn key_float(key: u64) -> f64 {
     f64::from_bits(if key >> 63 == 1 { key ^ 1 << 63 } else { !key })
 }
-
-/// As [`Team::agree`].
-pub(crate) fn agree<T>(team: &mut Team, outcome: Result<T, AppError>) -> Result<T, AppError> {
-    team.agree(outcome)
-}

@@ -31,7 +31,6 @@ use self::messages::VectorUpdate;
 use self::record::Preference;
 use self::settings::Settings;
 use crate::lists::Rescorers;
-use crate::sharding::agree;
 use crate::{catalogue, events};
 
 pub(crate) struct Als {
@@ -159,7 +158,7 @@ impl App for Als {
         subjects: &[String],
         shards: &mut Shards,
     ) -> Result<(), AppError> {
-        let model = agree(team, Checkpoint::open(generation))?;
+        let model = team.agree(Checkpoint::open(generation))?;
         Draft::without(team, &model, subjects).write(team, shards, self.settings.for_oryx)
     }
 

@@ -116,7 +116,7 @@ impl App for Recommend {
         subjects: &[String],
         shards: &mut Shards,
     ) -> Result<(), AppError> {
-        let model = crate::sharding::agree(team, checkpoint::Checkpoint::open(generation))?;
+        let model = team.agree(checkpoint::Checkpoint::open(generation))?;
         model.without(team, subjects).write(team, shards)
     }
 
