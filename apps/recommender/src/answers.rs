@@ -24,9 +24,9 @@ const NEW_ITEMS_CONTENT: f32 = 4.0;
 /// What to rank.
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
-    /// For whom.
+    /// The user, visitor or basket that the list is for.
     pub profile: &'a Profile,
-    /// What for.
+    /// The kind of list.
     pub question: Question,
     /// Whether an item may be listed.
     pub is_allowed: &'a dyn Fn(u32) -> bool,
@@ -87,7 +87,7 @@ impl<'a> Shortlist<'a> {
             false => model.rankers.margins(question, rows),
         };
         let standing = model.trends.standings();
-        let is_new = |item| model.trends.stored.get(item as usize).is_none_or(|it| it.likes == 0.0);
+        let is_new = |item| model.trends.stored_likes(item) == 0.0;
         let content = if profile.items().all(is_new) { NEW_ITEMS_CONTENT } else { 0.0 };
         for ((margin, &item), row) in margins.iter_mut().zip(items).zip(rows) {
             *margin += content * row[Feature::ContentRatio];

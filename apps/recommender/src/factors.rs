@@ -6,9 +6,9 @@ use operators::als::{self, Feedback, Objective, ShardedMatrix, Solver, SparseRow
 use operators::team::Team;
 
 use crate::array::Array;
-use crate::dataflow::{gather, share};
+use crate::dataflow::gather;
 use crate::history::{Event, Histories};
-use crate::kernels::{Vector, WIDTH, warm};
+use crate::kernels::{Vector, WIDTH, prefetch};
 use crate::occurrences::first_counted;
 
 const OBJECTIVE: Objective = Objective { feedback: Feedback::Implicit { alpha: 5.0 }, lambda: 1.0 };
@@ -42,8 +42,10 @@ pub(crate) fn factorise(
     }
     by_user.extend_to(users.end);
     let fit = ShardedMatrix::new(team, by_user.into(), items).train(team, training, |_, _| {});
-    let (vectors, own) = (team.wait(fit).items, share(team, items));
-    gather(team, "Factors", move || own.flat_map(|item| vectors.vector(item)).copied().collect())
+    let (vectors, own) = (team.wait(fit).items, team.even_share(items));
+    gather(team, "Factors", move || {
+        own.flat_map(|item| vectors.vector(item as u32)).copied().collect()
+    })
 }
 
 /// The items' vectors, and the solver against them.
@@ -78,7 +80,7 @@ impl Factors {
         if pairs.is_empty() {
             return [0.0; WIDTH];
         }
-        warm(pairs.iter().map(|&(item, _)| &self.vector(item)[..]));
+        prefetch(pairs.iter().map(|&(item, _)| &self.vector(item)[..]));
         let pair = |&(item, sum): &(u32, f32)| (&self.vector(item)[..], Event::weight_of(sum));
         self.solver.solve(pairs.iter().map(pair)).try_into().expect("it has the solver's width")
     }

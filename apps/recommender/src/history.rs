@@ -38,7 +38,7 @@ impl Event {
     }
 
     /// What this event alone says of its item.
-    pub fn attitude(&self) -> Attitude {
+    pub(crate) fn attitude(&self) -> Attitude {
         match self.weight {
             weight if weight > 0.0 => Attitude::Likes,
             weight if weight < 0.0 => Attitude::Dislikes,
@@ -139,8 +139,7 @@ impl Histories {
         let starts = users.iter().step_by(workers.len()).map(|it| it.start);
         let starts = starts.chain([users[team.peers() - 1].end]).map(|it| it as u32).collect();
         let events = UserRows::of(users[team.index()].start as u32, own);
-        let (events, own) =
-            (team.all_gather_in_process(events).into(), team.index() - workers.start);
+        let (events, own) = (team.all_gather_in_process(events).into(), team.index_in_process());
         Self { events, own, starts, process: team.process(), ..Self::default() }.with_pairs(team)
     }
 
@@ -184,13 +183,13 @@ impl Histories {
         self.starts.last().map_or(0, |&users| users as usize)
     }
 
-    /// Those of this process.
+    /// The users of this process.
     #[inline]
     pub(crate) fn users(&self) -> Range<u32> {
         self.starts[self.process]..self.starts[self.process + 1]
     }
 
-    /// Those of this worker.
+    /// The users of this worker.
     pub fn own_users(&self) -> Range<u32> {
         self.events[self.own].users()
     }

@@ -20,7 +20,7 @@ use crate::vectors::{SEARCHED, VectorIndex};
 
 /// What a query of the networks' index has in the place of the bias.
 pub(crate) const BIAS_SCALE: f32 = 8.0;
-/// ALS ranks hardly any other items highly than the most popular ones.
+/// The factors' index holds this many of the most popular items: ALS seldom ranks others highly.
 const SEARCHED_BY_FACTORS: usize = 4096;
 
 /// Answers requests. A clone shares what the generation holds.
@@ -110,12 +110,12 @@ impl Model {
 
     /// Replaces what is known of an item's tags and title.
     pub fn describe(&mut self, item: u32, tags: &[&str], title: &str) {
-        let likes = self.trends.stored.get(item as usize).map_or(0.0, |it| it.likes);
+        let likes = self.trends.stored_likes(item);
         let key = u64::from(!likes.to_bits()) << 32 | self.selection.tiebreaks.of(item) >> 32;
         self.content.set(item, key, tags, title);
     }
 
-    /// As [`Self::describe`].
+    /// [Describes](Self::describe) each of some items.
     pub fn describe_all(&mut self, descriptions: &[Description]) {
         for Description { item, tags, title } in descriptions {
             self.describe(*item, &Vec::from_iter(tags.iter().map(String::as_str)), title);
@@ -128,7 +128,7 @@ impl Model {
     }
 
     /// The time of the latest event, which stands for now.
-    pub fn clock_ms(&self) -> i64 {
+    pub(crate) fn clock_ms(&self) -> i64 {
         self.trends.clock_ms
     }
 

@@ -37,8 +37,8 @@ impl UserRows {
         Self::new(first, Vec::from_iter(ends), Arc::new(bytemuck::cast_vec::<T, u32>(rows.values)))
     }
 
-    /// Their numbers.
-    pub fn users(&self) -> Range<u32> {
+    /// The numbers of the users.
+    pub(crate) fn users(&self) -> Range<u32> {
         self.first..self.first + self.ends.len() as u32
     }
 

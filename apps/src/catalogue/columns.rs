@@ -4,7 +4,7 @@ use engine::{Config, ConfigError, InputError};
 
 use super::patch::{DELETED, MAX_ATTRIBUTES, MAX_NAME_BYTES};
 use crate::delimited::{
-    DecimalMark, Mapping, Reader, column, is_among, is_number, is_numbered, name_list,
+    DecimalMark, Mapping, Reader, column, has_digit, is_among, is_number, is_numbered, name_list,
     parse_number, plain_name, suggestion, words,
 };
 use crate::events;
@@ -70,7 +70,7 @@ impl Settings {
 pub(super) struct Columns {
     pub header: Option<Vec<String>>,
     pub roles: Vec<Option<Role>>,
-    /// For each column, whether commas and semicolons part its tags.
+    /// For each column, whether commas and semicolons separate its tags.
     pub has_commas: Vec<bool>,
     /// Each column's name as an attribute or a facet has it.
     pub names: Vec<String>,
@@ -314,7 +314,6 @@ fn is_header(row: &[String], below: &[Vec<String>]) -> bool {
     };
     // A data row such as `squid,Long Name` also ends in "id" and "name". So a header needs more: a
     // usual column name, the word "id", or digits in all the ids below and none in its own.
-    let has_digit = |text: &str| text.contains(|c: char| c.is_ascii_digit());
     let is_unlike_ids = !below.is_empty()
         && !row.first().is_some_and(|it| has_digit(it))
         && below.iter().all(|other| other.first().is_some_and(|it| has_digit(it)));
