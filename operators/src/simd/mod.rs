@@ -4,6 +4,7 @@
 //! and run with [`Level::dispatch`]. Tests run it at each of `Level::tested`.
 
 mod integers;
+mod vnni;
 
 use std::fmt;
 use std::sync::OnceLock;
@@ -11,6 +12,7 @@ use std::sync::OnceLock;
 use pulp::{Simd, WithSimd};
 
 pub use self::integers::{Integers, SUMS, WithIntegers};
+pub use self::vnni::Vnni;
 
 /// The environment variable that caps the instruction set: `portable`, `avx2` or `avx512`.
 pub const CAP_VARIABLE: &str = "GEMSBOK_SIMD";
@@ -180,16 +182,22 @@ impl<S: Simd> MultiplyAdd for S {}
 
 /// Asks for `values` ahead of their use, where the processor cannot guess what comes next.
 #[inline(always)]
-#[allow(unsafe_code)]
 pub(crate) fn prefetch<T>(values: &[T]) {
     const CACHE_LINE: usize = 64;
-    for _offset in (0..size_of_val(values)).step_by(CACHE_LINE) {
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: a prefetch is only a hint, and SSE is part of every x86-64 processor.
-        unsafe {
-            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-            _mm_prefetch::<_MM_HINT_T0>(values.as_ptr().cast::<i8>().wrapping_add(_offset));
-        }
+    for offset in (0..size_of_val(values)).step_by(CACHE_LINE) {
+        prefetch_at(values.as_ptr().wrapping_byte_add(offset));
+    }
+}
+
+/// Asks for one cache line. Any address will do.
+#[inline(always)]
+#[allow(unsafe_code)]
+pub(crate) fn prefetch_at<T>(_address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is only a hint, and SSE is part of every x86-64 processor.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(_address.cast());
     }
 }
 
