@@ -9,6 +9,9 @@
 //!
 //! `e` and `f` are measured, not estimated. `T` is chosen so that `‖k‖·‖c‖` fits an `i16`, which
 //! lets the kernel sum in 16-bit lanes: partial sums may wrap, and the total is still right.
+//!
+//! The same holds for the first features alone. The others add at most the product of the lengths
+//! that `u` and `v` have in them, so a scan can often stop at a *checkpoint* within the codes.
 
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut, from_bytes, from_bytes_mut};
 
@@ -20,6 +23,8 @@ pub(super) const BLOCK: usize = crate::simd::SUMS;
 pub(super) const BLOCKS: usize = 8;
 /// Items in a stripe.
 pub(super) const STRIPE: usize = BLOCK * BLOCKS;
+/// Evenly spaced places in a block's lines. The last is its end.
+pub(super) const CHECKPOINTS: usize = 16;
 
 const ITEM_SCALE: f64 = 127.0;
 /// Added to each item code, since the multiplying instruction wants one unsigned operand.
@@ -41,7 +46,9 @@ pub(super) struct Span {
     /// The largest `e`.
     error: f64,
     written: u64,
-    padding: [u64; 4],
+    /// The least by which a direction's length after each checkpoint is below 1, as a share of
+    /// `u16::MAX`. Zeros, which an index of the first release has here, claim nothing.
+    shortfalls: [u16; CHECKPOINTS],
 }
 
 /// The start of a stripe; its lines follow, block by block.
@@ -63,6 +70,23 @@ impl Layout {
     /// Lines in a block.
     pub fn pairs(self) -> usize {
         self.features.div_ceil(2)
+    }
+
+    /// Lines in a block up to `checkpoint`.
+    pub fn pairs_before(self, checkpoint: usize) -> usize {
+        (self.pairs() * (checkpoint + 1)).div_ceil(CHECKPOINTS)
+    }
+
+    /// The length of the direction of `vector` in the features after each checkpoint.
+    fn tails(self, vector: &[f32], length: f64) -> [f64; CHECKPOINTS] {
+        let (mut tails, mut squared, mut rest) = ([0.0; CHECKPOINTS], 0.0, vector);
+        for (checkpoint, tail) in tails.iter_mut().enumerate().rev() {
+            let added;
+            (rest, added) = rest.split_at(rest.len().min(2 * self.pairs_before(checkpoint)));
+            squared += dot(added, added);
+            *tail = if squared > 0.0 { squared.sqrt() / length } else { 0.0 };
+        }
+        tails
     }
 
     pub fn stripe_words(self) -> usize {
@@ -101,6 +125,10 @@ impl Layout {
         span.shortest = if span.written == 0 { length } else { span.shortest.min(length) };
         span.longest = span.longest.max(length);
         span.error = span.error.max(codes.error());
+        for (least, tail) in span.shortfalls.iter_mut().zip(self.tails(vector, length)) {
+            let shortfall = ((1.0 - tail) * f64::from(u16::MAX)) as u16;
+            *least = if span.written == 0 { shortfall } else { shortfall.min(*least) };
+        }
         span.written += 1;
     }
 }
@@ -143,8 +171,12 @@ impl Rounding {
 pub(super) struct Probe {
     /// Each pair of codes twice over, since a 32-bit broadcast is a plain load.
     pub pairs: Vec<[i8; 4]>,
-    /// Where a sum starts, so that [`ITEM_OFFSET`] cancels.
-    pub start: i16,
+    /// The codes of two whole pairs each.
+    pub quads: Vec<[i8; 4]>,
+    /// Where a sum up to each checkpoint starts, so that [`ITEM_OFFSET`] cancels.
+    pub starts: [i16; CHECKPOINTS],
+    /// The length of `v` after each checkpoint.
+    tails: [f64; CHECKPOINTS],
     /// `127·T`: the sum that stands for a cosine of 1.
     unit: f64,
     /// `f`.
@@ -164,9 +196,15 @@ impl Probe {
         let mut codes = Rounding::new(length, scale);
         let pairs: Vec<_> =
             vector.chunks(2).map(|pair| codes.pair(pair)).map(|[a, b]| [a, b, a, b]).collect();
-        let total: i32 = pairs.iter().map(|pair| i32::from(pair[0]) + i32::from(pair[1])).sum();
-        let start = total.wrapping_mul(-i32::from(ITEM_OFFSET)) as i16;
-        Probe { pairs, start, unit: ITEM_SCALE * scale, error: codes.error() }
+        let layout = Layout { features: vector.len() };
+        let starts = std::array::from_fn(|checkpoint| {
+            let summed = pairs[..layout.pairs_before(checkpoint)].iter();
+            let total: i32 = summed.map(|pair| i32::from(pair[0]) + i32::from(pair[1])).sum();
+            total.wrapping_mul(-i32::from(ITEM_OFFSET)) as i16
+        });
+        let tails = layout.tails(vector, length);
+        let quads = pairs.as_chunks().0.iter().map(|[a, b]| [a[0], a[1], b[0], b[1]]).collect();
+        Probe { pairs, quads, starts, tails, unit: ITEM_SCALE * scale, error: codes.error() }
     }
 
     /// No item of `span` whose code gives `sum` has a greater cosine with the query.
@@ -175,9 +213,11 @@ impl Probe {
         f64::from(sum) / self.unit + self.margin(span)
     }
 
-    /// Every item of `span` whose cosine reaches `cosine` gives a sum above this.
-    pub fn sum_floor(&self, cosine: f64, span: &Span) -> i16 {
-        ((cosine - self.margin(span)) * self.unit - 2.0) as i16
+    /// Every item of `span` whose cosine reaches `cosine` has a sum above this at `checkpoint`.
+    #[inline]
+    pub fn sum_floor(&self, cosine: f64, span: &Span, checkpoint: usize) -> i16 {
+        let tail = 1.0 - f64::from(span.shortfalls[checkpoint]) * (1.0 / f64::from(u16::MAX));
+        ((cosine - tail * self.tails[checkpoint] - self.margin(span)) * self.unit - 2.0) as i16
     }
 
     #[inline]

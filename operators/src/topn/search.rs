@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 
 use super::codes::{BLOCK, BLOCKS, GREATEST_COSINE, Head, Probe, STRIPE, Span, length};
-use super::kernel::{Filter, filter_stripe};
+use super::kernel::{Filter, Scanner};
 use super::part::Part;
 use super::sets::bits;
 use super::{Hit, Items, Mask, Metric, Query, Rescore, Slot};
@@ -208,7 +208,7 @@ impl Part<'_> {
     #[inline(always)]
     fn scan(self, lanes: impl Integers, searches: &mut [(&mut Search<'_>, Filter)]) {
         let (layout, sorted) = (self.items.layout, self.slots.is_none());
-        let mut open: Vec<_> = searches.iter_mut().collect();
+        let (mut open, mut scanner) = (Vec::from_iter(searches), Scanner::new(layout));
         for stripe in 0..self.stripes.len() / layout.stripe_words() {
             let (head, lines) = layout.stripe(self.stripes, stripe);
             open.retain(|(search, _)| {
@@ -221,14 +221,11 @@ impl Part<'_> {
             for (search, filter) in &mut open {
                 filter.above = [0; BLOCKS];
                 if !sorted || search.query.allowed.touches_stripe(stripe) {
-                    filter.floor =
-                        filter.probe.sum_floor(search.least_cosine(&head.span), &head.span);
+                    filter.cosine = search.least_cosine(&head.span);
                     filters.push(filter);
                 }
             }
-            let next_span =
-                (&raw const head.span).cast::<u64>().wrapping_add(layout.stripe_words());
-            filter_stripe(lanes, lines, &mut filters, next_span.cast());
+            scanner.filter(lanes, &head.span, lines, &mut filters);
             for (search, filter) in &mut open {
                 search.follow_up(filter, self, stripe, head);
             }

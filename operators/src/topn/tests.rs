@@ -175,6 +175,39 @@ fn the_bound_on_a_cosine_is_tight() {
     assert!(probe.cosine_ceiling(0, span) < 0.03);
 }
 
+/// Long scans, so that the checkpoint moves far from the end, of items that decide early or late.
+#[test]
+fn scans_that_stop_at_checkpoints_match_a_plain_scan() {
+    fn weighted(random: &mut Random, features: usize, weight: fn(i32) -> f32) -> Vec<f32> {
+        let scale = (0.3 * random.normal()).exp();
+        (0..).zip(scaled(random, features, scale)).map(|(at, value)| value * weight(at)).collect()
+    }
+    let early: Shape = |random, features| weighted(random, features, |at| 0.85_f32.powi(at));
+    let late: Shape = |random, features| weighted(random, features, |at| 0.85_f32.powi(60 - at));
+    let random = &mut Random::new(8);
+    let mut items = items(random, early, 25_600, 61);
+    let mut vectors = items.indexed_vectors().to_vec();
+    // A few items hide their length where the scan does not look.
+    vectors.chunks_mut(61).step_by(2503).for_each(|it| it.copy_from_slice(&late(random, 61)));
+    let mut index = build_index(&vectors, 61);
+    for is_of_first_release in [false, true] {
+        if is_of_first_release {
+            let head = size_of::<codes::Head>() / 8;
+            for stripe in index.chunks_exact_mut(items.layout.stripe_words()).take(100) {
+                stripe[head - 4..head].fill(0);
+            }
+        }
+        items = Items::new(61, vectors.clone(), index.clone()).unwrap();
+        for (shape, metric) in [early, late, NORMAL]
+            .into_iter()
+            .flat_map(|shape| [Metric::Dot, Metric::Cosine].map(|metric| (shape, metric)))
+        {
+            let queries = [1, 10].map(|count| query(&items, shape(random, 61), metric, count));
+            assert_exact(&items, &queries, &format!("{metric:?}, {is_of_first_release}"));
+        }
+    }
+}
+
 #[test]
 fn threads_that_share_passes_get_their_own_answers() {
     let items = &items(&mut Random::new(5), SHAPES[1].1, 60_000, 2);
