@@ -20,7 +20,7 @@ from harness import UNSCORED, memory_mb, peer, request, result, run, served
 Figures = dict[str, Any]
 TIMES = ("load_s", "fit_s", "total_s", "peak_rss_mb")
 ALS = f"-w 2 {UNSCORED} -D oryx.als.hyperparams.features=64 -D oryx.als.hyperparams.lambda=0.1"
-KMEANS = "-D oryx.kmeans.hyperparams.k=100 -D oryx.kmeans.iterations=20 -D oryx.kmeans.initialization-strategy=random"
+KMEANS = "-D oryx.kmeans.hyperparams.k=100 -D oryx.kmeans.iterations=20"
 SCHEMA = "--target 30 --categorical 24-30"
 FOREST = f"{SCHEMA} -D oryx.rdf={{num-trees=20,max-leaves=null,hyperparams{{max-depth=12,max-split-candidates=100}}}}"
 BOOST = f"{SCHEMA} -D oryx.boost={{rounds=100,hyperparams{{leaves=31,learning-rate=0.1}}}}"
@@ -85,14 +85,18 @@ class Jobs:
         run(f"models export {self.work}/model --dir {self.state}")
         return figures | self.score(f"als.py score {files} {self.work}/model --score-users 2000")
 
-    def kmeans(self) -> Figures:
+    def kmeans(self, seeding: str = "random") -> Figures:
         path = self.blobs()
         figures = self.train(
-            f"kmeans {path} -w 2 {UNSCORED} {KMEANS}",
+            f"kmeans {path} -w 2 {UNSCORED} {KMEANS} -D oryx.kmeans.initialization-strategy={seeding}",
             f"kmeans.py fit {path} --k 100 --iterations 20 --random-init --peers faiss",
         )
         run(f"models export {self.work}/model --dir {self.state}")
         return figures | self.score(f"kmeans.py score {path} {self.work}/model/model.pmml")
+
+    def kmeans_parallel(self) -> Figures:
+        """The default seeding, beside the peer's random one."""
+        return self.kmeans('"k-means||"')
 
     def forest(self) -> Figures:
         path, test = self.table(), self.work / "table/test.csv"
@@ -208,5 +212,5 @@ def main(kind: type[Jobs], names: list[str], description: str | None) -> None:
 
 
 if __name__ == "__main__":
-    BUILDS = ["als", "kmeans", "forest", "boost", "xgboost", "wordcount"]
+    BUILDS = ["als", "kmeans", "kmeans_parallel", "forest", "boost", "xgboost", "wordcount"]
     main(Jobs, [*BUILDS, "top50", "top250", "live", "ingest"], __doc__)

@@ -10,10 +10,12 @@ use super::grid::Grid;
 use super::rows::add_offset;
 use super::search::{Nearest, Search};
 use super::{DenseRows, Space};
-use crate::simd::{Level, prefetch};
+use crate::simd::{Level, Vnni, prefetch};
 
 /// Points are checked and searched in blocks of this many, whose bounds stay in the cache.
 const BLOCK: usize = 2048;
+/// How many points ahead to prefetch.
+const AHEAD: usize = 8;
 /// The share by which distances are widened, far above their rounding error.
 const SLACK: f64 = 1e-9;
 const UNASSIGNED: Nearest = Nearest { centre: u32::MAX, upper: f64::INFINITY, lower: 0.0 };
@@ -52,7 +54,7 @@ impl Assignment {
 
     /// Gives each point to the nearest of `centres`, and returns how many changed cluster.
     pub(super) fn update(&mut self, space: &Space, points: &DenseRows, centres: &DenseRows) -> u64 {
-        let search = Search::new(space, centres);
+        let (search, level) = (Search::new(space, centres), Level::current());
         let shifts =
             self.centres.replace(centres.clone()).map(|old| shifts(space, &search, &old, centres));
         let grid = self.grid.take().map(|grid| (grid.place(space, centres), grid));
@@ -67,17 +69,22 @@ impl Assignment {
             let mut found = |row: usize, nearest: Nearest| {
                 let was = std::mem::replace(&mut self.nearest[row], nearest).centre;
                 if was != nearest.centre {
-                    prefetch(points.row(row));
                     reassigned.push((row, was));
                 }
             };
             undecided.clear();
             match &grid {
                 Some((placed, grid)) => {
-                    grid.screen(Level::current(), placed, &unsure, |row, nearest| match nearest {
-                        Some(nearest) => found(row, nearest),
-                        None => undecided.push(row),
-                    });
+                    grid.screen(
+                        level,
+                        Vnni::detect(),
+                        placed,
+                        &unsure,
+                        |row, nearest| match nearest {
+                            Some(nearest) => found(row, nearest),
+                            None => undecided.push(row),
+                        },
+                    );
                 }
                 None => undecided.extend(&unsure),
             }
@@ -86,9 +93,18 @@ impl Assignment {
             moved += reassigned.len() as u64;
             // In the order of the rows, the sums do not depend on who found a point's centre.
             reassigned.sort();
-            for (row, was) in reassigned.drain(..) {
-                self.transfer(space, points.row(row), was, self.nearest[row].centre);
-            }
+            level.vectorise(
+                #[inline(always)]
+                || {
+                    for (at, &(row, was)) in reassigned.iter().enumerate() {
+                        if let Some(&(later, _)) = reassigned.get(at + AHEAD) {
+                            prefetch(points.row(later));
+                        }
+                        self.transfer(space, points.row(row), was, self.nearest[row].centre);
+                    }
+                },
+            );
+            reassigned.clear();
         }
         self.grid = grid.map(|(_, grid)| grid).filter(|_| 2 * searched <= screened);
         moved
@@ -155,7 +171,10 @@ fn shifts(space: &Space, search: &Search, old: &DenseRows, new: &DenseRows) -> V
 fn loosen(nearest: &mut Nearest, shifts: &[Shift]) -> bool {
     let shift = shifts[nearest.centre as usize];
     nearest.upper = nearest.upper * (1.0 + SLACK) + shift.own;
-    nearest.lower = (nearest.lower * (1.0 - SLACK) - shift.others).max(shift.gap - nearest.upper);
+    let (loosened, by_gap) =
+        (nearest.lower * (1.0 - SLACK) - shift.others, shift.gap - nearest.upper);
+    // `max` would spend instructions on NaN.
+    nearest.lower = if loosened > by_gap { loosened } else { by_gap };
     nearest.upper < nearest.lower
 }
 

@@ -4,18 +4,22 @@
 //! exact. Rounding moves each vector by a known distance at most, so where one centre wins by more
 //! than that, it is the nearest. The other points are left to the [search](super::search).
 
-use bytemuck::{cast, cast_slice, cast_slice_mut};
+use bytemuck::{cast, cast_slice, cast_slice_mut, pod_read_unaligned};
 
 use super::search::Nearest;
 use super::{DenseRows, Space};
-use crate::simd::{Integers, Level, WithIntegers, prefetch};
+use crate::simd::{Integers, Level, Vnni, WithIntegers, prefetch};
 
 /// Centres and point vectors in a tile of sums, which stays in registers.
-const TILE: (usize, usize) = (4, 2);
+const TILE: (usize, usize) = (5, 2);
+/// The words in the widest vector.
+const MAX_LANES: usize = 16;
 /// The grid is a ball of this many steps around the mean, so that scores fit an `i32`.
 const RADIUS: f64 = 32_000.0;
 /// The ball's radius, in root mean square distances of the points from their mean.
 const DEVIATIONS: f64 = 4.0;
+/// More than `f32` loses of a distance on the grid, in steps.
+const ROOT_ERROR: f64 = 0.02;
 /// Stands for the squared norm of a point outside the ball.
 const OUTSIDE: u32 = u32::MAX;
 
@@ -25,7 +29,7 @@ pub(super) struct Grid {
     unit: f64,
     /// What a column's offset from its mean is multiplied by.
     factors: Vec<f64>,
-    /// Coordinates, two to a word.
+    /// Coordinates, two to a word, and room to load a whole vector from the last of them.
     points: Vec<u32>,
     squared_norms: Vec<u32>,
 }
@@ -44,15 +48,21 @@ impl Grid {
     pub fn new(space: &Space, points: &DenseRows, total: u64) -> Self {
         let unit = (DEVIATIONS * space.reach() / (total as f64).sqrt()).max(1e-120) / RADIUS;
         let factors = space.metric().weights().iter().map(|weight| weight.sqrt() / unit).collect();
-        let mut grid = Self { unit, factors, points: Vec::new(), squared_norms: Vec::new() };
-        let mut words = vec![0; grid.words() * points.len()];
-        let place = |(point, words)| match space.metric().squared(point, space.means()) {
-            squared if squared <= (RADIUS * unit).powi(2) => grid.round(space, point, 1.0, words),
-            _ => OUTSIDE,
-        };
-        grid.squared_norms =
-            points.iter().zip(words.chunks_exact_mut(grid.words())).map(place).collect();
-        Self { points: words, ..grid }
+        let grid = Self { unit, factors, points: Vec::new(), squared_norms: Vec::new() };
+        let mut words = vec![0; grid.words() * points.len() + MAX_LANES];
+        let mut squared_norms = vec![OUTSIDE; points.len()];
+        Level::current().vectorise(
+            #[inline(always)]
+            || {
+                let places = words.chunks_exact_mut(grid.words()).zip(&mut squared_norms);
+                for (point, (words, norm)) in points.iter().zip(places) {
+                    if space.metric().squared(point, space.means()) <= (RADIUS * unit).powi(2) {
+                        *norm = grid.round(space, point, 1.0, words);
+                    }
+                }
+            },
+        );
+        Self { points: words, squared_norms, ..grid }
     }
 
     pub fn place(&self, space: &Space, centres: &DenseRows) -> Centres {
@@ -74,11 +84,12 @@ impl Grid {
     pub fn screen(
         &self,
         level: Level,
+        vnni: Option<Vnni>,
         centres: &Centres,
         chosen: &[usize],
         found: impl FnMut(usize, Option<Nearest>),
     ) {
-        level.dispatch_integers(Screen { grid: self, centres, chosen, found });
+        level.dispatch_integers(Screen { grid: self, centres, chosen, vnni, found });
     }
 
     fn words(&self) -> usize {
@@ -88,6 +99,34 @@ impl Grid {
     #[inline(always)]
     fn point(&self, row: usize) -> &[u32] {
         &self.points[row * self.words()..][..self.words()]
+    }
+
+    /// Puts the points of `rows` in the lanes of one `vector` of each of `columns`.
+    #[inline(always)]
+    fn transpose<S: Integers>(
+        &self,
+        simd: S,
+        rows: &[usize],
+        columns: &mut [[S::u32s; TILE.1]],
+        vector: usize,
+    ) {
+        let lanes = S::U32_LANES;
+        for (start, columns) in (0..).step_by(lanes).zip(columns.chunks_exact_mut(lanes)) {
+            let mut square = [simd.splat_u32s(0); MAX_LANES];
+            for (lane, words) in square[..lanes].iter_mut().enumerate() {
+                let from = rows.get(lane).map_or(0, |row| row * self.words()) + start;
+                *words = pod_read_unaligned(cast_slice(&self.points[from..][..lanes]));
+            }
+            // Each round moves one bit of the row's number into the lane's.
+            for _ in 0..lanes.ilog2() {
+                let before = square;
+                for at in 0..lanes / 2 {
+                    [square[2 * at], square[2 * at + 1]] =
+                        simd.interleave(before[at], before[at + lanes / 2]);
+                }
+            }
+            columns.iter_mut().zip(square).for_each(|(column, words)| column[vector] = words);
+        }
     }
 
     /// Rounds `scale` times a vector into `words`, and returns their squared norm.
@@ -108,54 +147,79 @@ struct Screen<'a, F> {
     grid: &'a Grid,
     centres: &'a Centres,
     chosen: &'a [usize],
+    vnni: Option<Vnni>,
     found: F,
 }
 
 impl<F: FnMut(usize, Option<Nearest>)> WithIntegers for Screen<'_, F> {
     #[inline(always)]
     fn run<S: Integers>(mut self, simd: S) {
-        let Screen { grid, centres, chosen, .. } = self;
+        let Screen { grid, centres, chosen, vnni, .. } = self;
         let lanes = TILE.1 * S::U32_LANES;
         // A centre's number takes the place of its score's lowest bits.
         let mask = (centres.half_norms.len() * TILE.0).next_power_of_two() as u32 - 1;
         // Point and centre each move by at most half a step in every column.
         let error = (grid.factors.len() as f64).sqrt() + 0.01;
-        let mut columns = vec![[simd.splat_u32s(0); TILE.1]; grid.words()];
+        let padded = grid.words().next_multiple_of(S::U32_LANES);
+        let mut columns = vec![[simd.splat_u32s(0); TILE.1]; padded];
         for (number, group) in chosen.chunks(lanes).enumerate() {
-            for (lane, &row) in group.iter().enumerate() {
-                for (column, &word) in columns.iter_mut().zip(grid.point(row)) {
-                    cast_slice_mut(column)[lane] = word;
-                }
-                if let Some(&upcoming) = chosen.get((number + 1) * lanes + lane) {
-                    prefetch(grid.point(upcoming));
-                }
+            let mut norms = [0; TILE.1 * MAX_LANES];
+            norms.iter_mut().zip(group).for_each(|(norm, &row)| *norm = grid.squared_norms[row]);
+            for (vector, rows) in group.chunks(S::U32_LANES).enumerate() {
+                grid.transpose(simd, rows, &mut columns, vector);
             }
-            let [first, second] = lowest_two(simd, centres, &columns, mask);
-            let keys = cast_slice::<_, i32>(&first).iter().zip(cast_slice::<_, i32>(&second));
-            for (&row, (&first, &second)) in group.iter().zip(keys) {
-                let (norm, centre) = (grid.squared_norms[row], first as u32 & mask);
-                let distance = |score: f64| (f64::from(norm) + 2.0 * score).max(0.0).sqrt();
-                let upper = (distance(f64::from(first) + f64::from(mask + 1)) + error) * grid.unit;
-                let lower = (distance(f64::from(second) - f64::from(mask)) - error) * grid.unit;
+            let upcoming = chosen.get((number + 1) * lanes..).unwrap_or_default();
+            let upcoming = upcoming.iter().take(lanes).map(|&row| grid.point(row));
+            let columns = &columns[..grid.words()];
+            // Each arm is compiled for its own case.
+            let keys = match vnni {
+                Some(vnni) => lowest_two(simd, Some(vnni), centres, columns, mask, upcoming),
+                None => lowest_two(simd, None, centres, columns, mask, upcoming),
+            };
+            let [first, second] = [&keys[0], &keys[1]].map(|keys| cast_slice::<_, i32>(keys));
+            let [mut uppers, mut lowers] = [[0.0; TILE.1 * MAX_LANES]; 2];
+            for lane in 0..lanes {
+                let norm = f64::from(norms[lane]);
+                let squared = |score: f64| (norm + 2.0 * score) as f32;
+                let upper = root(squared(f64::from(first[lane]) + f64::from(mask + 1)));
+                let lower = root(squared(f64::from(second[lane]) - f64::from(mask)));
+                (uppers[lane], lowers[lane]) = (
+                    (upper + error + ROOT_ERROR) * grid.unit,
+                    (lower - error - ROOT_ERROR) * grid.unit,
+                );
+            }
+            for (lane, &row) in group.iter().enumerate() {
+                let (centre, upper, lower) =
+                    (first[lane] as u32 & mask, uppers[lane], lowers[lane]);
                 let is_sure =
-                    upper < lower && norm != OUTSIDE && centres.is_inside[centre as usize];
+                    upper < lower && norms[lane] != OUTSIDE && centres.is_inside[centre as usize];
                 (self.found)(row, is_sure.then_some(Nearest { centre, upper, lower }));
             }
         }
     }
 }
 
-/// The lowest and the second lowest score of the point in each lane of `columns`.
 #[inline(always)]
-fn lowest_two<S: Integers>(
+fn root(squared: f32) -> f64 {
+    f64::from(squared.max(0.0).sqrt())
+}
+
+/// The lowest and the second lowest score of the point in each lane of `columns`. The `upcoming`
+/// points are fetched from memory meanwhile.
+#[inline(always)]
+fn lowest_two<'a, S: Integers>(
     simd: S,
+    vnni: Option<Vnni>,
     centres: &Centres,
     columns: &[[S::u32s; TILE.1]],
     mask: u32,
+    mut upcoming: impl Iterator<Item = &'a [u32]>,
 ) -> [[S::i32s; TILE.1]; 2] {
     let [mut first, mut second] = [[simd.splat_i32s(i32::MAX); TILE.1]; 2];
+    let fetches_per_tile = (TILE.1 * S::U32_LANES).div_ceil(centres.half_norms.len());
     let mut centre = 0;
     for (tile, half_norms) in centres.tiles.chunks_exact(columns.len()).zip(&centres.half_norms) {
+        upcoming.by_ref().take(fetches_per_tile).for_each(prefetch);
         let mut scores = [[simd.splat_u32s(0); TILE.1]; TILE.0];
         for slot in 0..TILE.0 {
             scores[slot] = [simd.splat_u32s(half_norms[slot]); TILE.1];
@@ -164,7 +228,7 @@ fn lowest_two<S: Integers>(
             for (scores, &word) in scores.iter_mut().zip(words) {
                 let word = simd.splat_u32s(word);
                 for (score, &values) in scores.iter_mut().zip(column) {
-                    *score = simd.add_u32s(*score, simd.dot_pairs(values, word));
+                    *score = simd.add_dot_pairs(vnni, *score, values, word);
                 }
             }
         }
@@ -203,7 +267,8 @@ mod tests {
             let space = Space::new(&Moments::of(&points), seed % 2 == 0);
             let (grid, mut decided) = (Grid::new(&space, &points, 300), 0);
             let (placed, all) = (grid.place(&space, &centres), Vec::from_iter(0..300));
-            grid.screen(level, &placed, &all, |row, nearest| {
+            let vnni = Vnni::detect().filter(|_| seed % 3 > 0);
+            grid.screen(level, vnni, &placed, &all, |row, nearest| {
                 let Some(Nearest { centre, upper, lower }) = nearest else { return };
                 let (plain, first, second) = space.metric().nearest_two(points.row(row), &centres);
                 assert_eq!(centre as usize, plain, "seed {seed}, {level}");

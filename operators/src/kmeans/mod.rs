@@ -19,6 +19,7 @@ mod reduce;
 mod rows;
 mod score;
 mod search;
+mod seeds;
 mod settings;
 mod shard;
 mod space;

@@ -34,7 +34,7 @@ impl Planner {
             Seeding::Random => self.settings.k,
             Seeding::Parallel { .. } => 1,
         };
-        Step::Draw { added: self.candidates.clone(), count, round: 0 }
+        Step::Draw { candidates: self.candidates.clone(), count, round: 0 }
     }
 
     pub(super) fn rounds(&self) -> usize {
@@ -51,7 +51,8 @@ impl Planner {
                 rounds: 0,
                 converged: true,
             }),
-            Step::Draw { round, .. } => Continue(self.seed(offered, &report.sizes, *round)),
+            Step::Draw { round, .. } => Continue(self.seed(offered, *round)),
+            Step::Weigh { .. } => Continue(self.lloyd(self.reduce(&report.sizes))),
             Step::Assign { centres } => Continue(self.improve(centres, report)),
             Step::Outliers { .. } => {
                 let (mut centres, empty) =
@@ -65,20 +66,27 @@ impl Planner {
         }
     }
 
-    fn seed(&mut self, drawn: DenseRows, sizes: &[u64], round: u64) -> Step {
+    fn seed(&mut self, drawn: DenseRows, round: u64) -> Step {
+        let Settings { k, seeding, .. } = self.settings;
+        self.candidates.append(&drawn);
+        let candidates = self.candidates.clone();
+        if seeding != Seeding::Random && !drawn.is_empty() && round < OVERSAMPLING_ROUNDS {
+            Step::Draw { candidates, count: MIN_OVERSAMPLING.max(2 * k), round: round + 1 }
+        } else if candidates.len() > k {
+            Step::Weigh { candidates }
+        } else {
+            self.lloyd(candidates)
+        }
+    }
+
+    /// The seeds that stand best for the candidates, given how many points are nearest to each.
+    fn reduce(&self, sizes: &[u64]) -> DenseRows {
         let Settings { k, seeding, seed, .. } = self.settings;
-        let Seeding::Parallel { runs } = seeding else { return self.lloyd(drawn) };
-        if !drawn.is_empty() {
-            self.candidates.append(&drawn);
-            let count = if round < OVERSAMPLING_ROUNDS { MIN_OVERSAMPLING.max(2 * k) } else { 0 };
-            return Step::Draw { added: drawn, count, round: round + 1 };
-        }
-        if self.candidates.len() <= k {
-            return self.lloyd(self.candidates.clone());
-        }
-        let weights = sizes.iter().map(|&size| size as f64).collect();
+        let runs = if let Seeding::Parallel { runs } = seeding { runs } else { 1 };
+        // A candidate is itself a point, though a sample may miss it.
+        let weights = sizes.iter().map(|&size| size.max(1) as f64).collect();
         let candidates = Candidates { space: &self.space, points: &self.candidates, weights };
-        self.lloyd(candidates.reduce(k, runs, Random::new(seed).named("reduce")))
+        candidates.reduce(k, runs, Random::new(seed).named("reduce"))
     }
 
     /// The next of Lloyd's rounds.

@@ -16,7 +16,7 @@ pub struct Points {
     /// What the random draws for each row are derived from.
     pub(super) ids: Vec<u64>,
     pub(super) space: Space,
-    total: u64,
+    pub(super) total: u64,
 }
 
 impl Points {

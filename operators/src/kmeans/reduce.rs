@@ -4,6 +4,7 @@ use super::rows::add_offset;
 use super::search::Search;
 use super::{DenseRows, Space};
 use crate::random::Random;
+use crate::simd::Level;
 
 /// Lloyd's rounds over the candidates; they settle in fewer.
 const MAX_ROUNDS: usize = 30;
@@ -47,10 +48,18 @@ impl Candidates<'_> {
     /// What each candidate costs once `seed` joins the seeds that gave `costs`.
     fn costs_with(&self, seed: usize, costs: &[f64]) -> Vec<f64> {
         let seed = self.points.row(seed);
-        let lowered = |((point, weight), cost): ((_, &f64), &f64)| {
-            cost.min(weight * self.space.metric().squared(point, seed))
-        };
-        self.points.iter().zip(&self.weights).zip(costs).map(lowered).collect()
+        let mut lowered = costs.to_vec();
+        Level::current().vectorise(
+            #[inline(always)]
+            || {
+                for ((point, weight), cost) in
+                    self.points.iter().zip(&self.weights).zip(&mut lowered)
+                {
+                    *cost = cost.min(weight * self.space.metric().squared(point, seed));
+                }
+            },
+        );
+        lowered
     }
 
     /// Weighted Lloyd's rounds. Returns the cost and the centres.

@@ -8,17 +8,20 @@ use super::bounds::Assignment;
 use super::grid::Grid;
 use super::pool::Pool;
 use super::rows::add_offset;
-use super::search::Search;
+use super::seeds::{Sampler, weigh};
 use super::{DenseRows, Points};
 use crate::random::Random;
+use crate::simd::Level;
 use crate::vector::add_each;
 
 /// One step of a fit, broadcast to all workers.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) enum Step {
-    /// Take in the `added` candidates for seeds, and draw `count` more, each point in proportion to
-    /// its squared distance from the candidates (uniformly, while there are none).
-    Draw { added: DenseRows, count: usize, round: u64 },
+    /// Draw `count` more candidates for seeds, each point in proportion to its squared distance
+    /// from the `candidates` (uniformly, while there are none).
+    Draw { candidates: DenseRows, count: usize, round: u64 },
+    /// Count the points that are nearest to each of the `candidates`.
+    Weigh { candidates: DenseRows },
     /// Assign the points to `centres` and sum each cluster. The sums are offsets from the columns'
     /// means, kept up to date by the points that moved.
     Assign { centres: DenseRows },
@@ -55,26 +58,25 @@ impl Report {
 pub(super) struct Shard {
     points: Rc<Points>,
     random: Random,
-    candidates: usize,
-    /// While seeding: each point's nearest candidate and its squared distance.
-    closest: Vec<(usize, f64)>,
+    sampler: Sampler,
     assignment: Option<Assignment>,
 }
 
 impl Shard {
     pub(super) fn new(points: Rc<Points>, random: Random) -> Self {
-        Shard { points, random, candidates: 0, closest: Vec::new(), assignment: None }
+        Shard { points, random, sampler: Sampler::default(), assignment: None }
     }
 
     pub(super) fn take(&mut self, step: &Step) -> Report {
         match step {
-            Step::Draw { added, count, round } => {
-                let sizes = self.add_candidates(added);
-                Report {
-                    sizes,
-                    pool: self.draw(*count, self.random.at(*round)),
-                    ..Report::default()
-                }
+            Step::Draw { candidates, count, round } => {
+                let pool =
+                    self.sampler.draw(&self.points, candidates, *count, self.random.at(*round));
+                Report { pool, ..Report::default() }
+            }
+            Step::Weigh { candidates } => {
+                let sizes = weigh(&self.points, candidates, self.random.named("weights"));
+                Report { sizes, ..Report::default() }
             }
             Step::Assign { centres } => self.assign(centres),
             Step::Outliers { centres, count } => {
@@ -83,51 +85,22 @@ impl Shard {
             Step::Settle { centres } => {
                 let report = self.assign(centres);
                 let mut sums = DenseRows::zeros(centres.width(), centres.len());
-                for (point, cluster) in self.members() {
-                    add_offset(sums.row_mut(cluster), 1.0, point, centres.row(cluster));
-                }
+                Level::current().vectorise(
+                    #[inline(always)]
+                    || {
+                        for (point, cluster) in self.members() {
+                            add_offset(sums.row_mut(cluster), 1.0, point, centres.row(cluster));
+                        }
+                    },
+                );
                 Report { sums: sums.values().to_vec(), ..report }
             }
         }
     }
 
-    /// Returns how many points are now nearest to each candidate.
-    fn add_candidates(&mut self, added: &DenseRows) -> Vec<u64> {
-        let Points { rows, space, .. } = &*self.points;
-        if !added.is_empty() {
-            self.closest.resize(rows.len(), (0, f64::INFINITY));
-            Search::new(space, added).all(rows, |row, nearest| {
-                let centre = nearest.centre as usize;
-                let squared = space.metric().squared(rows.row(row), added.row(centre));
-                if squared < self.closest[row].1 {
-                    self.closest[row] = (self.candidates + centre, squared);
-                }
-            });
-            self.candidates += added.len();
-        }
-        let mut sizes = vec![0; self.candidates];
-        self.closest.iter().for_each(|&(candidate, _)| sizes[candidate] += 1);
-        sizes
-    }
-
-    /// Weighted sampling without replacement: the lowest exponential draws over weights win
-    /// (Efraimidis and Spirakis), which needs no total weight and so no second pass.
-    fn draw(&self, count: usize, random: Random) -> Pool {
-        let mut pool = Pool::new(count);
-        for (row, (point, &id)) in self.points.rows.iter().zip(&self.points.ids).enumerate() {
-            let weight = self.closest.get(row).map_or(1.0, |&(_, squared)| squared);
-            let unit = random.at(id).unit();
-            // The exponential draw is at least `unit`, which spares nearly every logarithm.
-            if unit / weight < pool.threshold() {
-                pool.offer(-(-unit).ln_1p() / weight, point);
-            }
-        }
-        pool
-    }
-
     fn assign(&mut self, centres: &DenseRows) -> Report {
         let Points { rows, space, .. } = &*self.points;
-        self.closest = Vec::new();
+        self.sampler = Sampler::default();
         let start =
             || Assignment::new(rows, Grid::new(space, rows, self.points.total()), centres.len());
         let assignment = self.assignment.get_or_insert_with(start);
