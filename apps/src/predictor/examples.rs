@@ -121,8 +121,10 @@ impl Examples {
 
     /// Makes the test rows training rows too. A collective.
     pub fn train_on_all(&mut self, team: &mut Team, problem: &Problem) {
-        self.training = (0..self.ids.len() as u32).collect();
-        self.totals = self.total(team, problem);
+        if team.all_reduce(self.training.len() < self.ids.len(), |any, more| *any |= more) {
+            self.training = (0..self.ids.len() as u32).collect();
+            self.totals = self.total(team, problem);
+        }
     }
 
     /// A collective.

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use crate::forest::TrainingSet;
 use crate::forest::bins::Bins;
+use crate::forest::encoding;
 
 /// The dense features whose codes share one word of a row.
 pub(super) const GROUP: usize = 8;
@@ -124,18 +125,11 @@ fn encode(rows: &dyn TrainingSet, bins: &[Bins]) -> Vec<Column> {
         ..=256 => Column::Narrow(Vec::with_capacity(rows.count())),
         _ => Column::Wide(Vec::with_capacity(rows.count())),
     };
-    let (mut columns, mut values): (Vec<Column>, _) = (bins.iter().map(empty).collect(), vec![]);
-    for block in blocks(rows.count()) {
-        for (feature, (column, bins)) in columns.iter_mut().zip(bins).enumerate() {
-            values.clear();
-            values.extend(block.clone().map(|row| rows.value(row, feature)));
-            let codes = values.iter().map(|&value| bins.code(value));
-            match column {
-                Column::Narrow(column) => column.extend(codes.map(|code| code as u8)),
-                Column::Wide(column) => column.extend(codes),
-            }
-        }
-    }
+    let mut columns = Vec::from_iter(bins.iter().map(empty));
+    encoding::encode(rows, bins, |_, feature, codes| match &mut columns[feature] {
+        Column::Narrow(column) => column.extend(codes.iter().map(|&code| code as u8)),
+        Column::Wide(column) => column.extend_from_slice(codes),
+    });
     columns
 }
 

@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use super::model::Test;
 use super::{Kind, TrainingSet};
 use crate::random::Random;
-use crate::wire::Wire;
 
 /// The code of a missing value.
 pub(crate) const MISSING: u16 = 0;
@@ -219,85 +218,6 @@ impl Binner {
 
     fn owned_by(&self, worker: usize) -> impl Iterator<Item = usize> {
         (worker..self.features.len()).step_by(self.peers)
-    }
-}
-
-/// The integer that holds a code: a byte where that is enough, to halve the memory traffic.
-pub(crate) trait Code: Wire + Copy + Default + Into<u16> + Into<usize> {
-    fn narrow(code: u16) -> Self;
-    fn wrap(codes: Vec<Self>) -> Codes;
-    /// `None` if `codes` have the other width.
-    fn view(codes: &Codes) -> Option<&[Self]>;
-}
-
-/// Codes of either width, so that one dataflow carries both.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) enum Codes {
-    Narrow(Vec<u8>),
-    Wide(Vec<u16>),
-}
-
-impl Code for u8 {
-    fn narrow(code: u16) -> u8 {
-        code as u8
-    }
-
-    fn wrap(codes: Vec<u8>) -> Codes {
-        Codes::Narrow(codes)
-    }
-
-    fn view(codes: &Codes) -> Option<&[u8]> {
-        if let Codes::Narrow(codes) = codes { Some(codes) } else { None }
-    }
-}
-
-impl Code for u16 {
-    fn narrow(code: u16) -> u16 {
-        code
-    }
-
-    fn wrap(codes: Vec<u16>) -> Codes {
-        Codes::Wide(codes)
-    }
-
-    fn view(codes: &Codes) -> Option<&[u16]> {
-        if let Codes::Wide(codes) = codes { Some(codes) } else { None }
-    }
-}
-
-/// One worker's rows as codes, in both layouts.
-pub(crate) struct Encoded<B> {
-    /// Row after row: a histogram reads several features of scattered rows.
-    pub by_row: Vec<B>,
-    /// Feature after feature: a split reads one feature of many rows.
-    by_feature: Vec<B>,
-    pub ids: Vec<u64>,
-    pub targets: Vec<f64>,
-}
-
-impl<B: Code> Encoded<B> {
-    pub fn new(rows: &dyn TrainingSet, bins: &[Bins]) -> Self {
-        /// Few enough rows to stay in the cache while each of their features is visited.
-        const BLOCK: usize = 256;
-        let (count, width) = (rows.count(), bins.len());
-        let mut by_row = vec![B::default(); count * width];
-        let mut by_feature = by_row.clone();
-        for start in (0..count).step_by(BLOCK) {
-            for (feature, bins) in bins.iter().enumerate() {
-                for row in start..count.min(start + BLOCK) {
-                    let code = B::narrow(bins.code(rows.value(row, feature)));
-                    by_row[row * width + feature] = code;
-                    by_feature[feature * count + row] = code;
-                }
-            }
-        }
-        let ids = (0..count).map(|row| rows.id(row)).collect();
-        let targets = (0..count).map(|row| rows.target(row)).collect();
-        Encoded { by_row, by_feature, ids, targets }
-    }
-
-    pub fn column(&self, feature: u32) -> &[B] {
-        &self.by_feature[feature as usize * self.ids.len()..][..self.ids.len()]
     }
 }
 

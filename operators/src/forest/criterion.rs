@@ -22,6 +22,12 @@ pub(super) trait Criterion: Copy + 'static {
     /// Adds a row to the tally that starts at `cells[start]`.
     fn add(self, cells: &mut [Self::Cell], start: usize, label: Self::Label, weight: u16);
 
+    /// The one cell of a tally to which a row adds, and how much. It is `None` for all rows or none.
+    #[inline(always)]
+    fn only_cell(self, _label: Self::Label, _weight: u16) -> Option<(usize, Self::Cell)> {
+        None
+    }
+
     fn weight(self, tally: &[Self::Cell]) -> f64;
 
     /// How many rows were drawn, whatever they weigh.
@@ -130,6 +136,11 @@ impl Criterion for Classes {
     #[inline(always)]
     fn add(self, cells: &mut [u32], start: usize, label: u16, weight: u16) {
         cells[start + usize::from(label)] += u32::from(weight);
+    }
+
+    #[inline(always)]
+    fn only_cell(self, label: u16, weight: u16) -> Option<(usize, u32)> {
+        Some((label.into(), weight.into()))
     }
 
     #[inline(always)]

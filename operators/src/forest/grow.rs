@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::bins::{Bins, Code};
+use super::bins::Bins;
 use super::criterion::Criterion;
+use super::encoding::{Code, RowCodes};
 use super::histogram::{self, Partitioner, Sample};
 use super::search::{Choice, Cut, Histogram, Search};
 use crate::random::Random;
@@ -185,7 +186,7 @@ impl<C: Criterion> Grower<C> {
     pub fn grow<B: Code>(
         &mut self,
         node: &OpenNode,
-        by_row: &[B],
+        by_row: RowCodes<'_, B>,
         samples: &mut [Sample<C::Label>],
         histograms: &mut Vec<C::Cell>,
     ) -> Vec<TreeNode> {
@@ -194,7 +195,7 @@ impl<C: Criterion> Grower<C> {
         let growth = self.growth.clone();
         let (criterion, bins) = (growth.criterion, &growth.bins[..]);
         let code = |sample: &Sample<C::Label>, feature: u32| -> u16 {
-            by_row[sample.row as usize * bins.len() + feature as usize].into()
+            by_row.codes[sample.row as usize * by_row.stride + feature as usize].into()
         };
         let (mut nodes, mut drawn) = (vec![TreeNode::Leaf], Vec::new());
         let mut open = vec![OpenNode { index: 0, samples: 0..samples.len(), ..node.clone() }];

@@ -1,13 +1,15 @@
 //! The two loops that touch every row at every level: summing histograms, and partitioning rows.
 
+use std::slice::ChunksExactMut;
+
 use serde::{Deserialize, Serialize};
 
-use super::bins::{Bins, Code, MISSING, Rule};
+use super::bins::{Bins, MISSING, Rule};
 use super::criterion::Criterion;
+use super::encoding::{Code, RowCodes};
 use super::search::Cut;
-use crate::simd::prefetch;
 
-/// Rows whose cell indexes are all computed before any cell is written. A store whose address is
+/// Rows whose codes are all read before any cell is written. A store whose address is
 /// still being loaded stalls the loads after it.
 const RUN: usize = 32;
 
@@ -26,22 +28,46 @@ pub(super) fn cells(bins: &[Bins], features: &[u32], criterion: impl Criterion) 
         * criterion.width()
 }
 
+/// Features that are summed together, which shares the cost of finding a row among them.
+const GROUP: usize = 6;
+
+/// One class's counts for a group of features with one-byte codes. Since its size is fixed, adding
+/// to it needs no arithmetic and no check of bounds.
+type Table<T> = [[T; 256]; GROUP];
+
 /// Adds `samples`, whose codes are in `by_row`, to the `histograms` of `features`.
 pub(super) fn fill<B: Code, C: Criterion>(
     histograms: &mut [C::Cell],
     criterion: C,
     bins: &[Bins],
     features: &[u32],
-    by_row: &[B],
+    by_row: RowCodes<'_, B>,
     samples: &[Sample<C::Label>],
 ) {
     /// Few enough rows for the first pass to leave them in the cache for the others.
     const BLOCK: usize = 128;
+    /// With fewer rows for each class, tables cost more to clear and copy than they save.
+    const TABLE_ROWS: usize = 256;
+    let (width, groups) = (criterion.width(), features.len().div_ceil(GROUP));
+    let uses_tables = size_of::<B>() == 1
+        && criterion.only_cell(C::Label::default(), 0).is_some()
+        && samples.len() >= TABLE_ROWS * width;
+    let count = if uses_tables { groups * width } else { 0 };
+    let mut tables = vec![[[C::Cell::default(); 256]; GROUP]; count];
     for (start, block) in (0..).step_by(BLOCK).zip(samples.chunks(BLOCK)) {
         let upcoming = samples.get(start + BLOCK..).unwrap_or_default();
-        let mut pass = Pass { histograms, start: 0, criterion, bins, by_row, block, upcoming };
-        let (sixes, rest) = features.as_chunks::<6>();
-        sixes.iter().for_each(|&six| pass.add(six));
+        let mut pass = Pass {
+            histograms,
+            start: 0,
+            tables: tables.chunks_exact_mut(width),
+            criterion,
+            bins,
+            by_row,
+            block,
+            upcoming,
+        };
+        let (whole, rest) = features.as_chunks::<GROUP>();
+        whole.iter().for_each(|&group| pass.add(group));
         match *rest {
             [a, b, c, d, e] => pass.add([a, b, c, d, e]),
             [a, b, c, d] => pass.add([a, b, c, d]),
@@ -51,6 +77,14 @@ pub(super) fn fill<B: Code, C: Criterion>(
             _ => {}
         }
     }
+    let mut tallies = histograms.chunks_exact_mut(width);
+    for (tables, group) in tables.chunks_exact(width).zip(features.chunks(GROUP)) {
+        for (place, &feature) in group.iter().enumerate() {
+            for (code, tally) in (0..bins[feature as usize].codes()).zip(&mut tallies) {
+                tally.iter_mut().zip(tables).for_each(|(cell, table)| *cell += table[place][code]);
+            }
+        }
+    }
 }
 
 /// A block of rows on its way into one histogram after another.
@@ -58,42 +92,53 @@ struct Pass<'a, B, C: Criterion> {
     histograms: &'a mut [C::Cell],
     /// Where the next histogram starts.
     start: usize,
+    /// For each group, a table for each class, if tables stand in for the histograms.
+    tables: ChunksExactMut<'a, Table<C::Cell>>,
     criterion: C,
     bins: &'a [Bins],
-    by_row: &'a [B],
+    by_row: RowCodes<'a, B>,
     block: &'a [Sample<C::Label>],
     /// The rows that are prefetched while the first histograms are filled.
     upcoming: &'a [Sample<C::Label>],
 }
 
 impl<B: Code, C: Criterion> Pass<'_, B, C> {
-    /// Takes `N` features at once, which shares the cost of finding a row among them.
     #[inline(never)]
     fn add<const N: usize>(&mut self, features: [u32; N]) {
-        let (criterion, stride) = (self.criterion, self.bins.len());
-        let places = features.map(|feature| {
+        let (criterion, by_row) = (self.criterion, self.by_row);
+        let features = features.map(|feature| feature as usize);
+        let starts = features.map(|feature| {
             let start = self.start;
-            self.start += self.bins[feature as usize].codes() * criterion.width();
-            (feature as usize, start)
+            self.start += self.bins[feature].codes() * criterion.width();
+            start
         });
-        let (histograms, by_row) = (&mut *self.histograms, self.by_row);
         let mut upcoming = std::mem::take(&mut self.upcoming).iter();
-        let mut found = [[0; N]; RUN];
+        let mut prefetch = || upcoming.next().map(|later| by_row.prefetch(later.row));
+        let (histograms, mut tables) = (&mut *self.histograms, self.tables.next());
+        let mut found = [[B::default(); N]; RUN];
         for run in self.block.chunks(RUN) {
-            for (cells, sample) in found.iter_mut().zip(run) {
-                if let Some(later) = upcoming.next() {
-                    // A row may straddle two cache lines.
-                    let start = later.row as usize * stride;
-                    prefetch(&by_row[start..=start]);
-                    prefetch(&by_row[start + stride - 1..start + stride]);
-                }
-                let codes = &by_row[sample.row as usize * stride..][..stride];
-                for (cell, (feature, start)) in cells.iter_mut().zip(places) {
-                    *cell = start + Into::<usize>::into(codes[feature]) * criterion.width();
+            for (codes, sample) in found.iter_mut().zip(run) {
+                let row = by_row.row(sample.row);
+                for place in 0..N {
+                    codes[place] = row[features[place]];
                 }
             }
-            for (&cells, &Sample { weight, label, .. }) in found.iter().zip(run) {
-                cells.into_iter().for_each(|cell| criterion.add(histograms, cell, label, weight));
+            if let Some(tables) = &mut tables {
+                for (&codes, &Sample { weight, label, .. }) in found.iter().zip(run) {
+                    prefetch();
+                    let Some((class, count)) = criterion.only_cell(label, weight) else { break };
+                    for (counts, code) in tables[class].iter_mut().zip(codes) {
+                        counts[Into::<usize>::into(code)] += count;
+                    }
+                }
+            } else {
+                for (&codes, &Sample { weight, label, .. }) in found.iter().zip(run) {
+                    prefetch();
+                    for (start, code) in starts.into_iter().zip(codes) {
+                        let cell = start + Into::<usize>::into(code) * criterion.width();
+                        criterion.add(histograms, cell, label, weight);
+                    }
+                }
             }
         }
     }

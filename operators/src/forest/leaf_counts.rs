@@ -1,9 +1,13 @@
 //! Turns grown trees into the model, by sending every training row down each of them.
 
-use super::bins::{Code, Encoded, MISSING, Rule};
+use std::array::from_fn;
+
+use super::bins::{MISSING, Rule};
 use super::criterion::Criterion;
+use super::encoding::{Code, Encoded, RowCodes};
 use super::grow::{GrowParams, TreeNode};
 use super::model::{Forest, Leaf, Node, Split, Tree};
+use crate::simd::Level;
 
 /// Rows that descend side by side, so that none waits for its own next load.
 const LANES: usize = 16;
@@ -18,7 +22,7 @@ pub(super) fn count<B: Code, C: Criterion>(
     let (mut reached, mut targets) = (vec![0; encoded.ids.len()], vec![0.0; encoded.ids.len()]);
     let mut sorted_weights = weights.to_vec();
     let trees = grown.into_iter().map(|nodes| {
-        FlatTree::new(&nodes, growth).descend(&encoded.by_row, growth.bins.len(), &mut reached);
+        FlatTree::new(&nodes, growth).descend(encoded.rows(), &mut reached);
         // A counting sort puts each leaf's targets together; a start becomes an end as it fills.
         let mut ends = vec![0; nodes.len()];
         reached.iter().for_each(|&node| ends[node as usize] += 1);
@@ -60,6 +64,7 @@ struct FlatTree {
     nodes: Vec<[u32; 3]>,
     /// A bit for each code of a node's feature: whether it passes.
     passing: Vec<u32>,
+    depth: u32,
 }
 
 impl FlatTree {
@@ -79,24 +84,43 @@ impl FlatTree {
             cut.missing_passes.then(|| pass(MISSING.into()));
             [cut.feature, *children, start as u32]
         };
-        Self { nodes: (0..).zip(nodes).map(flatten).collect(), passing }
-    }
-
-    fn descend<B: Code>(&self, by_row: &[B], width: usize, reached: &mut [u32]) {
-        for (rows, places) in by_row.chunks(LANES * width).zip(reached.chunks_mut(LANES)) {
-            places.fill(0);
-            let mut moved = 1;
-            while moved != 0 {
-                moved = 0;
-                for (lane, place) in places.iter_mut().enumerate() {
-                    let [feature, children, start] = self.nodes[*place as usize];
-                    let code: usize = rows[lane * width + feature as usize].into();
-                    let next =
-                        children + (self.passing[start as usize + code / 32] >> (code % 32) & 1);
-                    moved |= next ^ std::mem::replace(place, next);
-                }
+        let mut depths = vec![0; nodes.len()];
+        for (index, node) in nodes.iter().enumerate() {
+            if let TreeNode::Split { children, .. } = *node {
+                let below = depths[index] + 1;
+                depths[children as usize..][..2].fill(below);
             }
         }
+        let depth = depths.into_iter().max().unwrap_or(0);
+        Self { nodes: (0..).zip(nodes).map(flatten).collect(), passing, depth }
+    }
+
+    fn descend<B: Code>(&self, rows: RowCodes<'_, B>, reached: &mut [u32]) {
+        let RowCodes { codes: by_row, stride: width } = rows;
+        let (nodes, passing) = (&self.nodes[..], &self.passing[..]);
+        // Wider instruction sets also have a faster shift.
+        Level::current().vectorise(
+            #[inline(always)]
+            || {
+                for (rows, reached) in by_row.chunks(LANES * width).zip(reached.chunks_mut(LANES)) {
+                    // Spare lanes repeat the last row.
+                    let starts: [usize; LANES] =
+                        from_fn(|lane| lane.min(reached.len() - 1) * width);
+                    let (mut places, mut moved, mut steps) = ([0; LANES], 1, 0);
+                    while moved != 0 && steps < self.depth {
+                        (moved, steps) = (0, steps + 1);
+                        for (place, row) in places.iter_mut().zip(starts) {
+                            let [feature, children, start] = nodes[*place as usize];
+                            let code: usize = rows[row + feature as usize].into();
+                            let next =
+                                children + (passing[start as usize + code / 32] >> (code % 32) & 1);
+                            moved |= next ^ std::mem::replace(place, next);
+                        }
+                    }
+                    reached.copy_from_slice(&places[..reached.len()]);
+                }
+            },
+        );
     }
 }
 

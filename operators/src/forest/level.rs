@@ -8,8 +8,8 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use super::bins::{Code, Codes, Encoded};
 use super::criterion::Criterion;
+use super::encoding::{Code, Codes, Encoded, RowCodes};
 use super::grow::{GrowParams, Grower, OpenNode, SplitDecision, TreeNode};
 use super::histogram::{self, Partitioner, Sample};
 use super::leaf_counts;
@@ -18,6 +18,7 @@ use super::params::TrainingSet;
 use super::prune::prune;
 use super::search::Cut;
 use crate::random::Random;
+use crate::simd::Level;
 
 // Together these bound a worker's memory, whatever the number and depth of the trees.
 /// Trees grow side by side while a worker has at most this many rows in all of them,
@@ -110,6 +111,7 @@ pub(super) struct TreeLevel<B, C: Criterion> {
     encoded: Encoded<B>,
     /// Empty if every row weighs 1.
     weights: Vec<f64>,
+    labels: Vec<C::Label>,
     trees: Vec<GrowingTree<C::Label>>,
     waiting: VecDeque<(usize, OpenNode)>,
     large: Vec<Large>,
@@ -125,8 +127,13 @@ impl<B: Code, C: Criterion> TreeLevel<B, C> {
         let (trees, waiting, large, small, results) = Default::default();
         let (grower, partitioner) = (Grower::new(growth.clone()), Partitioner::new());
         let weighted_rows = if task.is_weighted { rows.count() } else { 0 };
+        let weights = Vec::from_iter((0..weighted_rows).map(|row| rows.weight(row)));
+        let label = |(row, &target): (usize, &f64)| {
+            growth.criterion.label(target, weights.get(row).copied().unwrap_or(1.0))
+        };
         TreeLevel {
-            weights: (0..weighted_rows).map(|row| rows.weight(row)).collect(),
+            labels: encoded.targets.iter().enumerate().map(label).collect(),
+            weights,
             task,
             growth,
             encoded,
@@ -141,15 +148,24 @@ impl<B: Code, C: Criterion> TreeLevel<B, C> {
     }
 
     fn start_tree(&mut self) {
-        let (tree, Encoded { ids, targets, .. }) = (self.trees.len(), &self.encoded);
-        let random = self.task.random.at(tree as u64);
-        let bootstrap = (self.task.trees > 1).then(|| random.named("bootstrap"));
-        let (mut samples, mut drawn) = (vec![Sample::default(); ids.len()], 0);
-        for (row, (&id, &target)) in (0..).zip(ids.iter().zip(targets)) {
-            let weight = bootstrap.map_or(1, |draws| poisson(draws.at(id).bits()));
-            let own = self.weights.get(row as usize).copied().unwrap_or(1.0);
-            samples[drawn] =
-                Sample { row, weight, label: self.growth.criterion.label(target, own) };
+        let (tree, ids) = (self.trees.len(), &self.encoded.ids);
+        let (random, mut weights) = (self.task.random.at(tree as u64), vec![1; ids.len()]);
+        if self.task.trees > 1 {
+            let draws = random.named("bootstrap");
+            Level::current().vectorise(
+                #[inline(always)]
+                || {
+                    for (weight, &id) in weights.iter_mut().zip(ids) {
+                        *weight = poisson(draws.at(id).bits());
+                    }
+                },
+            );
+        }
+        // One more, for the rows that are written and not kept.
+        let room = weights.iter().filter(|&&weight| weight > 0).count() + 1;
+        let (mut samples, mut drawn) = (vec![Sample::default(); room], 0);
+        for (row, (&weight, &label)) in (0..).zip(weights.iter().zip(&self.labels)) {
+            samples[drawn] = Sample { row, weight, label };
             drawn += usize::from(weight > 0);
         }
         self.trees.push(GrowingTree { nodes: vec![TreeNode::Leaf], samples, open_nodes: 1 });
@@ -218,20 +234,16 @@ impl<B: Code, C: Criterion> Steps<C> for TreeLevel<B, C> {
     }
 
     fn pack(&self) -> Vec<Vec<NodeRows<C::Label>>> {
-        let width = self.growth.bins.len();
+        let (width, rows) = (self.growth.bins.len(), self.encoded.rows());
         let mut node_rows = vec![Vec::new(); self.task.peers];
         for Small { tree, node, owner } in &self.small {
             let samples = self.trees[*tree].samples[node.samples.clone()].to_vec();
             let mut by_row = Vec::with_capacity(samples.len() * width);
             for (at, sample) in samples.iter().enumerate() {
-                if let Some(later) = samples.get(at + 16) {
-                    crate::simd::prefetch(
-                        &self.encoded.by_row[later.row as usize * width..][..width],
-                    );
+                if let Some(later) = samples.get(at + 32) {
+                    rows.prefetch(later.row);
                 }
-                by_row.extend_from_slice(
-                    &self.encoded.by_row[sample.row as usize * width..][..width],
-                );
+                by_row.extend_from_slice(&rows.row(sample.row)[..width]);
             }
             node_rows[*owner].push(NodeRows { by_row: B::wrap(by_row), samples });
         }
@@ -250,13 +262,14 @@ impl<B: Code, C: Criterion> Steps<C> for TreeLevel<B, C> {
                 let renumbered = (samples.len() as u32..).zip(&rows.samples);
                 samples.extend(renumbered.map(|(row, &sample)| Sample { row, ..sample }));
             }
-            let nodes = self.grower.grow(node, &by_row, &mut samples, &mut histograms);
+            let rows = RowCodes { codes: &by_row, stride: self.growth.bins.len() };
+            let nodes = self.grower.grow(node, rows, &mut samples, &mut histograms);
             self.results.push(NodeResult::Subtree { small, nodes });
         }
     }
 
     fn histograms(&self) -> Vec<C::Cell> {
-        let (GrowParams { criterion, bins, .. }, by_row) = (&*self.growth, &self.encoded.by_row);
+        let (GrowParams { criterion, bins, .. }, by_row) = (&*self.growth, self.encoded.rows());
         let mut all = vec![C::Cell::default(); self.large.iter().map(|large| large.cells).sum()];
         let mut start = 0;
         for Large { tree, node, drawn, cells } in &self.large {
@@ -313,7 +326,7 @@ impl<B: Code, C: Criterion> Steps<C> for TreeLevel<B, C> {
 
 /// A draw from the Poisson distribution with mean 1, given uniform bits. The one draw in 100,000
 /// that would exceed 8 is 8.
-#[inline]
+#[inline(always)]
 fn poisson(bits: u64) -> u16 {
     const CUMULATIVE: [u32; 8] = {
         let (mut table, mut count) = ([0; 8], 0);

@@ -13,6 +13,7 @@
 pub(crate) mod binning;
 pub(crate) mod bins;
 mod criterion;
+pub(crate) mod encoding;
 mod example;
 mod explain;
 mod grow;

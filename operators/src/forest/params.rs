@@ -14,6 +14,11 @@ pub trait TrainingSet {
     /// A finite number, the index of a category, or NaN for a missing value.
     fn value(&self, row: usize, feature: usize) -> f64;
 
+    /// Fills `values` with one feature of the rows from `start` on, which saves a call for each.
+    fn values(&self, start: usize, feature: usize, values: &mut [f64]) {
+        (start..).zip(values).for_each(|(row, value)| *value = self.value(row, feature));
+    }
+
     /// A finite number or the index of a class.
     fn target(&self, row: usize) -> f64;
 
@@ -70,7 +75,7 @@ pub struct Params {
 impl Params {
     /// 20 trees of depth 8, on at most 100 bins.
     pub fn new(objective: Objective) -> Self {
-        Params { objective, trees: 20, max_depth: 8, max_bins: 100, seed: 0, subtree_rows: 8192 }
+        Params { objective, trees: 20, max_depth: 8, max_bins: 100, seed: 0, subtree_rows: 16_384 }
     }
 
     pub(super) fn features_per_split(&self, features: usize) -> usize {
