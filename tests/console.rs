@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::support::{Server, Site, assert_has, each_recommender, gzip, until};
+use crate::support::{Server, Site, assert_has, each_recommender, files, gzip, until};
 
 const TABLE: &str = include_str!("../apps/src/rdf/sample.csv");
 
@@ -84,23 +84,27 @@ fn a_context_path_with_no_final_slash_leads_to_the_form_for_a_token() {
 #[test]
 fn the_status_tells_of_each_restart_and_its_cause() {
     let site = Site::new();
+    let layer = |server: &Server, name: &str| server.status()["layers"][name].clone();
+    let restarts = |server: &Server, name: &str, cause: &str| {
+        let has_cause = |it: &Value| it["last_restart"]["cause"].to_string().contains(cause);
+        until(cause, || Some(layer(server, name)).filter(has_cause))["restarts"].as_u64().unwrap()
+    };
     let server = site.serve("wordcount -D oryx.supervisor.silence-timeout-sec=3");
     server.await_speed();
-    let speed = || server.status()["layers"]["speed"].clone();
-    let restarted = |cause: &str| {
-        let has_cause = |it: &Value| it["last_restart"]["cause"].to_string().contains(cause);
-        until(cause, || Some(speed()).filter(has_cause))["restarts"].as_u64()
-    };
-    let first = speed();
-    assert_eq!((&first["restarts"], &first["last_restart"]), (&0.into(), &Value::Null));
-    assert!(server.kill("speed"));
-    assert_eq!(restarted("SIGKILL"), Some(1));
-    until("it runs again", || (speed()["pid"] != first["pid"]).then_some(()));
     assert!(server.signal_layer("speed", Signal::STOP));
-    assert_eq!(restarted("silent for 3 s"), Some(2));
-    assert_eq!(server.status()["layers"]["batch"]["restarts"], 0);
+    restarts(&server, "speed", "silent for 3 s");
     drop(server);
-    assert_eq!(site.serve("wordcount").status()["layers"]["speed"]["restarts"], 0);
+
+    let server = site.serve("wordcount");
+    let first = layer(&server, "speed");
+    assert_eq!((&first["restarts"], &first["last_restart"]), (&0.into(), &Value::Null));
+    until("a speed layer of this run is killed", || server.kill("speed").then_some(()));
+    assert_eq!(restarts(&server, "speed", "SIGKILL"), 1);
+    assert_eq!(layer(&server, "batch")["restarts"], 0);
+
+    let next = files(&site.path("d/model/register")).len();
+    site.write(&format!("d/model/register/{next:012}.json"), "junk");
+    restarts(&server, "batch", "is damaged");
 }
 
 #[test]

@@ -19,6 +19,7 @@ DATA = SHARED / "data"
 ROOT = Path(__file__).resolve().parents[2]
 SAMPLES = {app: ROOT / "apps/src" / app / "sample.csv" for app in ("recommend", "als", "kmeans", "rdf", "boost")}
 UNSCORED = "-D oryx.ml.eval.test-fraction=0"
+STILL = "-D oryx.batch.build-on-growth=false"
 
 
 def until(poll, seconds=90):

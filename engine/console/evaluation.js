@@ -59,8 +59,9 @@ export function evaluation({ id, params, evaluation: scores, candidates, warning
   if (!scores) return titled(`Generation ${id}`, quiet("It was not scored."), ...about);
   const metrics = metricsOf(scores);
   const row = ([name, values]) => [name, ...metrics.map((metric) => values[metric])];
-  return titled(`Generation ${id}, on its held-out rows`,
+  return titled(`Scores of generation ${id}`,
     table(["model", ...metrics.map(words)], [[`generation ${id}`, scores], ...rivalsOf(scores)].map(row)),
+    rivalsOf(scores).length > 0 && quiet("All were scored on the same held-out rows."),
     scores.served?.has_learnt_test_rows && quiet("The one served before had learnt these rows, so its scores are too good."),
     scores.note && quiet(scores.note),
     ...about,

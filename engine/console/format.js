@@ -10,7 +10,7 @@ export function figure(value, digits = 4) {
 }
 
 /** For a quantity in the user's own units, such as a prediction. */
-export const precise = (value) => figure(value, 7);
+export const precise = (value) => figure(value, 6);
 export const percent = (share) => (share == null ? "" : `${figure(100 * share, 3)}%`);
 export const signed = (share) => (share > 0 ? "+" : "") + percent(share);
 export const count = (number, noun) => `${figure(number)} ${noun}${number === 1 ? "" : "s"}`;

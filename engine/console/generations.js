@@ -28,9 +28,9 @@ export function generations() {
     const all = (await get("/admin/models")).reverse();
     const served = all.find((it) => it.served)?.id;
     const scores = (id) => button("Scores", () => showScores((chosen = id)), { name: `Scores of generation ${id}` });
-    const row = (it) => [String(it.id), it.damage ? `damaged: ${it.damage}` : it.state, when(it.created), it.records, verdict(it.evaluation), buttons(scores(it.id), action(it, served))];
+    const row = (it) => [String(it.id), it.damage ? `damaged: ${it.damage}` : it.state, verdict(it.evaluation), it.records, when(it.created), buttons(scores(it.id), action(it, served))];
     showScores(all.some(({ id }) => id === chosen) ? chosen : served);
-    return table(["id", "state", "built", "records", "on the same rows", ""], all.map(row), "None has been built yet.");
+    return table(["id", "state", "on the same rows", "records", "built", ""], all.map(row), "None has been built yet.");
   }
 
   byId("build").replaceChildren(form([], "Build now", async () => (await write("/admin/batch")) || "Built.", { writes: true }));

@@ -21,7 +21,7 @@ function firstFileFields() {
   const fields = {
     target: field("Column to predict"),
     ignore: field("Columns to leave out", { placeholder: "a, b" }),
-    categorical: field("Columns of categories", { placeholder: "if they look like numbers" }),
+    categorical: field("Columns of categories", { placeholder: "those coded as numbers" }),
   };
   fields.target.hidden = true;
   panelModule.then(({ needsTarget }) => (fields.target.hidden = !needsTarget), () => (fields.target.hidden = false));

@@ -11,7 +11,7 @@ const ifKept = (path, otherwise) => get(path).catch((error) => (error.status ===
 
 export default function panel(place) {
   const [picture, apart, list, answer] = ["plot", "segments", "clusters", "assigned"].map((id) => el("div", { id }));
-  const pickers = ["Across", "Up"].map((label) => field(label, { suggestions: [], input: showPlot }));
+  const pickers = ["Across", "Up"].map((label) => field(label, { wide: true, suggestions: [], input: showPlot }));
   const fields = rowFields();
   let [summary, clusters, axes, best, asked, point] = [];
 

@@ -1,9 +1,9 @@
 // A form made from the schema, the model's answer to it, its reasons, and what the model looks at.
 
-import { bar, el, figure, fill, form, get, precise, quiet, segment, send, table, titled } from "./kit.js";
+import { bar, el, figure, fill, form, get, percent, precise, quiet, segment, send, table, titled } from "./kit.js";
 import { rowFields } from "./row.js";
 
-const SHOWN = 15;
+const SHOWN = 10;
 
 /** The form for a first file then asks for the column to predict. */
 export const needsTarget = true;
@@ -29,8 +29,8 @@ async function explain(target, row) {
 
 async function importance() {
   const ranked = await get("/importances");
-  const rows = ranked.slice(0, SHOWN).map(({ column, gain, use }) => [column, figure(use, 3), figure(gain, 3), bar(gain / ranked[0].gain)]);
-  return [table(["predictor", "use", "gain", ""], rows), ranked.length > SHOWN && quiet(`These are the first of ${figure(ranked.length)}.`)];
+  const rows = ranked.slice(0, SHOWN).map(({ column, gain, use }) => [column, percent(use), percent(gain), bar(gain / ranked[0].gain)]);
+  return [table(["predictor", "share of tests", "share of gain", ""], rows), ranked.length > SHOWN && quiet(`These are the first of ${figure(ranked.length)}.`)];
 }
 
 export default function panel(place, summary) {
@@ -49,7 +49,7 @@ export default function panel(place, summary) {
 
   place.append(
     form([fields], "Predict", ask),
-    el("div", { class: "columns" }, titled("Prediction", answer), titled("Reasons", reasons), titled("Importance", importances)));
+    el("div", { class: "columns" }, el("div", {}, titled("Prediction", answer), titled("Reasons", reasons)), titled("Importance", importances)));
   return ({ fields: { schema } }) => {
     fields.show(schema);
     if (asked?.values.size !== schema.length) asked = fields.read();

@@ -14,7 +14,7 @@ const cut = (all, shown, noun) => all.length > shown && quiet(`These are ${shown
 export const commonest = (shares) => Object.entries(shares).reduce((best, it) => (it[1] > best[1] ? it : best), ["", 0])[0];
 
 function contrast({ name, category, value, overall, difference }) {
-  return el("div", {}, category == null
+  return el("li", {}, category == null
     ? `${difference > 0 ? "High" : "Low"} ${name}: ${figure(value)} against ${figure(overall)}`
     : `${name} is ${category}: ${percent(value)} against ${percent(overall)}`);
 }
@@ -22,7 +22,7 @@ function contrast({ name, category, value, overall, difference }) {
 export function differences(segments) {
   const row = ({ id, share, columns }) => {
     const notable = columns.slice(0, SHOWN_CONTRASTS).filter(({ difference }) => Math.abs(difference) >= NOTABLE);
-    return [String(id), percent(share), el("div", {}, notable.length ? notable.map(contrast) : "Nothing: it is near the mean of all rows")];
+    return [String(id), percent(share), notable.length > 0 ? el("ul", {}, notable.map(contrast)) : "Nothing: it is near the mean of all rows"];
   };
   return [
     table(["cluster", "share", "against all rows"], largest(segments).map(row), "This model does not keep its rows' spread; a build adds it."),

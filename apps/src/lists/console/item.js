@@ -11,10 +11,9 @@ export async function card(shop, user, id) {
   const toggle = () => shop.change(write(`/item/${segment(id)}/meta`, JSON.stringify({ hidden: !item.hidden }), "PUT"));
   const attributes = Object.entries(item.attributes ?? {}).map(([name, value]) => `${name} ${precise(value)}`);
   return el("div", { class: "card" },
-    el("div", { class: "row" }, el("b", {}, nameOf(item)), buttons(
-      shop.events(user, item),
-      button(label, toggle, { name: `${label} ${nameOf(item)}`, writes: true }))),
+    el("b", {}, nameOf(item)),
     el("small", {}, [`id ${id}`, ...(item.tags ?? []), ...attributes].join(" · ")),
+    el("p", {}, buttons(shop.events(user, item), button(label, toggle, { name: `${label} ${nameOf(item)}`, writes: true }))),
     item.hidden && quiet("It is hidden from every list, and only its id finds it."),
     el("h3", {}, "Similar items"),
     scored(shop, similar, "None is known."));

@@ -3,6 +3,7 @@
 import { el, figure, find, request, segment, table } from "./kit.js";
 
 export const nameOf = ({ id, title }) => title || id;
+export const tagsOf = ({ tags = [] }) => el("small", { class: "tags" }, tags.slice(0, 3).join(", "));
 
 /** An id, with whatever the catalogue says of it. */
 export const describe = async (id) => ({ id, ...(await find(`/item/${segment(id)}/meta`)) });

@@ -1,6 +1,6 @@
 // Stored rules, and a preview of what some rules do to the shown user's list.
 
-import { link, listFor } from "./items.js";
+import { link, listFor, tagsOf } from "./items.js";
 import { button, buttons, el, field, fill, form, get, segment, table, titled, write } from "./kit.js";
 
 const pathOf = (name) => `/presets/${segment(name)}`;
@@ -16,12 +16,12 @@ async function compare(shop, user, rules) {
   const before = JSON.parse(plain.text).map(({ id }) => id);
   const row = (item, at) => {
     const was = before.indexOf(item.id);
-    return Object.assign([at + 1, link(shop, item), item.tags.slice(0, 3).join(", "), was < 0 ? "not listed" : was + 1], { changed: was !== at });
+    return [at + 1, el("div", {}, link(shop, item), tagsOf(item)), was < 0 ? "not listed" : was + 1];
   };
   const warning = ruled.headers.get("x-gemsbok-warning");
   return titled(`Preview for ${user}`,
     warning && el("p", { class: "bad" }, `Warning: ${warning}.`),
-    table(["place", "item", "tags", "without the rules"], JSON.parse(ruled.text).map(row), "No item passes these rules."));
+    table(["place", "item", "without the rules"], JSON.parse(ruled.text).map(row), "No item passes these rules."));
 }
 
 /** Returns the element, and the function that brings it up to date for a user. */

@@ -1,6 +1,6 @@
 // One user's recommendations, with their reasons, and history.
 
-import { describe, link, listFor, nameOf } from "./items.js";
+import { describe, link, listFor, nameOf, tagsOf } from "./items.js";
 import { bar, count, el, figure, quiet, request, segment, table } from "./kit.js";
 
 const LATEST = 5;
@@ -9,7 +9,7 @@ const REASONS = {
   transitions: ["often follows", "often comes next"],
   neighbours: ["goes with", "similar users took it"],
   factors: ["suits those who like", "suits this user's taste"],
-  sequence: ["fits the order after", "fits the order of events"],
+  sequence: ["tends to come after", "fits the latest events"],
   content: ["is like", "is like this user's items"],
   trends: ["is popular with", "is popular now"],
   repeats: ["is due, like", "is due again"],
@@ -46,6 +46,6 @@ export async function history(shop, user) {
   const { text, headers } = await request(`/knownItems/${segment(user)}?latest=${LATEST}`);
   const [items, total] = [await Promise.all(JSON.parse(text).map(describe)), Number(headers.get("x-gemsbok-total"))];
   const heading = `${items.length < total ? `the latest ${items.length} of ` : ""}${count(total, "item")}`;
-  const row = (item) => [link(shop, item), (item.tags ?? []).slice(0, 2).join(", ")];
+  const row = (item) => [link(shop, item), tagsOf(item)];
   return [el("h3", {}, `History of ${user}`), table([heading, "tags"], items.map(row), "This user has no history.")];
 }

@@ -8,7 +8,7 @@ const MANY = 16;
 const isAsked = (column) => column.kind !== "ignored" && !column.target;
 
 function columnField({ name, categories, date_parts }, value) {
-  const placeholder = categories ? `one of ${categories.length}` : date_parts && "2020-01-31";
+  const placeholder = categories ? count(categories.length, "value") : date_parts && "2020-01-31";
   return field(name, { value, suggestions: categories, placeholder });
 }
 
@@ -25,7 +25,7 @@ export function rowFields() {
     schema = latest;
     fields = new Map(schema.filter(isAsked).map((column) => [column.name, columnField(column, fields.get(column.name)?.input.value ?? typical(column))]));
     grid.replaceChildren(...fields.values());
-    finder.hidden = fields.size <= MANY;
+    finder.hidden = !grid.classList.toggle("many", fields.size > MANY);
     const unused = schema.filter(({ kind }) => kind === "ignored").map(({ name }) => name);
     const names = unused.length > MANY ? count(unused.length, "column") : unused.join(", ");
     hint.textContent = `An empty field is a missing value.${names && ` The model does not read ${names}.`}`;
