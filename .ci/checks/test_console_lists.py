@@ -68,16 +68,16 @@ def test_a_like_counts_once_for_the_user_on_the_screen_even_if_it_is_retried(als
     page.type("User", "typed")
     first = page.texts("#advice .link")[0]
     with relay.holding_writes():
-        page.click(f"Like {first} as {user}", twice=True)
+        page.click(f"Like {first} for user {user}", twice=True)
     page.lists("#history .link", [first])
     second = page.wait("#advice .link", lambda names: first not in names)[0]
     # A slow second click lands on the item that has moved up.
     page.run("document.querySelector('#advice .buttons button').dispatchEvent(new MouseEvent('click', { detail: 2 }))")
 
     relay.failing = "/pref/"
-    page.click(f"Like {second} as {user}")
+    page.click(f"Like {second} for user {user}")
     page.lists("#history .link", [second, first])
-    page.sees("#notices", f"Like {second} as {user} failed: {relay.failure}")
+    page.sees("#notices", f"Like {second} for user {user} failed: {relay.failure}")
     relay.failing = None
     page.click("Retry", "#notices")
     until(lambda: len(relay.writes) == 3)
@@ -105,11 +105,11 @@ def test_recommend_follows_a_first_click_and_gives_its_reasons(recommend, page):
     page.sees("#trending", "Solar charger")
     page.submit("Find an item", "folk-guitar")
     page.click(MARKUP, "#found")
-    page.click(f"View {MARKUP} as {user}", "#item")
+    page.click(f"View {MARKUP} for user {user}", "#item")
     page.lists("#again .link", [MARKUP])
     page.sees("#advice small", MARKUP)
     page.lists("#advice .link", titles(recommend, f"/recommend/{user}?howMany=10"))
-    page.click(f"Dislike Guitar tuner as {user}", "#advice")
+    page.click(f"Dislike Guitar tuner for user {user}", "#advice")
     page.lacks("#advice .link", "Guitar tuner")
     page.sees("#generations", "better than popularity: NDCG at 10 +")
     page.lists("#evaluation td:first-child", ["generation 1", "popularity"])

@@ -1,7 +1,7 @@
 // A tile for each layer, and charts of the last two minutes.
 
 import { byId, draw, el } from "./dom.js";
-import { count, figure, when, words } from "./format.js";
+import { brief, count, when, words } from "./format.js";
 
 const LAYERS = ["batch", "speed", "serving"];
 const POINTS = 120;
@@ -24,7 +24,7 @@ function chart(title, unit, values) {
   // Until the window has filled, the line stretches over the whole width.
   const place = (value, at) => `${(100 * at) / Math.max(all.length - 1, 1)},${38 - (35 * value) / top}`;
   const line = (_, nth) => el("polyline", { points: all.flatMap((them, at) => (them[nth] == null ? [] : place(them[nth], at))).join(" ") });
-  const now = values[0] == null ? "no data yet" : `${values.map((value) => figure(value, 3)).join(" / ")} ${unit}`;
+  const now = values[0] == null ? "no data yet" : `${values.map(brief).join(" / ")} ${unit}`;
   return tile(title, el("b", {}, now), el("svg", { class: "chart", viewBox: "0 0 100 40", preserveAspectRatio: "none", "aria-hidden": true }, values.map(line)));
 }
 

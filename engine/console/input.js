@@ -35,7 +35,8 @@ export function input(api) {
   const first = firstFileFields();
   let awaitsFile = false;
   const once = api.paths[route]?.post.parameters.some(({ name }) => name === "once") ? "&once=true" : "";
-  const send = () => upload(file, `${route}?${awaitsFile ? first.query() : `wait=true${once}`}`, "record");
+  const sendFirst = async () => el("span", {}, await upload(file, `${route}?${first.query()}`, "record"), " The server's log says how the file was read.");
+  const send = () => (awaitsFile ? sendFirst() : upload(file, `${route}?wait=true${once}`, "record"));
   byId("upload").replaceChildren(
     el("p", { class: "first-file" }, "Upload the first file. It sets the columns, and a model is built from it."),
     form([file, first], "Upload", send, { writes: true }));

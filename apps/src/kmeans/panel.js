@@ -2,7 +2,7 @@
 
 import { axesOf, bestAxes } from "./axes.js";
 import { centres, commonest, differences } from "./clusters.js";
-import { draw, el, field, figure, fill, form, get, segment, titled, write } from "./kit.js";
+import { brief, draw, el, field, fill, form, get, segment, titled, write } from "./kit.js";
 import { plot } from "./plot.js";
 import { rowFields } from "./row.js";
 
@@ -40,7 +40,7 @@ export default function panel(place) {
     const [id, percentile] = await Promise.all([get(`/assign/${segment(line)}`), ifKept(`/percentile/${segment(line)}`)]);
     point = { id, values };
     showPlot();
-    const distance = percentile == null ? "" : ` It is further from the centre than ${figure(percentile, 3)}% of the training rows are from theirs.`;
+    const distance = percentile == null ? "" : ` It is further from the centre than ${brief(percentile)}% of the training rows are from theirs.`;
     return el("p", {}, el("b", {}, `Cluster ${id}.`), distance, " ", el("span", { class: "bad" }, warning));
   }
 

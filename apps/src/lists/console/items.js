@@ -1,6 +1,6 @@
 // Items in tables.
 
-import { el, figure, find, request, segment, table } from "./kit.js";
+import { brief, el, find, request, segment, table } from "./kit.js";
 
 export const nameOf = ({ id, title }) => title || id;
 export const tagsOf = ({ tags = [] }) => el("small", { class: "tags" }, tags.slice(0, 3).join(", "));
@@ -15,4 +15,4 @@ export const listFor = (user, query) => request(`/recommendToMany/${segment(user
 export const link = (shop, item) =>
   el("button", { type: "button", class: "link", title: item.id, click: () => shop.choose(item.id) }, nameOf(item));
 
-export const scored = (shop, items, empty) => table(["item", "score"], items.map((item) => [link(shop, item), figure(item.value, 3)]), empty);
+export const scored = (shop, items, empty) => table(["item", "score"], items.map((item) => [link(shop, item), brief(item.value)]), empty);

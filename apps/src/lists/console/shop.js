@@ -34,7 +34,7 @@ export function shopPanel(place, summary, { events, fields = [], query = "", lis
     },
     events(user, entry) {
       const send = (body) => shop.change(write(`/pref/${segment(user)}/${segment(entry.id)}`, body));
-      const each = ([label, prepare]) => button(label, send, { name: `${label} ${nameOf(entry)} as ${user}`, writes: true, prepare });
+      const each = ([label, prepare]) => button(label, send, { name: `${label} ${nameOf(entry)} for user ${user}`, writes: true, prepare });
       return user && Object.assign(buttons(Object.entries(events).map(each)), { title: `${user}, ${entry.id}` });
     },
   };

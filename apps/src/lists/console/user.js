@@ -1,7 +1,7 @@
 // One user's recommendations, with their reasons, and history.
 
 import { describe, link, listFor, nameOf, tagsOf } from "./items.js";
-import { bar, count, el, figure, quiet, request, segment, table } from "./kit.js";
+import { bar, brief, count, el, quiet, request, segment, table } from "./kit.js";
 
 const LATEST = 5;
 /** By source, its reason with and without an item of the user's. */
@@ -31,7 +31,7 @@ export function recommendations(shop, query) {
     else if (String(ids) !== String(last.ids)) last = { user, ids, before: last.ids };
     const { before } = last;
     const row = async (item) => {
-      const cells = [el("div", {}, link(shop, item), await reason(item)), figure(item.value, 3), bar(item.value / items[0].value), shop.events(user, item)];
+      const cells = [el("div", {}, link(shop, item), await reason(item)), brief(item.value), bar(item.value / items[0].value), shop.events(user, item)];
       return Object.assign(cells, { changed: !before.includes(item.id) });
     };
     return [
