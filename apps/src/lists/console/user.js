@@ -1,7 +1,7 @@
 // One user's recommendations, with their reasons, and history.
 
-import { describe, link, listFor, nameOf } from "./items.js";
-import { bar, count, el, figure, quiet, request, segment, table } from "./kit.js";
+import { describe, link, listFor, nameOf, tagsOf } from "./items.js";
+import { bar, brief, count, el, quiet, request, segment, table } from "./kit.js";
 
 const LATEST = 5;
 /** By source, its reason with and without an item of the user's. */
@@ -9,7 +9,7 @@ const REASONS = {
   transitions: ["often follows", "often comes next"],
   neighbours: ["goes with", "similar users took it"],
   factors: ["suits those who like", "suits this user's taste"],
-  sequence: ["fits the order after", "fits the order of events"],
+  sequence: ["tends to come after", "fits the latest events"],
   content: ["is like", "is like this user's items"],
   trends: ["is popular with", "is popular now"],
   repeats: ["is due, like", "is due again"],
@@ -31,7 +31,7 @@ export function recommendations(shop, query) {
     else if (String(ids) !== String(last.ids)) last = { user, ids, before: last.ids };
     const { before } = last;
     const row = async (item) => {
-      const cells = [el("div", {}, link(shop, item), await reason(item)), figure(item.value, 3), bar(item.value / items[0].value), shop.events(user, item)];
+      const cells = [el("div", {}, link(shop, item), await reason(item)), brief(item.value), bar(item.value / items[0].value), shop.events(user, item)];
       return Object.assign(cells, { changed: !before.includes(item.id) });
     };
     return [
@@ -46,6 +46,6 @@ export async function history(shop, user) {
   const { text, headers } = await request(`/knownItems/${segment(user)}?latest=${LATEST}`);
   const [items, total] = [await Promise.all(JSON.parse(text).map(describe)), Number(headers.get("x-gemsbok-total"))];
   const heading = `${items.length < total ? `the latest ${items.length} of ` : ""}${count(total, "item")}`;
-  const row = (item) => [link(shop, item), (item.tags ?? []).slice(0, 2).join(", ")];
+  const row = (item) => [link(shop, item), tagsOf(item)];
   return [el("h3", {}, `History of ${user}`), table([heading, "tags"], items.map(row), "This user has no history.")];
 }
