@@ -175,35 +175,40 @@ fn the_bound_on_a_cosine_is_tight() {
     assert!(probe.cosine_ceiling(0, span) < 0.03);
 }
 
-/// Long scans, so that the checkpoint moves far from the end, of items that decide early or late.
+/// The scans are long, so that the checkpoint moves far from the end.
 #[test]
 fn scans_that_stop_at_checkpoints_match_a_plain_scan() {
-    fn weighted(random: &mut Random, features: usize, weight: fn(i32) -> f32) -> Vec<f32> {
+    const FEATURES: usize = 61;
+    const STRIPES: usize = 100;
+    let early: Shape = |random, features| {
         let scale = (0.3 * random.normal()).exp();
-        (0..).zip(scaled(random, features, scale)).map(|(at, value)| value * weight(at)).collect()
-    }
-    let early: Shape = |random, features| weighted(random, features, |at| 0.85_f32.powi(at));
-    let late: Shape = |random, features| weighted(random, features, |at| 0.85_f32.powi(60 - at));
+        let values = (0..).zip(scaled(random, features, scale));
+        values.map(|(at, value)| value * 0.85_f32.powi(at)).collect()
+    };
     let random = &mut Random::new(8);
-    let mut items = items(random, early, 25_600, 61);
-    let mut vectors = items.indexed_vectors().to_vec();
-    // A few items hide their length where the scan does not look.
-    vectors.chunks_mut(61).step_by(2503).for_each(|it| it.copy_from_slice(&late(random, 61)));
-    let mut index = build_index(&vectors, 61);
-    for is_of_first_release in [false, true] {
-        if is_of_first_release {
-            let head = size_of::<codes::Head>() / 8;
-            for stripe in index.chunks_exact_mut(items.layout.stripe_words()).take(100) {
-                stripe[head - 4..head].fill(0);
-            }
+    let mut vectors: Vec<f32> =
+        (0..STRIPES * codes::STRIPE).flat_map(|_| early(random, FEATURES)).collect();
+    // Some items are close to one query only in the features that a scan would skip.
+    let late: Vec<f32> = early(random, FEATURES).into_iter().rev().collect();
+    for vector in vectors.chunks_mut(FEATURES).step_by(601) {
+        let scale = (0.5 * random.normal()).exp() as f32;
+        for (value, late) in vector.iter_mut().zip(&late) {
+            *value = scale * (late + 0.02 * random.normal() as f32);
         }
-        items = Items::new(61, vectors.clone(), index.clone()).unwrap();
-        for (shape, metric) in [early, late, NORMAL]
-            .into_iter()
-            .flat_map(|shape| [Metric::Dot, Metric::Cosine].map(|metric| (shape, metric)))
-        {
-            let queries = [1, 10].map(|count| query(&items, shape(random, 61), metric, count));
-            assert_exact(&items, &queries, &format!("{metric:?}, {is_of_first_release}"));
+    }
+    let index = build_index(&vectors, FEATURES);
+    let (mut of_first_release, head) = (index.clone(), size_of::<codes::Head>() / 8);
+    let words = codes::Layout { features: FEATURES }.stripe_words();
+    for stripe in of_first_release.chunks_exact_mut(words).take(STRIPES) {
+        stripe[head - 4..head].fill(0);
+    }
+    for (case, index) in [("today's index", index), ("the first release's", of_first_release)] {
+        let items = Items::new(FEATURES, vectors.clone(), index).unwrap();
+        for vector in [late.clone(), early(random, FEATURES), NORMAL(random, FEATURES)] {
+            for metric in [Metric::Dot, Metric::Cosine] {
+                let queries = [1, 3].map(|count| query(&items, vector.clone(), metric, count));
+                assert_exact(&items, &queries, &format!("{case}, {metric:?}"));
+            }
         }
     }
 }
