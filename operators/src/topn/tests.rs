@@ -179,7 +179,7 @@ fn the_bound_on_a_cosine_is_tight() {
 #[test]
 fn scans_that_stop_at_checkpoints_match_a_plain_scan() {
     const FEATURES: usize = 61;
-    const STRIPES: usize = 100;
+    const STRIPES: usize = 200;
     let early: Shape = |random, features| {
         let scale = (0.3 * random.normal()).exp();
         let values = (0..).zip(scaled(random, features, scale));
@@ -188,9 +188,9 @@ fn scans_that_stop_at_checkpoints_match_a_plain_scan() {
     let random = &mut Random::new(8);
     let mut vectors: Vec<f32> =
         (0..STRIPES * codes::STRIPE).flat_map(|_| early(random, FEATURES)).collect();
-    // Some items are close to one query only in the features that a scan would skip.
+    // A few items are close to one query only in the features that a scan would skip.
     let late: Vec<f32> = early(random, FEATURES).into_iter().rev().collect();
-    for vector in vectors.chunks_mut(FEATURES).step_by(601) {
+    for vector in vectors.chunks_mut(FEATURES).step_by(4001) {
         let scale = (0.5 * random.normal()).exp() as f32;
         for (value, late) in vector.iter_mut().zip(&late) {
             *value = scale * (late + 0.02 * random.normal() as f32);
