@@ -28,21 +28,6 @@ pub struct Row<'a> {
     pub time: Option<f64>,
 }
 
-impl Row<'_> {
-    /// Makes it the row that a generation knew, from which `schema` has
-    /// [`gained`](Schema::gained_since) some predictors.
-    pub fn drop_gained(&mut self, schema: &Schema, gained: usize) {
-        let end = schema.predictors().len();
-        let dropped = end - gained..end;
-        self.labels.retain_mut(|(place, _)| {
-            let is_kept = !dropped.contains(place);
-            *place -= if *place >= end { gained } else { 0 };
-            is_kept
-        });
-        self.numbers.drain(dropped);
-    }
-}
-
 /// As a category, `null` may be a word like any other.
 pub(super) fn is_missing(field: &str, kind: Kind) -> bool {
     matches!(field, "" | "NA" | "?")

@@ -58,6 +58,7 @@ impl Report {
 /// A run's epochs, as [`PerEpoch`] needs them.
 #[derive(Clone)]
 pub struct Epochs<'s> {
+    /// One record at each timestamp, on every worker.
     stream: StreamVec<'s, u64, Epoch>,
     /// The side outputs of the operators that were built so far.
     reports: Rc<RefCell<Vec<StreamVec<'s, u64, Report>>>>,
@@ -66,11 +67,6 @@ pub struct Epochs<'s> {
 impl<'s> Epochs<'s> {
     pub(crate) fn new(stream: StreamVec<'s, u64, Epoch>) -> Self {
         Self { stream, reports: Rc::default() }
-    }
-
-    /// One record at each timestamp, on every worker.
-    pub fn stream(&self) -> StreamVec<'s, u64, Epoch> {
-        self.stream.clone()
     }
 
     pub(crate) fn add_reports(&self, reports: StreamVec<'s, u64, Report>) {
@@ -186,7 +182,7 @@ fn per_epoch<'s, I: 'static, D: 'static, R: 'static>(
     let mut builder = OperatorBuilder::new(name.to_owned(), scope);
     let activator = scope.activator_for(builder.operator_info().address);
     let mut record_input = builder.new_input(input, Pipeline);
-    let mut epoch_input = builder.new_input(epochs.stream(), Pipeline);
+    let mut epoch_input = builder.new_input(epochs.stream.clone(), Pipeline);
     let (mut result_output, results) = builder.new_output::<Vec<R>>();
     let (mut report_output, reports) = builder.new_output::<Vec<Report>>();
     epochs.add_reports(reports);
