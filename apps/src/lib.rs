@@ -6,6 +6,7 @@ mod boost;
 mod catalogue;
 mod delimited;
 mod events;
+mod float_key;
 pub mod ids;
 mod kmeans;
 mod lists;

@@ -1,5 +1,4 @@
-//! What the apps share in working on a part of the data: storing shards, reading their own, and
-//! the keys by which a team orders floats.
+//! What the apps share in working on a part of the data: storing shards, and reading their own.
 
 use std::ops::Range;
 
@@ -54,15 +53,4 @@ pub(crate) fn values_of(
     let ends = generation.array::<u64>(name)?;
     let start = |row: usize| row.checked_sub(1).and_then(|it| ends.get(it)).map_or(0, |&it| it);
     Ok(start(rows.start) as usize..start(rows.end) as usize)
-}
-
-/// An integer in the order of `f64::total_cmp`, for [`Team::select`] or a sorted collection.
-pub(crate) fn float_key(value: f64) -> u64 {
-    let bits = value.to_bits();
-    if value.is_sign_negative() { !bits } else { bits | 1 << 63 }
-}
-
-/// The reverse of [`float_key`].
-pub(crate) fn key_float(key: u64) -> f64 {
-    f64::from_bits(if key >> 63 == 1 { key ^ 1 << 63 } else { !key })
 }

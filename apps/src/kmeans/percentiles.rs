@@ -3,7 +3,7 @@
 use operators::team::Team;
 use serde::{Deserialize, Serialize};
 
-use crate::sharding::{float_key, key_float};
+use crate::float_key::{float_key, key_float};
 
 /// No more than one in this many rows lie between two steps, and no more than one in
 /// [`TAIL_STEPS`] of those beyond. So the far tail is exact.

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
-use crate::sharding::{float_key, key_float};
+use crate::float_key::{float_key, key_float};
 
 /// A number for each row of a generation, and later changes. The top is read without a scan.
 #[derive(Clone)]

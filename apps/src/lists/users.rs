@@ -11,8 +11,8 @@ use super::params::rescorer_params;
 use super::ranking::Ranking;
 use super::rescorer::Rescorers;
 use super::rules::{Answer, Paging};
+use crate::float_key::{float_key, key_float};
 use crate::ids::Ids;
-use crate::sharding::{float_key, key_float};
 
 /// The rows of all ids of whoever `user` is.
 pub(crate) fn rows_of(request: &Request, ids: &Ids, user: &str) -> Vec<u32> {

@@ -9,7 +9,7 @@ use operators::team::Team;
 
 use super::problem::Problem;
 use super::weights::{ClassWeights, whole_weight};
-use crate::sharding::float_key;
+use crate::float_key::float_key;
 use crate::table::{CodedRows, Kind, Row};
 
 #[derive(Default)]

@@ -3,7 +3,7 @@
 use operators::sum::ReproducibleSum;
 use operators::team::Team;
 
-use crate::sharding::float_key;
+use crate::float_key::float_key;
 
 /// A forest can give the true class no chance at all, which would make the log loss infinite.
 const LEAST_PROBABILITY: f64 = 1e-6;
