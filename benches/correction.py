@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import UNSCORED, request, served
+from harness import NO_GROWTH_BUILDS, UNSCORED, request, served
 from tables import TABLES, Flights, Table
 
 PARTS = 200
@@ -52,7 +52,7 @@ def replay(shared: Path, table: Table, change: Change | None, folder: Path) -> d
         change(future)
     (folder / "past.csv").write_bytes(lines(past))
     parts = [future.iloc[part] for part in np.array_split(np.arange(len(future)), PARTS)]
-    settings = f"{table.schema} -w 2 {UNSCORED} -D oryx.batch.build-on-growth=false"
+    settings = f"{table.schema} -w 2 {UNSCORED} {NO_GROWTH_BUILDS}"
     with served(f"boost {folder}/past.csv {settings}", folder / "state") as (url, _):
         frozen, live = [loss for part in parts for loss in losses(url, table, part)], []
         for part in parts:

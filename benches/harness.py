@@ -13,6 +13,7 @@ from typing import Any
 
 GEMSBOK = os.environ.get("GEMSBOK", str(Path(__file__).resolve().parents[1] / "target/release/gemsbok"))
 UNSCORED = "-D oryx.ml.eval.test-fraction=0"
+NO_GROWTH_BUILDS = "-D oryx.batch.build-on-growth=false"
 
 
 def run(arguments: str) -> str:

@@ -7,9 +7,8 @@ data read it from DIR/../data. `sources` and `sizes` are no default jobs, since 
 import shutil
 from pathlib import Path
 
-from harness import memory_mb, request, result, served
+from harness import NO_GROWTH_BUILDS, memory_mb, request, result, served
 from jobs import Figures, Jobs, main
-from speed import STILL
 
 # Each set's events, how they are split, and its catalogue.
 SETS = {
@@ -104,7 +103,7 @@ class RecommendJobs(Jobs):
             result(f"recommend {self.pairs()} -w 2 --dir {self.work}/built")
         shutil.rmtree(self.state, ignore_errors=True)
         shutil.copytree(self.work / "built", self.state)
-        with served(f"recommend -w 2 {STILL}", self.state) as (url, ready_s):
+        with served(f"recommend -w 2 {NO_GROWTH_BUILDS}", self.state) as (url, ready_s):
             # The first seconds go to moving the file from the input topic to history.
             self.bench(url, "--rate 100 --duration 20")
             latency = self.bench(url, "--rate 1000 --writes 0.1 --duration 30")["latency"]

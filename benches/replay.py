@@ -13,7 +13,7 @@ import tempfile
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from harness import UNSCORED, served
+from harness import NO_GROWTH_BUILDS, UNSCORED, served
 
 REBUILDS = 50
 Event = list[str]
@@ -33,10 +33,7 @@ def replay(past: list[Event], future: list[Event], every: int, rebuilds: bool) -
     """Sends the events `every` at a time. Items that the user has met are never counted as advice."""
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "past").write_text("".join(",".join(event) + "\n" for event in past))
-        with served(f"als {scratch}/past {UNSCORED} -D oryx.batch.build-on-growth=false", Path(scratch, "d")) as (
-            url,
-            _,
-        ):
+        with served(f"als {scratch}/past {UNSCORED} {NO_GROWTH_BUILDS}", Path(scratch, "d")) as (url, _):
             connection = http.client.HTTPConnection(url.removeprefix("http://"))
 
             def ask(path: str, body: str | None = None) -> bytes:

@@ -12,10 +12,8 @@ import time
 import urllib.request
 from pathlib import Path
 
-from harness import UNSCORED, request, result, served
+from harness import NO_GROWTH_BUILDS, UNSCORED, request, result, served
 from jobs import ALS, BOOST, FOREST, KMEANS, Figures, Jobs, main
-
-STILL = "-D oryx.batch.build-on-growth=false"
 
 
 def head(path: Path, lines: int) -> bytes:
@@ -50,7 +48,7 @@ class SpeedJobs(Jobs):
     def absorb(self) -> Figures:
         """An upload of 400,000 events until the answers reflect it, beside a whole build."""
         build_s = self.built(f"als {self.pairs()} {ALS}")
-        with served(f"als {ALS} {STILL}", self.state) as (url, _):
+        with served(f"als {ALS} {NO_GROWTH_BUILDS}", self.state) as (url, _):
             self.settle(url)
             absorb_s = timed(f"{url}/ingest", self.events(400_000))
         return {"build_s": build_s, "absorb_s": absorb_s, "ratio": absorb_s / build_s}
@@ -60,7 +58,7 @@ class SpeedJobs(Jobs):
         self.built(f"als {self.pairs()} {ALS}")
         events = self.events(490_000)
         users = iter(dict.fromkeys(line.split(b",")[0].decode() for line in events.splitlines()[::997]))
-        with served(f"als {ALS} {STILL}", self.state) as (url, _):
+        with served(f"als {ALS} {NO_GROWTH_BUILDS}", self.state) as (url, _):
 
             def erasures(name: str, count: int, pause_s: float) -> Figures:
                 times = []
@@ -79,7 +77,7 @@ class SpeedJobs(Jobs):
         self.built(f"{app} {path} {UNSCORED} {settings}")
         rows, figures = head(path, int(500_000 * self.scale)), Figures()
         for workers in (1, 2):
-            with served(f"{app} -w {workers} {UNSCORED} {STILL} {settings}", self.state) as (url, _):
+            with served(f"{app} -w {workers} {UNSCORED} {NO_GROWTH_BUILDS} {settings}", self.state) as (url, _):
                 self.settle(url)
                 pid = request(f"{url}/admin/status")["layers"]["speed"]["pid"]
                 os.kill(pid, signal.SIGSTOP)

@@ -16,11 +16,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from harness import UNSCORED, memory_mb, request, served
+from harness import NO_GROWTH_BUILDS, UNSCORED, memory_mb, request, served
 
 ITEMS = 200_000
 KEYS = int(os.environ.get("KEYS", "64000"))
-STILL = "-D oryx.batch.build-on-growth=false"
 
 Figures = dict[str, object]
 
@@ -67,7 +66,7 @@ def idle(folder: Path) -> Figures:
 
 
 def keys(folder: Path) -> Figures:
-    with served(f"wordcount {STILL}", folder) as (url, _), ThreadPoolExecutor(16) as pool:
+    with served(f"wordcount {NO_GROWTH_BUILDS}", folder) as (url, _), ThreadPoolExecutor(16) as pool:
 
         def write(first: int) -> None:
             connection = Connection(url)
@@ -85,7 +84,7 @@ def beside(folder: Path, clients: int, greedy: Callable[[Connection, int], float
     """Times one client's writes until they are reflected, alone and beside `clients` greedy ones."""
     rows = (f"u{(item * 7 + n * 13) % 20_000},i{item}\n" for item in range(ITEMS) for n in range(3))
     (folder / "pairs.csv").write_text("".join(rows) + "".join(f"robot,i{item}\n" for item in range(ITEMS)))
-    arguments = f"als {folder}/pairs.csv {UNSCORED} {STILL} -D oryx.als.iterations=2"
+    arguments = f"als {folder}/pairs.csv {UNSCORED} {NO_GROWTH_BUILDS} -D oryx.als.iterations=2"
     with served(arguments, folder / "state") as (url, _), ThreadPoolExecutor(clients) as pool:
 
         def writes() -> dict[str, float]:

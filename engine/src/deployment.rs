@@ -109,6 +109,13 @@ impl Deployment {
         Ok(*self.partitioner.get_or_init(|| found))
     }
 
+    /// The folders that hold state, each with the name of its option or setting.
+    pub fn folders(&self) -> impl Iterator<Item = (&'static str, Store)> {
+        let own = Store::open(&self.dir.to_string_lossy(), &[]).ok().map(|it| ("dir", it));
+        let (models, data) = (self.store.clone(), self.history.segments.clone());
+        own.into_iter().chain([("model-dir", models), ("data-dir", data)])
+    }
+
     /// Where uploads wait. The system's temporary folder may be memory.
     pub fn spool_folder(&self) -> Result<PathBuf> {
         std::fs::create_dir_all(&self.dir).map_err(Error::file("create", &self.dir))?;

@@ -90,6 +90,13 @@ pub(crate) struct BuildReport {
     pub processes: Vec<Traffic>,
 }
 
+impl BuildReport {
+    /// Why the build published no model, if it failed or was kept back.
+    pub fn failure(&self) -> Option<&str> {
+        self.error.as_deref().or(self.kept_back.as_deref())
+    }
+}
+
 /// The bytes that one process has read from storage, written to it, and sent to the others.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Traffic {

@@ -196,7 +196,7 @@ impl Session {
         let build = self
             .until(|session| session.watch_batch().filter(|build| build.started_ms >= since_ms))?;
         self.bar = None;
-        if let Some(cause) = build.error.as_ref().or(build.kept_back.as_ref()) {
+        if let Some(cause) = build.failure() {
             super::output::print(&crate::tuning::table(&build.candidates))?;
             return Err(Error::Refused(format!("no model was published: {cause}")));
         }

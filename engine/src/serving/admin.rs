@@ -155,7 +155,7 @@ async fn build(serving: &Arc<Serving>, waits: bool) -> Result<Answer, ApiError> 
         };
         let batch = serving.blocking(read).await?;
         if let Some(build) = batch.layer.last_build.as_ref().filter(|build| build.control >= end) {
-            if let Some(cause) = build.error.as_ref().or(build.kept_back.as_ref()) {
+            if let Some(cause) = build.failure() {
                 return Err(ApiError::new(409, format_args!("the build gave no model: {cause}")));
             }
 

@@ -15,7 +15,6 @@ use crate::deployment::Deployment;
 use crate::http::Service;
 use crate::latency::{BUCKET_BOUNDS, Buckets, Percentiles};
 use crate::models::{Entry, Releases};
-use crate::storage::Store;
 use crate::{ColumnDrift, Drift};
 
 type Labels = Vec<(&'static str, String)>;
@@ -95,14 +94,8 @@ impl Families {
 
     /// A folder in a bucket or on HDFS has no sample.
     fn add_disks(&mut self, deployment: &Deployment) {
-        let own = Store::open(&deployment.dir.to_string_lossy(), &[]).ok();
-        let folders = [
-            ("dir", own.as_ref()),
-            ("model-dir", Some(&deployment.store)),
-            ("data-dir", Some(&deployment.history.segments)),
-        ];
-        let free = folders.into_iter().filter_map(|(name, store)| {
-            Some((vec![("folder", name.into())], store?.free_bytes()? as f64))
+        let free = deployment.folders().filter_map(|(name, store)| {
+            Some((vec![("folder", name.into())], store.free_bytes()? as f64))
         });
         self.gauge("disk_free_bytes", "The room left on the disk of each folder.", free);
     }

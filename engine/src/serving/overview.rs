@@ -122,29 +122,22 @@ impl Serving {
         let batch = self.overview.lock().batch.clone();
         let last = batch.layer.last_build.as_ref();
         let next = format!("send input to {}, and a build follows", self.plugin.info().add_route);
-        ApiError::unavailable(
-            match (
-                &batch.layer.building,
-                last.and_then(|it| it.error.as_ref().or(it.kept_back.as_ref())),
-            ) {
-                _ if !is_current => {
-                    "this server is starting; it answers once it has caught up".to_owned()
-                }
-                _ if !batch.is_healthy(&self.deployment.store) => {
-                    format!(
-                        "there is no model yet, and no batch layer has reported; start one, {next}"
-                    )
-                }
-                (Some(building), _) => format!(
-                    "there is no model yet; one is being built ({}), and is then served",
-                    building.stage
-                ),
-                (None, Some(cause)) => {
-                    format!("there is no model yet, as the last build gave none: {cause}; {next}")
-                }
-                (None, None) => format!("there is no model yet; {next}"),
-            },
-        )
+        ApiError::unavailable(match (&batch.layer.building, last.and_then(BuildReport::failure)) {
+            _ if !is_current => {
+                "this server is starting; it answers once it has caught up".to_owned()
+            }
+            _ if !batch.is_healthy(&self.deployment.store) => {
+                format!("there is no model yet, and no batch layer has reported; start one, {next}")
+            }
+            (Some(building), _) => format!(
+                "there is no model yet; one is being built ({}), and is then served",
+                building.stage
+            ),
+            (None, Some(cause)) => {
+                format!("there is no model yet, as the last build gave none: {cause}; {next}")
+            }
+            (None, None) => format!("there is no model yet; {next}"),
+        })
     }
 
     pub fn report(&self) -> Report {

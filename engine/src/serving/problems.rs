@@ -6,7 +6,6 @@ use super::service::Serving;
 use super::snapshot::Overview;
 use crate::clock::{HOUR_MS, now_ms};
 use crate::status::{Layer, Status};
-use crate::storage::Store;
 
 /// With less room than this, a disk counts as full.
 const FULL_BYTES: u64 = 1 << 20;
@@ -77,10 +76,8 @@ impl Serving {
     }
 
     fn full_disk(&self) -> Option<String> {
-        let own = Store::open(&self.deployment.dir.to_string_lossy(), &[]).ok();
-        let stores = own.iter().chain([&self.deployment.store, &self.deployment.history.segments]);
-        let full =
-            stores.into_iter().find(|it| it.free_bytes().is_some_and(|free| free < FULL_BYTES))?;
+        let mut stores = self.deployment.folders().map(|(_, store)| store);
+        let full = stores.find(|it| it.free_bytes().is_some_and(|free| free < FULL_BYTES))?;
         Some(format!("the disk of {} is full; free some space", full.shown("")))
     }
 }
