@@ -95,7 +95,7 @@ impl Deployment {
         StoredLog { role, history, models, checkpoints: checkpoints.clone(), store: store.clone() }
     }
 
-    /// The one that places the input's keys.
+    /// The partitioner that places the input's keys.
     pub fn partitioner(&self) -> Result<Partitioner> {
         if let Some(&known) = self.partitioner.get() {
             return Ok(known);

@@ -240,7 +240,7 @@ impl<L: Layer> Reporter<L> {
         }
         (status.pid, status.updated_ms) = (std::process::id(), now_ms());
         if self.store.put_json(&Status::<L>::name(), &status, PutMode::Overwrite).is_err() {
-            // It then differs from whatever comes next.
+            // Makes the next status differ from this one, so that the write is tried again.
             status.layer = serde_json::Value::Null;
         }
         *written = (status, Instant::now());

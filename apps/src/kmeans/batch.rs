@@ -38,8 +38,8 @@ pub(crate) struct Clusterer {
 /// What candidates are fitted to and scored on.
 struct Trial {
     training: Rc<Points>,
-    /// Without it they are scored on the training rows. There is no target that they could learn
-    /// by heart, so that flatters them little.
+    /// Without it they are scored on the training rows. With no target to overfit, that adds
+    /// little bias.
     test: Option<Points>,
 }
 
@@ -156,7 +156,7 @@ impl Trainer<KMeans> for Clusterer {
     }
 }
 
-/// Measures the points and fills their gaps. A collective.
+/// Sets the columns' weights in the distance, and fills missing values. A collective.
 fn prepare(team: &mut Team, app: &KMeans, columns: &Columns, share: Share) -> Rc<Points> {
     let points = Points::prepare(team, share.points, share.ids, app.standardizes);
     let mut weights = points.space().metric().weights().to_vec();

@@ -1,5 +1,5 @@
 //! Moves each centre to the mean of its points. A point joins the cluster that is nearest in the
-//! generation, so its fate does not depend on the points around it.
+//! generation, so its cluster does not depend on the order of the points.
 //!
 //! ```text
 //! rows ─► Assign ─sums, by cluster─► Centres ─► updates

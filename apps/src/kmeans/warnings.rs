@@ -48,7 +48,7 @@ fn list(parts: impl Iterator<Item = String>) -> Option<String> {
     (!parts.is_empty()).then(|| parts.join(", "))
 }
 
-/// Whether a few columns drown the others.
+/// A warning if the scale of a few columns dominates the distance.
 fn scale(names: &[&str], Columns { encoding, .. }: &Columns, space: &Space) -> Option<String> {
     // Standardising changes only numbers.
     encoding.columns().iter().find(|column| column.categories.is_none())?;

@@ -11,7 +11,7 @@ const FEWEST_TREES: f64 = 30.0;
 /// With `auto`, the trees share this many leaves, which take about 100 MB in a server.
 const ALL_LEAVES: usize = 1_000_000;
 
-/// `None` stands for `auto`.
+/// The settings `num-trees` and `max-leaves`. `None` stands for `auto`.
 #[derive(Clone, Copy)]
 pub(super) struct Size {
     trees: Option<usize>,

@@ -66,10 +66,10 @@ fn leaves<'s>(
     let mut changed = BTreeMap::<LeafId, Option<Targets>>::new();
     let mut paths = HashMap::<u32, Vec<String>>::default();
     sums.per_epoch(epochs, "Leaves", move |_, sums, output| {
-        for ((id, is_settled), more) in sums {
+        for ((id, skips_oryx), more) in sums {
             totals.entry(id).and_modify(|it| it.merge(&more)).or_insert_with(|| more.clone());
             match changed.entry(id).or_default() {
-                _ if is_settled => {}
+                _ if skips_oryx => {}
                 Some(unsent) => unsent.merge(&more),
                 unsent => *unsent = Some(more),
             }

@@ -26,7 +26,7 @@ use crate::status::{self, Batch, BuildReport, Status};
 use crate::{Overlay, Setting, process};
 
 const TICK: Duration = Duration::from_millis(5);
-/// A server that has started is looked after less often.
+/// After this long, a server's layers are polled less often.
 const STARTING: Duration = Duration::from_secs(3);
 const SERVING_TICK: Duration = Duration::from_millis(250);
 /// Reading a process's memory map costs it time, so it is not done at every tick.
@@ -132,14 +132,14 @@ impl Session {
     }
 
     pub fn stay_up(&mut self) -> Result<()> {
-        let (mut looked, mut shown_ms) = (Instant::now(), now_ms());
+        let (mut last_check, mut shown_ms) = (Instant::now(), now_ms());
         while !process::is_stopping() && !self.supervisor.is_done() {
-            self.supervisor.tend()?;
+            self.supervisor.poll()?;
             let intervals = if self.bar.is_some() { 1 } else { 3 };
             if !self.is_follower
-                && looked.elapsed() > intervals * status::interval(&self.deployment.store)
+                && last_check.elapsed() > intervals * status::interval(&self.deployment.store)
             {
-                looked = Instant::now();
+                last_check = Instant::now();
                 if let Some(build) = self.watch_batch().filter(|build| build.finished_ms > shown_ms)
                 {
                     shown_ms = build.finished_ms;
@@ -177,7 +177,7 @@ impl Session {
             if process::is_stopping() {
                 return Err(Error::Interrupted);
             }
-            self.supervisor.tend()?;
+            self.supervisor.poll()?;
             let outcome = poll(self);
             if outcome.is_some() || self.measured.elapsed() > MEMORY_INTERVAL {
                 self.peak_memory_bytes = self.peak_memory_bytes.max(self.supervisor.memory_bytes());

@@ -17,14 +17,14 @@ use crate::error::{
 use crate::restarts::Restarts;
 use crate::{Config, ConfigError};
 
-const STOP_PATIENCE: Duration = Duration::from_millis(2500);
+const STOP_TIMEOUT: Duration = Duration::from_millis(2500);
 /// A layer that has lived this long was stable, and its earlier deaths are forgotten.
 const STABLE_AGE: Duration = Duration::from_secs(3);
 /// A command that is to end gives up on a layer after so many early deaths in a row.
 const MOST_DEATHS: u32 = 8;
-/// Of a longer pause between two looks, only this counts: the layers may have been paused too.
-const LONGEST_LOOK: Duration = Duration::from_millis(500);
-/// Of the message with which a layer ends.
+/// A longer gap between polls adds only this to a layer's silence: it may have been paused too.
+const MAX_POLL_GAP: Duration = Duration::from_millis(500);
+/// The most that is kept of a layer's last error message.
 const MOST_CAUSE_BYTES: usize = 2000;
 /// On Linux, the running program, even after its file was replaced or deleted.
 const RUNNING_PROGRAM: &str = "/proc/self/exe";
@@ -33,10 +33,10 @@ pub(super) struct Supervisor {
     /// The program's path at the start.
     program: PathBuf,
     silence_timeout: Duration,
-    looked: Instant,
+    last_poll: Instant,
     launch: Launch,
     log_format: LogFormat,
-    /// Process 0 has ended the run. One layer's word is enough: the other's may be cut off.
+    /// Process 0 has ended the run. One layer's clean exit shows that; the other may lose its peer.
     is_done: bool,
     layers: Vec<Supervised>,
     restarts: Restarts,
@@ -101,7 +101,7 @@ impl Supervisor {
             |&layer| Supervised { layer, child: None, start: Instant::now(), deaths: 0 };
         Ok(Self {
             silence_timeout: silence_timeout(&launch.config)?,
-            looked: Instant::now(),
+            last_poll: Instant::now(),
             is_done: false,
             layers: layers.iter().map(supervised).collect(),
             restarts: Restarts::begin(&launch.dir),
@@ -111,14 +111,14 @@ impl Supervisor {
         })
     }
 
-    /// Starts what is due. An error is one that a restart cannot mend.
-    pub fn tend(&mut self) -> Result<()> {
+    /// Starts or restarts layers, and kills silent ones. Fails only if a restart would not help.
+    pub fn poll(&mut self) -> Result<()> {
         let Launch { ref membership, stays_up, .. } = self.launch;
         // Only process 0 ends a run, and its answers go on whatever becomes of its peers.
         let is_follower = membership.process > 0;
         let outlasts_peers = stays_up && !is_follower && !membership.hosts.is_empty();
         let elapsed =
-            std::mem::replace(&mut self.looked, Instant::now()).elapsed().min(LONGEST_LOOK);
+            std::mem::replace(&mut self.last_poll, Instant::now()).elapsed().min(MAX_POLL_GAP);
         for supervised in &mut self.layers {
             let Some(child) = &mut supervised.child else {
                 if supervised.start <= Instant::now() {
@@ -210,7 +210,7 @@ fn spawn(program: &Path, layer: Layer, launch: &Launch, log_format: LogFormat) -
             .stdin(OwnedFd::from(other_end))
             .spawn()?;
         // A child that is dead or stuck already is noticed like any other.
-        link.set_write_timeout(Some(STOP_PATIENCE))?;
+        link.set_write_timeout(Some(STOP_TIMEOUT))?;
         _ = writeln!(link, "{}", serde_json::to_string(launch)?);
         link.set_nonblocking(true)?;
         Ok(Running { process, link, silence: Duration::ZERO, cause: Vec::new() })
@@ -237,7 +237,7 @@ impl Drop for Supervisor {
         let children = Vec::from_iter(children);
         let asked = Instant::now();
         for mut child in children {
-            while matches!(child.try_wait(), Ok(None)) && asked.elapsed() < STOP_PATIENCE {
+            while matches!(child.try_wait(), Ok(None)) && asked.elapsed() < STOP_TIMEOUT {
                 std::thread::sleep(Duration::from_millis(2));
             }
             _ = child.kill().and_then(|()| child.wait());

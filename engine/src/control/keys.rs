@@ -73,8 +73,8 @@ impl Keys {
         })
     }
 
-    /// Whether `bearer` has the form of a key or a token.
-    pub fn is_own_form(bearer: &str) -> bool {
+    /// Whether `bearer` starts like a key or a page's token. It may still be invalid.
+    pub fn has_known_prefix(bearer: &str) -> bool {
         [KEY_PREFIX, TOKEN_PREFIX].iter().any(|prefix| bearer.starts_with(prefix))
     }
 

@@ -21,7 +21,8 @@ const IN_MEMORY_BYTES: usize = 64 << 10;
 const MAX_PARTS: usize = 256;
 /// A part's head, like a request's, has no need of more.
 const MAX_PART_HEAD_BYTES: usize = 1 << 20;
-/// The content tells these apart. A form's type is what `curl --data-binary` sends unasked.
+/// The accepted content types; the format itself is detected from the bytes. The form type is
+/// here because `curl --data-binary` sends it by default.
 const TYPES: [&str; 22] = [
     "",
     "text/plain",

@@ -26,7 +26,7 @@ impl Site {
                 .await
                 .unwrap_or_else(respond::refusal),
         };
-        self.share(&head, is_allowed, &mut response);
+        self.add_cors_headers(&head, is_allowed, &mut response);
         if endpoint.is_some()
             && !response.headers().contains_key(GENERATION_HEADER)
             && let Some(generation) = self.service.generation()

@@ -61,7 +61,7 @@ impl Site {
     }
 
     /// Lets a page of an allowed origin read the response and its headers.
-    pub(super) fn share(&self, head: &Parts, is_allowed: bool, response: &mut Response) {
+    pub(super) fn add_cors_headers(&self, head: &Parts, is_allowed: bool, response: &mut Response) {
         if !self.settings.allowed_origins.is_empty() {
             respond::set(response, "vary", "Origin");
         }

@@ -19,7 +19,7 @@ pub(crate) trait Service: Send + Sync + 'static {
     /// Whoever has this bearer token, if it is a key or was signed by one.
     fn caller(&self, bearer: &str) -> Result<Option<Caller>, ApiError>;
 
-    /// The one that is served.
+    /// The generation that is served.
     fn generation(&self) -> Option<u64>;
 
     /// Lets a request be refused before its body is read.

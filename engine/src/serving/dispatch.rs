@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use futures_util::future::BoxFuture;
 
 use super::admin;
-use super::heavy::Kind;
 use super::lists::Assignment;
 use super::service::Serving;
+use super::throttle::QueryKind;
 use crate::api::{Caller, Endpoint, Remarks, request_faults};
 use crate::app::Effect;
 use crate::control::Keys;
@@ -54,7 +54,7 @@ impl Serving {
             list if list.is_list => self.assign(list, &mut request)?,
             _ => Assignment::default(),
         };
-        let kind = Kind::of(route, &request);
+        let kind = QueryKind::of(route, &request);
         let turn = self.throttle.admit_query(kind).await;
         // The closure holds the turn, since the work goes on even if the client hangs up.
         let query = move |serving: &Self| {
@@ -62,7 +62,7 @@ impl Serving {
                 serving.consult_generation(assignment.generation, |model, notes| {
                     let started = Instant::now();
                     let reply = serving.plugin.query(route, model, notes, &request);
-                    reply.inspect(|it| serving.throttle.learn(kind, it.rows(), started.elapsed()))
+                    reply.inspect(|it| serving.throttle.record(kind, it.rows(), started.elapsed()))
                 });
             let mut reply = reply?;
             if assignment.generation.is_none_or(|wanted| Some(wanted) == generation) {
@@ -99,7 +99,7 @@ impl Service for Serving {
     }
 
     fn caller(&self, bearer: &str) -> Result<Option<Caller>, ApiError> {
-        match Keys::is_own_form(bearer) {
+        match Keys::has_known_prefix(bearer) {
             false => Ok(None),
             true if self.served.view.borrow().has_commands => {
                 Ok(self.state.definitions.read().keys.caller(bearer))

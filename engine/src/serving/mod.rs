@@ -2,7 +2,6 @@
 
 mod admin;
 mod dispatch;
-mod heavy;
 mod intake;
 mod kept;
 mod lists;
@@ -17,6 +16,7 @@ mod served_model;
 mod service;
 mod settings;
 mod snapshot;
+mod throttle;
 mod tracker;
 mod waiters;
 

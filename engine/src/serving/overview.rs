@@ -69,7 +69,7 @@ impl Serving {
         loop {
             self.read_statuses();
             self.read_input_end();
-            // On a disk, a report reads all anew, so a server that has caught up need not hurry.
+            // On a local disk each report rereads everything, so an idle server can poll less often.
             let store = &self.deployment.store;
             let is_at_rest = self.lag() == Some(0) && store.local_path().is_some();
             std::thread::sleep(status::interval(store) * if is_at_rest { 3 } else { 1 });

@@ -6,13 +6,13 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use super::heavy::Throttle;
 use super::intake::{Intake, SMALL_BODY_BYTES, handler_failed};
 use super::meters::Meters;
 use super::recorder::Recorder;
 use super::served_model::{ServedModel, View};
 use super::settings::Settings;
 use super::snapshot::Overview;
+use super::throttle::Throttle;
 use super::waiters::Waiters;
 use crate::api::Endpoint;
 use crate::app::{AnyModel, AnyNotes, Effect, Plugin};

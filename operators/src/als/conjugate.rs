@@ -7,7 +7,7 @@ use std::array;
 
 use pulp::{Simd, WithSimd};
 
-use super::equations::{Equations, Shadow, Terms};
+use super::equations::{Equations, Terms, WeightedDots};
 use super::objective::Objective;
 use super::precision::Precision;
 use super::sparse::Row;
@@ -112,7 +112,7 @@ impl<'a, R: Iterator<Item = Row<'a>>> Improve<'a, R> {
                 // The exact best length lowers the objective, whatever the sample missed.
                 _ => {
                     let (of_diagonal, of_pairs) =
-                        whole.curvature::<true>(&step, &mut descent.shadow);
+                        whole.curvature::<true>(&step, &mut descent.weighted_dots);
                     -dot(simd, &slope, &step) / (of_diagonal + of_pairs)
                 }
             };
@@ -131,7 +131,7 @@ struct Descent<S: Simd> {
     gradient: Vec<S::f32s>,
     direction: Vec<S::f32s>,
     scratch: Vec<S::f32s>,
-    shadow: Shadow,
+    weighted_dots: WeightedDots,
 }
 
 impl<S: Simd> Descent<S> {
@@ -139,7 +139,7 @@ impl<S: Simd> Descent<S> {
     fn new(simd: S, width: usize, effort: Effort) -> Self {
         let [inverse, gradient, direction, scratch] =
             array::from_fn(|_| vec![simd.splat_f32s(0.0); width]);
-        Self { effort, inverse, gradient, direction, scratch, shadow: Shadow::new() }
+        Self { effort, inverse, gradient, direction, scratch, weighted_dots: WeightedDots::new() }
     }
 
     /// Moves `x` downhill from its gradient, and returns the number of steps.
@@ -149,12 +149,12 @@ impl<S: Simd> Descent<S> {
         equations: Equations<S, W, PARTS>,
         x: &mut [S::f32s],
     ) -> usize {
-        let Self { effort, inverse, gradient, direction, scratch, shadow } = self;
+        let Self { effort, inverse, gradient, direction, scratch, weighted_dots } = self;
         let simd = equations.simd;
         let first = precondition(simd, inverse, gradient, direction);
         let mut promise = first;
         for taken in 1..=effort.steps {
-            let (of_diagonal, of_pairs) = equations.curvature::<false>(direction, shadow);
+            let (of_diagonal, of_pairs) = equations.curvature::<false>(direction, weighted_dots);
             let length = promise / (of_diagonal + of_pairs);
             // Nothing is left to gain, or the matrix is singular in this direction.
             if !(length.is_finite() && length > 0.0) {
@@ -164,7 +164,7 @@ impl<S: Simd> Descent<S> {
             if taken == effort.steps || taken == 1 && of_pairs < effort.negligible * of_diagonal {
                 return taken;
             }
-            equations.product(direction, shadow, scratch);
+            equations.product(direction, weighted_dots, scratch);
             add_scaled(simd, gradient, -length, scratch);
             let before =
                 std::mem::replace(&mut promise, precondition(simd, inverse, gradient, scratch));

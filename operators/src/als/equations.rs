@@ -99,7 +99,7 @@ impl Terms {
 }
 
 /// For each pair, its weight times the dot product of its vector with a direction.
-pub(super) type Shadow = Vec<[f32; GROUP]>;
+pub(super) type WeightedDots = Vec<[f32; GROUP]>;
 
 /// `W` is the width of a vector in registers, or 0 for any, and a word of `others` holds `PARTS`
 /// numbers. A method's `COLD` says that the pairs' vectors are not in the cache.
@@ -135,21 +135,25 @@ impl<'a, S: Simd, const W: usize, const PARTS: usize> Equations<'a, S, W, PARTS>
     }
 
     /// The diagonal's and the pairs' parts of `vᵀ A v`. This is half of the work of `A v`, and
-    /// leaves in `shadow` what [`Self::product`] needs for the other half.
+    /// leaves in `weighted_dots` what [`Self::product`] needs for the other half.
     #[inline(always)]
-    pub fn curvature<const COLD: bool>(&self, v: &[S::f32s], shadow: &mut Shadow) -> (f32, f32) {
+    pub fn curvature<const COLD: bool>(
+        &self,
+        v: &[S::f32s],
+        weighted_dots: &mut WeightedDots,
+    ) -> (f32, f32) {
         let (simd, weights) = (self.simd, self.terms.weights.as_chunks::<GROUP>().0);
         let mut of_diagonal = simd.splat_f32s(0.0);
         for (&v, &diagonal) in v.iter().zip(self.diagonal) {
             of_diagonal = simd.multiply_add(simd.mul_f32s(v, diagonal), v, of_diagonal);
         }
         let mut of_pairs = [0.0; GROUP];
-        shadow.resize(shadow.len().max(weights.len()), [0.0; GROUP]);
-        for (number, (weights, shadow)) in weights.iter().zip(shadow).enumerate() {
+        weighted_dots.resize(weighted_dots.len().max(weights.len()), [0.0; GROUP]);
+        for (number, (weights, weighted_dots)) in weights.iter().zip(weighted_dots).enumerate() {
             let dots = self.dot_group(v, self.group::<COLD>(number));
             for at in 0..GROUP {
-                shadow[at] = weights[at] * dots[at];
-                of_pairs[at] += shadow[at] * dots[at];
+                weighted_dots[at] = weights[at] * dots[at];
+                of_pairs[at] += weighted_dots[at] * dots[at];
             }
         }
         (simd.reduce_sum_f32s(of_diagonal), of_pairs.iter().sum())
@@ -157,10 +161,12 @@ impl<'a, S: Simd, const W: usize, const PARTS: usize> Equations<'a, S, W, PARTS>
 
     /// Sets `out` to `A v`.
     #[inline(always)]
-    pub fn product(&self, v: &[S::f32s], shadow: &Shadow, out: &mut [S::f32s]) {
+    pub fn product(&self, v: &[S::f32s], weighted_dots: &WeightedDots, out: &mut [S::f32s]) {
         let mut held = self.start_sum(v, out);
         let sums = if W == 0 { &mut *out } else { &mut held[..] };
-        for (number, &factors) in shadow[..self.terms.weights.len() / GROUP].iter().enumerate() {
+        for (number, &factors) in
+            weighted_dots[..self.terms.weights.len() / GROUP].iter().enumerate()
+        {
             self.add_group(sums, factors, self.group::<false>(number));
         }
         out[..W].copy_from_slice(&held);

@@ -11,9 +11,9 @@ use crate::random::Random;
 /// The code of a missing value.
 pub(crate) const MISSING: u16 = 0;
 
-/// Bin edges come from a sample of about this many rows,
+/// Bin edges come from a sample of about this many rows.
 const SAMPLE_ROWS: usize = 1 << 16;
-/// or of fewer where the sample would hold more than this many values.
+/// The most values in that sample, so a wide table samples fewer rows.
 const SAMPLE_VALUES: usize = 1 << 24;
 /// One feature's histogram has at most this many cells; with many classes that means fewer bins.
 const MAX_HISTOGRAM_CELLS: usize = 1 << 20;
@@ -38,27 +38,28 @@ pub(crate) enum Bins {
 }
 
 impl Bins {
-    /// Chooses at most `most` ranges that hold about as many of `sample` each. A value that fills
-    /// a share by itself gets its own range, and the other values divide the rest among them.
+    /// Chooses at most `most` quantile ranges of `sample`. A value that is frequent enough to fill
+    /// a range gets its own, and the other values share the remaining ranges evenly.
     fn ranges(mut sample: Vec<f64>, most: usize) -> Bins {
         sample.sort_unstable_by(f64::total_cmp);
         let runs: Vec<&[f64]> = sample.chunk_by(|a, b| a == b).collect();
-        let is_heavy = |run: &[f64]| run.len() * most >= sample.len();
-        let mut light_rows: usize = runs.iter().filter(|r| !is_heavy(r)).map(|r| r.len()).sum();
-        let mut heavy_runs = runs.iter().filter(|run| is_heavy(run)).count();
+        let is_frequent = |run: &[f64]| run.len() * most >= sample.len();
+        let mut other_rows: usize = runs.iter().filter(|r| !is_frequent(r)).map(|r| r.len()).sum();
+        let mut frequent_runs = runs.iter().filter(|run| is_frequent(run)).count();
         let (mut edges, mut held) = (Vec::new(), 0);
         for (index, pair) in runs.windows(2).enumerate() {
             let bins_left = most - edges.len();
-            if is_heavy(pair[0]) {
-                heavy_runs -= 1;
+            if is_frequent(pair[0]) {
+                frequent_runs -= 1;
             } else {
                 held += pair[0].len();
             }
-            let is_full = held * bins_left.saturating_sub(heavy_runs) >= light_rows;
+            let is_full = held * bins_left.saturating_sub(frequent_runs) >= other_rows;
             let all_fit = runs.len() - index <= bins_left;
-            if bins_left > 1 && (all_fit || is_full || is_heavy(pair[0]) || is_heavy(pair[1])) {
+            if bins_left > 1 && (all_fit || is_full || is_frequent(pair[0]) || is_frequent(pair[1]))
+            {
                 edges.push(between(pair[0][0], pair[1][0]));
-                light_rows -= std::mem::take(&mut held);
+                other_rows -= std::mem::take(&mut held);
             }
         }
         Bins::Ranges { edges }
@@ -74,7 +75,7 @@ impl Bins {
         Bins::Commonest { kept }
     }
 
-    /// The number of codes, that of missing values included.
+    /// The number of codes, including the one for missing values.
     pub fn codes(&self) -> usize {
         1 + match self {
             Bins::Ranges { edges } => edges.len() + 1,
@@ -131,7 +132,7 @@ pub(crate) struct Binning {
     pub bins: Vec<Bins>,
     /// The number of rows on all workers.
     pub rows: usize,
-    /// A target from the middle of the range.
+    /// The median of the sampled targets.
     pub median_target: f64,
 }
 

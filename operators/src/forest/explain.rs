@@ -11,7 +11,8 @@ use std::f64::consts::PI;
 
 use super::model::{Node, Tree};
 
-/// Exact for twice as many different features on one path, which only an imported tree can exceed.
+/// The most quadrature points. They are exact for twice as many distinct features on one path,
+/// which only an imported tree can exceed.
 const MAX_POINTS: usize = 64;
 
 /// How one row's output comes about: it is the base plus the contributions.
@@ -32,8 +33,8 @@ pub struct Explainer<'a> {
     features: usize,
     /// For each tree: how many rows reached each split, and how many points it needs.
     shapes: Vec<(Vec<f64>, usize)>,
-    /// By the number of points; empty where no tree needs it.
-    rules: Vec<Rule>,
+    /// The quadrature rule for each number of points; empty where no tree needs it.
+    rules: Vec<Quadrature>,
 }
 
 impl<'a> Explainer<'a> {
@@ -42,7 +43,8 @@ impl<'a> Explainer<'a> {
         let points = |tree: &Tree| tree.depth().min(features).div_ceil(2).clamp(1, MAX_POINTS);
         let shapes = Vec::from_iter(trees.iter().map(|tree| (tree.split_counts(), points(tree))));
         let is_needed = |count| shapes.iter().any(|&(_, points)| points == count);
-        let rule = |count| if is_needed(count) { Rule::new(count) } else { Rule::default() };
+        let rule =
+            |count| if is_needed(count) { Quadrature::new(count) } else { Quadrature::default() };
         Self { trees, features, rules: (0..=MAX_POINTS).map(rule).collect(), shapes }
     }
 
@@ -73,12 +75,12 @@ impl<'a> Explainer<'a> {
 
 /// The points and weights of Gauss-Legendre quadrature from 0 to 1.
 #[derive(Default)]
-struct Rule {
+struct Quadrature {
     points: Vec<f64>,
     weights: Vec<f64>,
 }
 
-impl Rule {
+impl Quadrature {
     fn new(count: usize) -> Self {
         let degree = count as f64;
         // The Legendre polynomial and its slope.
@@ -119,7 +121,7 @@ impl Path {
     }
 }
 
-/// An imported tree may be too deep for recursion.
+/// An entry of the walk's explicit stack, since an imported tree may be too deep for recursion.
 enum Step {
     /// `test` is what the parent's split does, and `reach` the share of all rows that come here.
     Enter {
@@ -140,15 +142,15 @@ struct Walk<'a> {
     base: f64,
     contributions: Vec<f64>,
     paths: Vec<Path>,
-    /// For each node from the root to here, at each point: the product of the features' terms,
+    /// For each node from the root to here, at each point: the product of the features' terms.
     products: Vec<f64>,
-    /// and the sum over the leaves met below it of their values times their products.
+    /// In the same layout: the sum of value times product over the leaves visited below the node.
     sums: Vec<f64>,
     steps: Vec<Step>,
 }
 
 impl Walk<'_> {
-    fn tree(&mut self, tree: &Tree, counts: &[f64], rule: &Rule, factor: f64) {
+    fn tree(&mut self, tree: &Tree, counts: &[f64], rule: &Quadrature, factor: f64) {
         let width = rule.points.len();
         self.products.clear();
         self.products.resize(width, 1.0);
@@ -197,7 +199,7 @@ impl Walk<'_> {
     }
 
     #[inline]
-    fn enter(&mut self, parent: usize, rule: &Rule, feature: usize, test: Path) {
+    fn enter(&mut self, parent: usize, rule: &Quadrature, feature: usize, test: Path) {
         let (width, before) = (rule.points.len(), self.paths[feature]);
         let is_followed = before.is_followed && test.is_followed;
         let after = Path { share: before.share * test.share, is_followed };
@@ -221,7 +223,7 @@ impl Walk<'_> {
 
     /// Where a feature is tested again, the later test takes back what the earlier one gave.
     #[inline]
-    fn leave(&mut self, parent: usize, rule: &Rule, feature: usize, before: Path) {
+    fn leave(&mut self, parent: usize, rule: &Quadrature, feature: usize, before: Path) {
         let (width, after) =
             (rule.points.len(), std::mem::replace(&mut self.paths[feature], before));
         let (above, below) = self.sums[parent..][..2 * width].split_at_mut(width);
@@ -323,7 +325,7 @@ mod tests {
     #[test]
     fn every_rule_integrates_its_highest_power() {
         for count in 1..=MAX_POINTS {
-            let Rule { points, weights } = Rule::new(count);
+            let Quadrature { points, weights } = Quadrature::new(count);
             let terms = points.iter().zip(weights).map(|(t, w)| w * t.powi(2 * count as i32 - 1));
             assert!((terms.sum::<f64>() * 2.0 * count as f64 - 1.0).abs() < 1e-11, "{count}");
         }

@@ -80,13 +80,13 @@ impl<C: Criterion> GrowParams<C> {
     }
 
     /// Applies a decision: splits `node` in `nodes`, and gives `open` the children that may
-    /// be split further. `part` partitions the samples and counts those that fail the cut.
+    /// be split further. `partition` reorders the samples and counts those that fail the cut.
     pub fn apply(
         &self,
         mut node: OpenNode,
         decision: SplitDecision,
         nodes: &mut Vec<TreeNode>,
-        part: impl FnOnce(Range<usize>, &Cut) -> usize,
+        partition: impl FnOnce(Range<usize>, &Cut) -> usize,
         mut open: impl FnMut(OpenNode),
     ) {
         if !decision.constant.is_empty() {
@@ -102,7 +102,7 @@ impl<C: Criterion> GrowParams<C> {
         };
         let (children, depth) = (nodes.len(), node.depth + 1);
         if depth < self.max_depth && sides.iter().any(|side| !side.is_pure) {
-            let middle = node.samples.start + part(node.samples.clone(), &cut);
+            let middle = node.samples.start + partition(node.samples.clone(), &cut);
             let ranges = [node.samples.start..middle, middle..node.samples.end];
             for (side, samples) in ranges.into_iter().enumerate().filter(|c| !sides[c.0].is_pure) {
                 let (index, rows) = (children + side, sides[side].rows);
@@ -212,10 +212,11 @@ impl<C: Criterion> Grower<C> {
                 }
                 is_sparse
             });
-            let part = |range: Range<usize>, cut: &Cut| {
-                self.partitioner.part(&mut samples[range], cut, |sample| code(sample, cut.feature))
+            let partition = |range: Range<usize>, cut: &Cut| {
+                self.partitioner
+                    .partition(&mut samples[range], cut, |sample| code(sample, cut.feature))
             };
-            growth.apply(node, decision, &mut nodes, part, |child| open.push(child));
+            growth.apply(node, decision, &mut nodes, partition, |child| open.push(child));
         }
         nodes
     }

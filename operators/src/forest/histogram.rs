@@ -158,7 +158,7 @@ impl<T: Copy + Default> Partitioner<T> {
 
     /// Moves the rows that fail `cut` to the front and returns their number. Both sides keep
     /// their order, so later passes still read memory front to back.
-    pub fn part(&mut self, rows: &mut [T], cut: &Cut, code_of: impl Fn(&T) -> u16) -> usize {
+    pub fn partition(&mut self, rows: &mut [T], cut: &Cut, code_of: impl Fn(&T) -> u16) -> usize {
         if self.passed.len() < rows.len() {
             self.passed.resize(rows.len(), T::default());
         }
@@ -167,14 +167,14 @@ impl<T: Copy + Default> Partitioner<T> {
                 // Taking 1 away wraps the missing code round to the top.
                 let shift = u16::from(cut.missing_passes);
                 let bound = last_to_fail - shift;
-                part_by(rows, &mut self.passed, |row| code_of(row).wrapping_sub(shift) > bound)
+                partition_by(rows, &mut self.passed, |row| code_of(row).wrapping_sub(shift) > bound)
             }
             Rule::In(codes) => {
                 let members = &mut self.members[..1 << 16];
                 members[usize::from(MISSING)] = cut.missing_passes.into();
                 codes.iter().for_each(|&code| members[usize::from(code)] = 1);
                 let passes = |row: &T| members[usize::from(code_of(row))] != 0;
-                let failed = part_by(rows, &mut self.passed, passes);
+                let failed = partition_by(rows, &mut self.passed, passes);
                 codes.iter().for_each(|&code| members[usize::from(code)] = 0);
                 failed
             }
@@ -183,7 +183,7 @@ impl<T: Copy + Default> Partitioner<T> {
 }
 
 #[inline(never)]
-fn part_by<T: Copy>(rows: &mut [T], spare: &mut [T], passes: impl Fn(&T) -> bool) -> usize {
+fn partition_by<T: Copy>(rows: &mut [T], spare: &mut [T], passes: impl Fn(&T) -> bool) -> usize {
     let mut passed = 0;
     for start in (0..rows.len()).step_by(RUN) {
         let run = start..rows.len().min(start + RUN);

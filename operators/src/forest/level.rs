@@ -21,11 +21,11 @@ use crate::random::Random;
 use crate::simd::Level;
 
 // Together these bound a worker's memory, whatever the number and depth of the trees.
-/// Trees grow side by side while a worker has at most this many rows in all of them,
+/// Trees grow side by side while a worker has at most this many rows in all of them.
 const ROWS_IN_PROGRESS: usize = 1 << 19;
-/// a round takes on large nodes until their histograms have this many cells,
+/// A round takes large nodes until their histograms have this many cells.
 const ROUND_CELLS: usize = 1 << 21;
-/// and small nodes until each worker receives this many bytes.
+/// A round takes small nodes until each worker receives this many bytes of rows.
 const ROUND_BYTES: usize = 1 << 24;
 
 /// One worker's rows of a small node, on their way to the worker that will finish it.
@@ -161,7 +161,7 @@ impl<B: Code, C: Criterion> TreeLevel<B, C> {
                 },
             );
         }
-        // One more, for the rows that are written and not kept.
+        // The branch-free loop below also writes rows that were not drawn, so it needs a spare slot.
         let room = weights.iter().filter(|&&weight| weight > 0).count() + 1;
         let (mut samples, mut drawn) = (vec![Sample::default(); room], 0);
         for (row, (&weight, &label)) in (0..).zip(weights.iter().zip(&self.labels)) {
@@ -179,12 +179,12 @@ impl<B: Code, C: Criterion> TreeLevel<B, C> {
     fn split(&mut self, large: usize, decision: SplitDecision) -> usize {
         let Large { tree, ref node, .. } = self.large[large];
         let GrowingTree { nodes, samples, open_nodes } = &mut self.trees[tree];
-        let part = |range, cut: &Cut| {
+        let partition = |range, cut: &Cut| {
             let column = self.encoded.column(cut.feature);
             self.partitioner
-                .part(&mut samples[range], cut, |sample| column[sample.row as usize].into())
+                .partition(&mut samples[range], cut, |sample| column[sample.row as usize].into())
         };
-        self.growth.apply(node.clone(), decision, nodes, part, |child| {
+        self.growth.apply(node.clone(), decision, nodes, partition, |child| {
             *open_nodes += 1;
             self.waiting.push_back((tree, child));
         });

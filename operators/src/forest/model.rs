@@ -226,8 +226,8 @@ impl Forest {
         terms.sum::<f64>() / self.weight()
     }
 
-    /// For each of `features`, its share of all the tests that the counted rows met on their way
-    /// to the leaves. The shares sum to 1, or are all 0 in a forest without splits.
+    /// How often each of `features` is used to split, weighted by rows. The values sum to 1, or
+    /// are all 0 in a forest without splits.
     pub fn importances(&self, features: usize) -> Vec<f64> {
         importances(&self.trees, features)
     }

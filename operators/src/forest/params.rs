@@ -28,7 +28,7 @@ pub trait TrainingSet {
     }
 
     /// The feature of which this one is a part, as a month is of a date. A forest's node that draws
-    /// the part tries the whole too, or a trend would be cut along the calendar for want of better.
+    /// the part tries the whole too, or else it would split a trend by month.
     fn whole_of(&self, _feature: usize) -> Option<usize> {
         None
     }

@@ -28,7 +28,7 @@ pub(super) struct Side {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Choice {
     pub cut: Cut,
-    /// Less any handicap.
+    /// Less the penalty for a column of many categories.
     pub gain: f64,
     pub sides: [Side; 2],
 }
@@ -83,11 +83,11 @@ impl<C: Criterion> Search<C> {
         let present = histogram.present;
         let has_missing = present[0] == MISSING;
         // The missing code comes first. Scanning with it tries missing values on the low side,
-        // and scanning without it on the high side, up to parting them from all the others.
+        // and scanning without it on the high side, up to separating them from all the others.
         let scans = [(&present[..present.len() - 1], false), (&present[1..], true)];
         for &(order, missing_is_high) in &scans[..1 + usize::from(has_missing)] {
             let least = 1 + usize::from(has_missing && !missing_is_high);
-            let Some((merit, taken)) = self.scan(histogram, order, least, 0.0) else { continue };
+            let Some((gain, taken)) = self.scan(histogram, order, least, 0.0) else { continue };
             let (missing, known) = present.split_at(usize::from(missing_is_high));
             let (low, high) = known.split_at(taken);
             let sides =
@@ -100,7 +100,7 @@ impl<C: Criterion> Search<C> {
                 if has_missing { missing_is_high } else { sides[1].weight > sides[0].weight };
             let cut =
                 Cut { feature: histogram.feature, rule: Rule::Above(last_to_fail), missing_passes };
-            self.best = Some(Choice { cut, gain: merit, sides });
+            self.best = Some(Choice { cut, gain, sides });
         }
     }
 
@@ -111,7 +111,7 @@ impl<C: Criterion> Search<C> {
         // Each category that is free to choose its side gains 2/π of a chance split, and twice
         // that where the bootstrap repeats rows. Left in, this would let a column of ids win.
         let surplus = histogram.present.len().saturating_sub(FAIR_CATEGORIES) as f64;
-        let handicap = 2.0 * FRAC_2_PI * surplus * criterion.chance_gain(&self.whole);
+        let penalty = 2.0 * FRAC_2_PI * surplus * criterion.chance_gain(&self.whole);
         let mut order = std::mem::take(&mut self.order);
         self.orderings.clear();
         criterion.orderings(&self.whole, &mut self.orderings);
@@ -122,10 +122,9 @@ impl<C: Criterion> Search<C> {
             self.keyed.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
             order.clear();
             order.extend(self.keyed.iter().map(|&(_, code)| code));
-            if let Some((merit, taken)) =
-                self.scan(histogram, &order[..order.len() - 1], 1, handicap)
+            if let Some((gain, taken)) = self.scan(histogram, &order[..order.len() - 1], 1, penalty)
             {
-                self.best = Some(self.subset(histogram, order.split_at(taken), merit));
+                self.best = Some(self.subset(histogram, order.split_at(taken), gain));
             }
         }
         self.order = order;
@@ -153,13 +152,13 @@ impl<C: Criterion> Search<C> {
     }
 
     /// The prefix of `order`, of `least` codes or more, that is best set apart from the node's
-    /// other rows: its merit and its length. `None` unless it gains and is the best so far.
+    /// other rows: its gain and its length. `None` unless it gains and is the best so far.
     fn scan(
         &mut self,
         histogram: Histogram<'_, C::Cell>,
         order: &[u16],
         least: usize,
-        handicap: f64,
+        penalty: f64,
     ) -> Option<(f64, usize)> {
         let criterion = self.criterion;
         self.sum(histogram, &order[..least - 1]);
@@ -176,8 +175,8 @@ impl<C: Criterion> Search<C> {
             );
         }
         let gain = best - criterion.purity(whole);
-        let is_best = self.best.as_ref().is_none_or(|best| gain - handicap - tie > best.gain);
-        (gain > criterion.rounding(whole) && is_best).then_some((gain - handicap, taken))
+        let is_best = self.best.as_ref().is_none_or(|best| gain - penalty - tie > best.gain);
+        (gain > criterion.rounding(whole) && is_best).then_some((gain - penalty, taken))
     }
 
     fn side<'a>(

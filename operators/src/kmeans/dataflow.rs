@@ -126,7 +126,7 @@ fn cluster<'s, T: Timestamp>(
     repeat_from(fits, |fits| {
         fits.kernel("VisitPoints", |_, mut fit| {
             let (plan, report) =
-                ((fit.planner.clone(), fit.step.clone()), fit.shard.take(&fit.step));
+                ((fit.planner.clone(), fit.step.clone()), fit.shard.run(&fit.step));
             (fit, (plan, report))
         })
         .keep_state(|reports| {

@@ -19,7 +19,7 @@ pub(super) struct Candidates<'a> {
 impl Candidates<'_> {
     /// The cheapest of `runs` clusterings of the candidates into `k`, which must be fewer.
     pub(super) fn reduce(&self, k: usize, runs: usize, random: Random) -> DenseRows {
-        let run = |number| self.refine(self.spread(k, random.at(number as u64)));
+        let run = |number| self.refine(self.greedy_seeds(k, random.at(number as u64)));
         let cheaper = |best: (f64, DenseRows), next: (f64, DenseRows)| {
             if next.0 < best.0 { next } else { best }
         };
@@ -27,7 +27,7 @@ impl Candidates<'_> {
     }
 
     /// Greedy k-means++: each seed is the best of a few drawn by weighted squared distance.
-    fn spread(&self, k: usize, mut random: Random) -> DenseRows {
+    fn greedy_seeds(&self, k: usize, mut random: Random) -> DenseRows {
         let trials = 2 + (k as f64).ln() as usize;
         let mut seeds = vec![draw(&self.weights, &mut random)];
         let mut costs = self.costs_with(seeds[0], &vec![f64::INFINITY; self.points.len()]);

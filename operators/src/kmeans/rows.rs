@@ -78,11 +78,11 @@ impl DenseRows {
     }
 }
 
-/// Adds `sign` times `point - origin` to `sum`. Summing offsets from a nearby origin keeps the
+/// Adds `factor` times `point - origin` to `sum`. Summing offsets from a nearby origin keeps the
 /// digits that a large common part would push out.
 #[inline(always)]
-pub(super) fn add_offset(sum: &mut [f64], sign: f64, point: &[f64], origin: &[f64]) {
+pub(super) fn add_offset(sum: &mut [f64], factor: f64, point: &[f64], origin: &[f64]) {
     for ((sum, value), origin) in sum.iter_mut().zip(point).zip(origin) {
-        *sum += sign * (value - origin);
+        *sum += factor * (value - origin);
     }
 }

@@ -67,7 +67,7 @@ impl Shard {
         Shard { points, random, sampler: Sampler::default(), assignment: None }
     }
 
-    pub(super) fn take(&mut self, step: &Step) -> Report {
+    pub(super) fn run(&mut self, step: &Step) -> Report {
         match step {
             Step::Draw { candidates, count, round } => {
                 let pool =

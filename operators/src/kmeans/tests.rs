@@ -139,7 +139,7 @@ fn an_empty_cluster_restarts_at_the_farthest_point() {
         let mut shard = Shard::new(points, Random::new(0));
         let mut step = Step::Assign { centres: DenseRows::new(1, vec![1.0, -500.0]) };
         loop {
-            match planner.after(&step, &shard.take(&step)) {
+            match planner.after(&step, &shard.run(&step)) {
                 std::ops::ControlFlow::Continue(next) => step = next,
                 std::ops::ControlFlow::Break(clustering) => return clustering,
             }

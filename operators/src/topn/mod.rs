@@ -3,7 +3,8 @@
 //! [`build_index`] sorts the items by length and rounds their directions to 8 bits. A search scans
 //! those codes, which bound each score from above, and computes the true score only of the items
 //! whose bound reaches the Nth best so far. It skips an item's last features where they cannot
-//! make up the difference, and stops where the remaining items are too short to matter. The answer is that of a plain scan in `f64`; only the time depends on the data.
+//! make up the difference, and stops where the remaining items are too short to matter. The answer is
+//! that of a plain scan in `f64`; only the time depends on the data.
 //!
 //! ```
 //! use operators::topn::{Items, Metric, Query, build_index};

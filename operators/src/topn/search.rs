@@ -93,9 +93,9 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Whether the index can be left at `entry`, from where no item is longer than `length`.
+    /// Whether the scan of the index can stop at `entry`, after which no item is longer than `length`.
     #[inline(always)]
-    fn is_settled(&self, entry: usize, length: f64) -> bool {
+    fn can_stop(&self, entry: usize, length: f64) -> bool {
         let sampled_enough = entry >= self.items.sampled
             && self.query.metric == Metric::Dot
             && self.best.len() == self.query.count;
@@ -160,7 +160,7 @@ impl<'a> Search<'a> {
             }
             if let Some(slot) = std::mem::replace(&mut ring[step % (2 * LOOKAHEAD)], entering) {
                 let (row, length, vector) = index.entry(slot.0 as usize);
-                if self.is_settled(slot.0 as usize, length) {
+                if self.can_stop(slot.0 as usize, length) {
                     break;
                 }
                 self.offer(slot, row, length, vector);
@@ -212,7 +212,7 @@ impl Part<'_> {
         for stripe in 0..self.stripes.len() / layout.stripe_words() {
             let (head, lines) = layout.stripe(self.stripes, stripe);
             open.retain(|(search, _)| {
-                !(sorted && search.is_settled(stripe * STRIPE, head.span.longest))
+                !(sorted && search.can_stop(stripe * STRIPE, head.span.longest))
             });
             if open.is_empty() {
                 break;

@@ -53,15 +53,20 @@ impl Model<Als> for Recommender {
             })
         };
         let (search, least) = (checkpoint.search()?, app.settings.min_item_users);
-        let is_obscure = |&item: &u32| least > 1 && checkpoint.items.pairs.span(item).len() < least;
-        let mut slots =
-            Vec::from_iter(checkpoint.items.ids.all().filter(is_obscure).map(|it| search.slot(it)));
+        let has_low_support =
+            |&item: &u32| least > 1 && checkpoint.items.pairs.span(item).len() < least;
+        let mut slots = Vec::from_iter(
+            checkpoint.items.ids.all().filter(has_low_support).map(|it| search.slot(it)),
+        );
         slots.sort_unstable();
-        let mut obscure = SlotSet::default();
-        slots.into_iter().filter(|_| recipe.has_strengths).for_each(|slot| obscure.insert(slot));
+        let mut low_support = SlotSet::default();
+        slots
+            .into_iter()
+            .filter(|_| recipe.has_strengths)
+            .for_each(|slot| low_support.insert(slot));
         Ok(Self {
             search: search.sampling(app.settings.sample_rate),
-            obscure,
+            low_support,
             min_item_users: least,
             fold_in: FoldIn::new(
                 recipe.objective.is_implicit(),

@@ -15,10 +15,10 @@ use crate::lists::{
     with_fallback_header,
 };
 
-/// What may rank alone.
+/// The values that `rankBy` takes.
 const SOURCES: [&str; 1] = ["popular"];
 
-/// So many similar items stand in for a new one.
+/// A new item's vector is the mean of this many similar items' vectors.
 const STAND_INS: usize = 10;
 
 pub(crate) fn check_rules(request: &Request) -> Result<(), ApiError> {
@@ -150,7 +150,7 @@ pub(super) fn similarity(served: &Served<Als>, request: &Request) -> Answer {
         (Ranker { model, list: &list, seen: &[] }, lists::source(request, &SOURCES)?);
     Ok(list.answer(|filters, count| match source {
         Some(_) => ranker.by_popularity(filters, count),
-        None => ranker.by_likeness(vector.as_deref(), (served.notes, &metas), filters, count),
+        None => ranker.by_similarity(vector.as_deref(), (served.notes, &metas), filters, count),
     }))
 }
 

@@ -53,7 +53,7 @@ impl<'a> Ranker<'a, '_> {
         let (model, List { chain, boosts, .. }) = (self.model, self.list);
         let (search, within) = (&model.search, model.index.within(&filters.ranges));
         let mut allowed = model.allowed_but_for_ranges(self.unseen(search.all()), filters);
-        allowed.remove_all(&model.obscure);
+        allowed.remove_all(&model.low_support);
         // The items of a wide range are tested as the search meets them, which spares a pass over all.
         let tests_ranges =
             !filters.ranges.is_empty() && !model.index.is_narrow(&filters.ranges, NARROW);
@@ -147,7 +147,7 @@ impl<'a> Ranker<'a, '_> {
     }
 
     /// The items that are most like some others, which have this mean `vector` if any has one.
-    pub fn by_likeness(
+    pub fn by_similarity(
         &self,
         vector: Option<&[f32]>,
         (catalogue, metas): (&Catalogue, &[&Meta]),
@@ -156,7 +156,7 @@ impl<'a> Ranker<'a, '_> {
     ) -> Vec<Scored<'a>> {
         let (model, chain) = (self.model, &self.list.chain);
         let by_content = |mut items: Mask| {
-            items.remove_all(&model.obscure);
+            items.remove_all(&model.low_support);
             let found = alike((catalogue, &model.index), metas, &self.allowed(items, filters));
             let rescored = |(slot, score)| (model.row(slot), chain.score(model.name(slot), score));
             let mut rows =

@@ -30,18 +30,18 @@ pub(crate) struct Recommender {
     pub(super) popularity: Ranking,
     pub(super) index: ItemIndex,
     /// The items with fewer users than `min_item_users`.
-    pub(super) obscure: SlotSet,
+    pub(super) low_support: SlotSet,
     pub(super) min_item_users: usize,
 }
 
-/// When a user last met an item. Updates carry no time, so they are in the order of their arrival.
+/// When a user's last event with an item was. Updates carry no time, so they sort by arrival.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Met {
+pub(super) enum LastEvent {
     Stored { time_ms: i64 },
     Live { change: NonZeroU32 },
 }
 
-/// Events lose their names on the way to history.
+/// History keeps an event's strength, not its name.
 pub(super) fn no_event_names() -> ApiError {
     ApiError::bad_request(
         "excludeEvents needs the names of events, which als does not keep; `gemsbok recommend` does",
@@ -153,13 +153,13 @@ impl Recommender {
         .copied()
     }
 
-    pub(super) fn known_since(&self, user: u32) -> impl Iterator<Item = (u32, Met)> {
+    pub(super) fn known_since(&self, user: u32) -> impl Iterator<Item = (u32, LastEvent)> {
         let (changes, times) = (self.known_changes.get(&user), self.checkpoint.times(user));
         let stored = self.checkpoint.users.pairs.row(user).columns;
         self.known(user).map(move |item| {
             let live = changes.and_then(|changes| *changes.get(&item)?);
             let time_ms = stored.binary_search(&item).map_or(0, |at| times[at]);
-            (item, live.map_or(Met::Stored { time_ms }, |change| Met::Live { change }))
+            (item, live.map_or(LastEvent::Stored { time_ms }, |change| LastEvent::Live { change }))
         })
     }
 
@@ -193,8 +193,8 @@ impl Recommender {
     fn check_support(&mut self, item: u32) {
         let users = self.items_by_users.get(item).unwrap_or(0.0) as usize;
         match self.min_item_users > 1 && users < self.min_item_users {
-            true => self.obscure.insert(self.search.slot(item)),
-            false => self.obscure.remove(self.search.slot(item)),
+            true => self.low_support.insert(self.search.slot(item)),
+            false => self.low_support.remove(self.search.slot(item)),
         }
     }
 }

@@ -15,7 +15,7 @@ use crate::recommend::Recommend;
 use crate::recommend::record::name_hash;
 
 const MAX_GROUP: usize = 200;
-/// What may rank alone.
+/// The values that `rankBy` takes.
 const SOURCES: [&str; 6] =
     ["popular", "transitions", "neighbours", "factors", "sequence", "content"];
 /// So many new items are compared with an item, besides what the sources find.

@@ -20,7 +20,7 @@ const MANY_ROWS: u64 = 2_000;
 const ROW_BYTES: u64 = 100;
 /// A query took long if it took this, and also so many times as long as its route's usual one.
 const LONG: (Duration, u32) = (Duration::from_millis(20), 20);
-/// So many such queries in a row make a kind heavy. One may only have lost its core for a while.
+/// So many such queries in a row make a kind heavy. A single one may just have been preempted.
 const STRIKES: u8 = 3;
 const REST_FACTOR: u32 = 3;
 const MOST_REMEMBERED: usize = 10_000;
@@ -34,10 +34,10 @@ pub(super) struct Throttle {
     light: Arc<AtomicU64>,
     /// Counts the queries that were.
     pub heavy: AtomicU64,
-    memory: Mutex<Memory>,
+    statistics: Mutex<Statistics>,
 }
 
-struct Memory {
+struct Statistics {
     /// By the hash of a kind of query, the strikes against it.
     heavy: HashMap<u64, u8>,
     /// By route, a running mean of the other queries' times.
@@ -46,7 +46,7 @@ struct Memory {
 
 /// Queries of one kind have the same route, subject and rough size.
 #[derive(Clone, Copy)]
-pub(super) struct Kind {
+pub(super) struct QueryKind {
     route: usize,
     hash: u64,
     asks_for_many: bool,
@@ -60,7 +60,7 @@ pub(crate) struct Turn {
     light: (Arc<AtomicU64>, u64),
 }
 
-impl Kind {
+impl QueryKind {
     pub fn of(route: usize, request: &Request) -> Self {
         let number = |name| {
             request.peek(name).next().and_then(|it| it.parse().ok()).unwrap_or(0_u64).min(1 << 40)
@@ -83,14 +83,17 @@ impl Throttle {
             uploads: Semaphore::new(cores.max(2)).into(),
             light: Arc::default(),
             heavy: AtomicU64::new(0),
-            memory: Memory { heavy: HashMap::default(), usual: vec![Duration::ZERO; routes] }
-                .into(),
+            statistics: Statistics {
+                heavy: HashMap::default(),
+                usual: vec![Duration::ZERO; routes],
+            }
+            .into(),
         }
     }
 
     /// Waits for a turn, if the query needs one.
-    pub async fn admit_query(&self, kind: Kind) -> Option<Turn> {
-        if !kind.asks_for_many && self.memory.lock().heavy.get(&kind.hash) < Some(&STRIKES) {
+    pub async fn admit_query(&self, kind: QueryKind) -> Option<Turn> {
+        if !kind.asks_for_many && self.statistics.lock().heavy.get(&kind.hash) < Some(&STRIKES) {
             self.light.fetch_add(1, Ordering::Relaxed);
             return None;
         }
@@ -108,9 +111,9 @@ impl Throttle {
         self.uploads.clone().acquire_owned().await.ok()
     }
 
-    /// Hears what a query came to.
-    pub fn learn(&self, kind: Kind, rows: usize, elapsed: Duration) {
-        let Memory { heavy, usual } = &mut *self.memory.lock();
+    /// Records a finished query's size and time, which decide whether its kind counts as heavy.
+    pub fn record(&self, kind: QueryKind, rows: usize, elapsed: Duration) {
+        let Statistics { heavy, usual } = &mut *self.statistics.lock();
         let usual = &mut usual[kind.route];
         if rows as u64 > MANY_ROWS || !usual.is_zero() && elapsed > LONG.0.max(*usual * LONG.1) {
             if heavy.len() == MOST_REMEMBERED {
@@ -148,17 +151,17 @@ mod tests {
     #[tokio::test]
     async fn heavy_queries_wait_for_a_turn_and_light_ones_never_do() {
         let kind =
-            |user: &str, query| Kind::of(0, &Request::new(vec![user.into()], query).unwrap());
+            |user: &str, query| QueryKind::of(0, &Request::new(vec![user.into()], query).unwrap());
         let (throttle, mut turns) = (Throttle::new(1), Vec::new());
         let waits = |kind| throttle.admit_query(kind).now_or_never().is_none();
         while let Some(turn) = throttle.admit_query(kind("a", "howMany=100000")).now_or_never() {
             turns.push(turn.expect("it asks for many rows"));
         }
         let (quick, slow) = (Duration::from_millis(1), Duration::from_millis(100));
-        throttle.learn(kind("a", ""), 10, quick);
-        throttle.learn(kind("long", ""), 200_000, quick);
-        throttle.learn(kind("unlucky", ""), 10, slow);
-        (0..STRIKES).for_each(|_| throttle.learn(kind("slow", ""), 10, slow));
+        throttle.record(kind("a", ""), 10, quick);
+        throttle.record(kind("long", ""), 200_000, quick);
+        throttle.record(kind("unlucky", ""), 10, slow);
+        (0..STRIKES).for_each(|_| throttle.record(kind("slow", ""), 10, slow));
         let waiting = ["a", "unlucky", "long", "slow"].map(|user| waits(kind(user, "")));
         assert_eq!(waiting, [false, false, true, true]);
     }
