@@ -3,9 +3,7 @@
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::support::{Server, Site, assert_has, each_recommender, files, gzip, until};
-
-const TABLE: &str = include_str!("../apps/src/rdf/sample.csv");
+use crate::support::{ANIMALS, Server, Site, assert_has, each_recommender, files, gzip, until};
 
 fn records(server: &Server, path: &str, body: impl AsRef<[u8]>) -> String {
     let response = server.post(path, body);
@@ -16,7 +14,7 @@ fn records(server: &Server, path: &str, body: impl AsRef<[u8]>) -> String {
 #[test]
 fn a_table_app_starts_with_no_file_and_learns_its_columns_from_an_upload() {
     for (app, query) in [("kmeans", ""), ("rdf", "&target=species"), ("boost", "&target=species")] {
-        let site = Site::with("t.csv", TABLE);
+        let site = Site::with("t.csv", ANIMALS);
         let server = site.start(&format!("{app} --serve"), "d");
         assert_eq!(server.status()["awaits_file"], true);
         let url = server.url();
@@ -25,15 +23,15 @@ fn a_table_app_starts_with_no_file_and_learns_its_columns_from_an_upload() {
         let path = format!("{}?once=true", api["info"]["x-upload"].as_str().unwrap());
 
         assert_has(&server.post(&format!("{path}{query}"), "").expect(400), &["the upload"]);
-        assert_has(&server.post(&format!("{path}&taget=a"), TABLE).expect(400), &["target?"]);
+        assert_has(&server.post(&format!("{path}&taget=a"), ANIMALS).expect(400), &["target?"]);
         // It is refused after its columns were inferred, and must leave none behind.
         let target = if query.is_empty() { "" } else { "&target=b" };
         server.post(&format!("{path}{target}"), "a,b\n1,2\n3,4\n5,6\n7,8,9,10\n").expect(400);
 
-        assert_eq!(records(&server, &format!("{path}{query}"), gzip(TABLE)), "600");
+        assert_eq!(records(&server, &format!("{path}{query}"), gzip(ANIMALS)), "600");
         let server = server.ready();
         assert_eq!(server.url(), url);
-        assert_eq!(records(&server, &path, TABLE), "0");
+        assert_eq!(records(&server, &path, ANIMALS), "0");
         drop(server);
         assert_eq!(site.serve(&format!("{app} t.csv")).status()["records"], 600, "{app}");
     }
@@ -45,7 +43,7 @@ fn a_server_that_awaits_a_file_checks_its_settings_and_stops_when_told() {
     site.refuses("kmeans --serve --port 0 -D oryx.kmeans.iterations=0", 2, "must be above 0");
     site.refuses("kmeans --serve --port 0 -D oryx.serving.api.read-only=true", 2, "give a FILE");
     let mut server = site.start("rdf --serve -D oryx.serving.api.bearer-token=t", "d");
-    server.post("/train?target=species", TABLE).expect(401);
+    server.post("/train?target=species", ANIMALS).expect(401);
     server.signal(Signal::TERM);
     assert_eq!(server.exit_code(), Some(0));
 }

@@ -95,7 +95,7 @@ fn a_wide_table_sends_few_and_small_messages() {
         site.serve(&format!("kmeans t.csv -D oryx.kmeans.hyperparams.k=2 {UNSCORED} {STILL}"));
     server.add("/add", row(0));
     assert_eq!(server.status()["drift"]["columns"].as_array().unwrap().len(), 1000);
-    let updates = site.run("tail --topic update --from-beginning --exit --dir d");
+    let updates = site.tail("update");
     let payloads = updates.lines().filter_map(|line| line.strip_prefix("DRIFT\t"));
     let counts = payloads.map(|it| serde_json::from_str::<Vec<[u64; 2]>>(it).unwrap().len());
     assert_eq!(Vec::from_iter(counts), [5000, COLUMNS - 5000]);

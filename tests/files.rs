@@ -71,10 +71,7 @@ fn a_header_may_put_the_columns_in_any_order() {
     let site =
         Site::with("r.csv", "Timestamp,movieId,userId,comment\n2020-01-31,m,u,\"so,\ngood\"\n");
     site.run("als r.csv --dir d");
-    assert_eq!(
-        site.run("tail --topic input --from-beginning --exit --dir d"),
-        "\tu,m,1,1580428800000\n"
-    );
+    assert_eq!(site.messages("d"), ["u,m,1,1580428800000"]);
 }
 
 #[test]
@@ -116,7 +113,7 @@ fn a_bad_line_is_refused_with_file_line_and_cause_and_nothing_is_kept() {
         site.write("bad.csv", bytes);
         site.refuses("als good.csv bad.csv --dir d", 3, cause);
     }
-    assert_eq!(site.run("tail --topic input --from-beginning --exit --dir d"), "");
+    assert_eq!(site.messages("d"), [""; 0]);
     site.write("t.csv", "x,y\n1,2\n3,4\n5,six\n");
     site.refuses("kmeans t.csv", 3, "t.csv: line 4: column 1 (\"y\"): \"six\" is not a number");
     site.write("t.csv", "x,y\n1,\"2\n3,4\n");
@@ -156,7 +153,7 @@ fn a_file_is_ingested_once_even_if_a_crash_cut_it_off() {
     site.environment = vec![("GEMSBOK_FAIL", "before-append:3".into())];
     assert_eq!(site.attempt("wordcount text --dir d").code, None);
     site.environment.clear();
-    let kept = site.run("tail --topic input --from-beginning --exit --dir d").lines().count();
+    let kept = site.messages("d").len();
     assert!((1..240).contains(&kept), "{kept}");
     assert_eq!(site.json("wordcount text --dir d")["records"], 240);
     let again = site.attempt("wordcount text --dir d");

@@ -113,8 +113,7 @@ fn a_key_is_stored_hashed_outlives_sigkill_and_takes_its_tokens_with_it() {
     });
     let [token, brief] =
         [60, 1].map(|it| text(&server, &key, "POST", &format!("/token/c1?seconds={it}")));
-    let stored = site.run("tail --topic control --from-beginning --exit --dir d")
-        + &site.run("keys list --dir d");
+    let stored = site.tail("control") + &site.run("keys list --dir d");
     assert!(stored.contains("site") && !stored.contains(&key[3..]));
 
     drop(server);

@@ -116,10 +116,7 @@ fn erasing_either_id_erases_the_person_with_the_merge_and_what_they_were_shown()
         assert!(
             commands.iter().all(|command| !site.run(&format!("{command} --dir d")).contains("zq-"))
         );
-        let has_id = |file: &std::path::PathBuf| {
-            String::from_utf8_lossy(&std::fs::read(file).unwrap_or_default()).contains("zq-")
-        };
-        assert_eq!(files(&site.path("d")).into_iter().find(has_id), None);
+        assert_eq!(files(&site.path("d")).into_iter().find(|file| holds(file, "zq-")), None);
         server.add("/pref/zq-visitor/yeast", "");
         assert!(server.ids("/knownItems/zq-account").is_empty());
     }

@@ -161,11 +161,8 @@ fn an_erased_user_is_in_no_generation_and_a_rollback_keeps_later_events() {
     server.await_speed();
     assert_eq!(server.ids("/knownItems/later"), ["capo"]);
     assert!(!server.ids("/recommendToAnonymous/tent?howMany=99").contains(&"oddity".into()));
-    let is_clean = |file: &std::path::PathBuf| {
-        !std::fs::read(file).unwrap_or_default().windows(8).any(|it| it == b"zzsecret")
-    };
     until("no generation names the user", || {
-        files(&site.path("d/model")).iter().all(is_clean).then_some(())
+        files(&site.path("d/model")).iter().all(|file| !holds(file, "zzsecret")).then_some(())
     });
     let predicted = site.run("predict --top 1 --dir d");
     assert!(predicted.contains(&format!("\nlater,1,{},", server.ids("/recommend/later")[0])));

@@ -133,8 +133,7 @@ fn shards_of_four_are_kept_live_by_one_or_three_and_are_erased_backed_up_and_rol
 
         let traces = || {
             let all = files(&site.path("d/model/generations"));
-            let holds = |bytes: Vec<u8>| bytes.windows(9).any(|it| it == b"zq-secret");
-            all.iter().filter(|file| std::fs::read(file).is_ok_and(holds)).count()
+            all.iter().filter(|file| holds(file, "zq-secret")).count()
         };
         assert!(traces() > 0);
         [&alone, &server].into_iter().for_each(|it| it.apply("DELETE", "/user/zq-secret", ""));

@@ -80,9 +80,7 @@ fn metadata_may_precede_an_item_and_outlives_its_checkpoint() {
     );
     server.add("/pref/u2/banjo", "5");
     assert_eq!(server.json("/recommend/u1?tag=new&details=true")[0]["title"], "Banjo, 5 strings");
-    until("the notes are checkpointed", || {
-        site.run("tail --topic control --from-beginning --exit --dir d").is_empty().then_some(())
-    });
+    until("the notes are checkpointed", || site.tail("control").is_empty().then_some(()));
     drop(server);
     assert_eq!(site.serve(ALS).ids("/recommend/u1?tag=new"), ["banjo"]);
 }
@@ -99,9 +97,7 @@ fn an_unknown_user_gets_what_is_popular_lately_and_events_may_have_names() {
         "popular"
     );
     assert!(!server.get("/recommend/u1?fallback=true").headers.contains_key("x-gemsbok-fallback"));
-    assert!(
-        site.run("tail --topic input --from-beginning --exit --dir d").contains("u7,hose,5.0,")
-    );
+    assert!(site.tail("input").contains("u7,hose,5.0,"));
     assert!(server.post("/pref/u1/hose", "steal").expect(400).contains("(buy, view)"));
 }
 
@@ -216,15 +212,10 @@ fn an_erased_user_leaves_the_answers_at_once_and_all_state_with_the_next_build()
     server.build();
 
     // Topics and history are compressed, so they are searched decoded as well as raw.
-    let decoded = ["input", "update", "control"]
-        .map(|topic| site.run(&format!("tail --topic {topic} --from-beginning --exit --dir d")));
+    let decoded = ["input", "update", "control"].map(|topic| site.tail(topic));
     assert!(!decoded.concat().contains(ID) && decoded[0].lines().count() as u64 == records - 4);
     for file in files(&site.path("d")) {
-        assert!(
-            !String::from_utf8_lossy(&std::fs::read(&file).unwrap_or_default()).contains(ID),
-            "{}",
-            file.display()
-        );
+        assert!(!holds(&file, ID), "{}", file.display());
     }
     is_gone(&server);
     server.add("/admin/models/release", "");

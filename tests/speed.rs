@@ -116,7 +116,7 @@ fn vectors_are_the_same_on_any_workers() {
 
 /// The runs that have a frame on the update topic.
 fn runs(site: &Site) -> BTreeSet<u64> {
-    let messages = site.run("tail --topic update --from-beginning --exit --dir d");
+    let messages = site.tail("update");
     let commits = messages.lines().filter(|line| line.contains("COMMIT"));
     let frame =
         |line: &str| line[line.find('{').unwrap()..].parse::<Value>().unwrap()["frame"].take();
@@ -178,7 +178,7 @@ fn a_replay_that_outlasts_the_next_build_leaves_no_erased_id_on_the_update_topic
     pauses.pause("reading-input");
     server.request("DELETE", &format!("/user/{ID}"), &[], "").expect(204);
     server.await_log("paused at reading-input");
-    let updates = || site.run("tail --topic update --from-beginning --exit --dir d");
+    let updates = || site.tail("update");
     std::thread::scope(|scope| {
         let client = Client::clone(&server);
         scope.spawn(move || client.build());
@@ -196,7 +196,7 @@ fn tail_prints_a_compact_vector_as_the_up_that_oryx_would_get() {
         let site = Site::with("r.csv", RATINGS);
         let server = site.serve(&format!("als r.csv {SMALL} {options}"));
         server.add("/pref/new%22comer/tent", "");
-        let messages = site.run("tail --topic update --from-beginning --exit --dir d");
+        let messages = site.tail("update");
         let own =
             messages.lines().filter(|line| line.starts_with("UP\t") && line.contains("comer"));
         Vec::from_iter(own.map(String::from))

@@ -94,12 +94,10 @@ fn old_history_generations_and_updates_go_under_the_age_limits() {
     server.add("/add", "old words");
     server.build();
     server.build();
-    let is_trimmed = || {
-        named(&site, "d", "manifest.json").len() == 1
-            && site.run("tail --topic input --from-beginning --exit --dir d").is_empty()
-    };
+    let is_trimmed =
+        || named(&site, "d", "manifest.json").len() == 1 && site.tail("input").is_empty();
     until("only the served generation is left", || is_trimmed().then_some(()));
-    let updates = || site.run("tail --topic update --from-beginning --exit --dir d");
+    let updates = || site.tail("update");
     until("only its announcement is left", || {
         (updates().matches("MODEL\t").count() == 1).then_some(())
     });

@@ -139,6 +139,12 @@ impl Site {
         self.start(&format!("{arguments} --serve"), "d").ready()
     }
 
+    /// All that a topic of the folder `d` holds, as lines of key and message.
+    #[track_caller]
+    pub fn tail(&self, topic: &str) -> String {
+        self.run(&format!("tail --topic {topic} --from-beginning --exit --dir d"))
+    }
+
     /// The messages on the input topic of `dir`.
     pub fn messages(&self, dir: &str) -> Vec<String> {
         let all = self.run(&format!("tail --topic input --from-beginning --exit --dir {dir}"));
@@ -149,7 +155,7 @@ impl Site {
     #[track_caller]
     pub fn checkpoint(&self, server: &Client) {
         server.add("/items", "{\"id\": \"filler\", \"hidden\": true}\n".repeat(2_500));
-        let commands = || self.run("tail --topic control --from-beginning --exit --dir d");
+        let commands = || self.tail("control");
         until("the commands are checkpointed", || (!commands().contains("filler")).then_some(()));
     }
 
@@ -240,6 +246,11 @@ pub fn files(path: &Path) -> Vec<PathBuf> {
     let mut all: Vec<_> = entries.flatten().flat_map(|entry| files(&entry.path())).collect();
     all.sort();
     all
+}
+
+/// Whether `text` is among the file's bytes. A file that has gone holds nothing.
+pub fn holds(file: &Path, text: &str) -> bool {
+    String::from_utf8_lossy(&std::fs::read(file).unwrap_or_default()).contains(text)
 }
 
 pub fn unpacked(file: &Path) -> String {
