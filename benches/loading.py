@@ -29,8 +29,8 @@ class Loading(Jobs):
         settings = "-D oryx.als={iterations=1,hyperparams.features=4}"
         return self.load("als", path, settings, f"als.py fit {path} {self.work}/als/test.csv {options}")
 
-    def kmeans(self) -> Figures:
-        path, settings = self.blobs(), "-D oryx.kmeans={iterations=1,initialization-strategy=random}"
+    def kmeans(self, seeding: str = "random") -> Figures:
+        path, settings = self.blobs(), f"-D oryx.kmeans={{iterations=1,initialization-strategy={seeding}}}"
         return self.load("kmeans", path, settings, f"kmeans.py fit {path} --k 10 --iterations 1 --peers faiss")
 
     def forest(self) -> Figures:
