@@ -78,6 +78,9 @@ fn a_write_with_the_same_key_counts_once_even_after_a_restart() {
         }
         server.build();
         assert_eq!(server.status()["records"], 2);
+        let paths = &server.json("/openapi.json")["paths"];
+        let offers_key = |path: &str| paths[path].to_string().contains("Idempotency-Key");
+        assert_eq!(["/add", "/admin/models/rollback"].map(offers_key), [true, false]);
     }
 }
 

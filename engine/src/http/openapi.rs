@@ -59,9 +59,10 @@ fn operation(endpoint: &Endpoint) -> Value {
             json!({ "name": name, "in": "query", "description": meaning, "schema": schema })
         },
     );
+    let takes_key = is_write && !endpoint.path.starts_with("/admin/");
     let key = json!({
         "name": "Idempotency-Key", "in": "header", "schema": { "type": "string" },
-        "description": "A repeat of this request with the same key within 24 hours counts once",
+        "description": "Events or rows that are sent again with the same key within 24 hours count once",
     });
     let mut responses = json!({ "default": { "description": "A refusal, with its cause", "content": { "text/plain": text } } });
     match endpoint.shape {
@@ -76,7 +77,7 @@ fn operation(endpoint: &Endpoint) -> Value {
             responses["202"] = json!({ "description": "Stored for good, but not yet reflected", "headers": headers, "content": { "text/plain": text } });
         }
     }
-    let parameters: Vec<_> = in_path.chain(in_query).chain(is_write.then_some(key)).collect();
+    let parameters: Vec<_> = in_path.chain(in_query).chain(takes_key.then_some(key)).collect();
     let mut operation =
         json!({ "summary": endpoint.summary, "parameters": parameters, "responses": responses });
     operation["x-scope"] = json!(endpoint.scope);
