@@ -7,9 +7,12 @@ from pathlib import Path
 import pytest
 from conftest import Site, until
 from selenium import webdriver
-from selenium.common.exceptions import ElementClickInterceptedException, StaleElementReferenceException
+from selenium.common.exceptions import (
+    ElementClickInterceptedException,
+    MoveTargetOutOfBoundsException,
+    StaleElementReferenceException,
+)
 from selenium.webdriver.common.keys import Keys
-from selenium.webdriver.support.expected_conditions import alert_is_present
 
 FIREFOX = Path(os.environ["CI_CACHE"]) / "firefox/bin"
 WIDE, NARROW = 1180, 380
@@ -20,6 +23,16 @@ FIND_BUTTON = """return [...document.querySelectorAll(`${arguments[0]} :is(butto
         && (it.ariaLabel ?? it.firstChild.textContent) === arguments[1])"""
 FIND_FIELD = """return [...document.querySelectorAll(`${arguments[0]} label`)]
     .find((it) => it.checkVisibility() && it.firstChild.textContent === arguments[1])?.control"""
+# A button may move while the page loads. A click that misses it has no effect, and is tried again.
+AIM = """const [button] = arguments;
+    button.scrollIntoView({ block: "center" });
+    window.aim?.abort();
+    window.aim = new AbortController();
+    addEventListener("click", (event) => {
+        if (button.contains(event.target)) return aim.abort();
+        event.preventDefault();
+        event.stopImmediatePropagation();
+    }, { capture: true, signal: aim.signal })"""
 WATCH_FAULTS = """window.faults = [];
     for (const type of ["error", "unhandledrejection", "securitypolicyviolation"])
         addEventListener(type, (it) => faults.push(String(it.message ?? it.reason ?? it.violatedDirective)))"""
@@ -109,20 +122,21 @@ class Page:
         def attempt():
             try:
                 button = self.button(name, within)
-                self.run("arguments[0].scrollIntoView({ block: 'center' })", button)
+                self.run(AIM, button)
                 if twice:
                     webdriver.ActionChains(self.driver, duration=0).double_click(button).perform()
                 else:
                     button.click()
-            except (StaleElementReferenceException, ElementClickInterceptedException):
+            except (ElementClickInterceptedException, MoveTargetOutOfBoundsException, StaleElementReferenceException):
                 return False
-            return True
+            return self.run("return aim.signal.aborted")
 
         until(attempt)
 
     def confirm(self, name):
+        self.run("window.confirm = (question) => window.asked = question")
         self.click(name)
-        until(lambda: alert_is_present()(self.driver)).accept()
+        assert self.run("return window.asked")
 
 
 @pytest.fixture(scope="module", params=[chromium, firefox])
