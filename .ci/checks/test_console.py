@@ -54,6 +54,8 @@ def test_a_wrong_token_is_asked_for_again_under_a_context_path_with_no_final_sla
     page.lists("#sign-in", [])
     page.lists("#app", ["wordcount, read-only"])
     assert not any(page.button(name).is_enabled() for name in ("Add line", "Build now", "Upload"))
+    page.click("POST /add")
+    assert not page.button("Send").is_enabled()
 
 
 def test_a_password_is_left_to_the_browser(site, page):

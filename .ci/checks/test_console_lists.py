@@ -73,6 +73,10 @@ def test_a_like_counts_once_for_the_user_on_the_screen_even_if_it_is_retried(als
     second = page.wait("#advice .link", lambda names: first not in names)[0]
     # A slow second click lands on the item that has moved up.
     page.run("document.querySelector('#advice .buttons button').dispatchEvent(new MouseEvent('click', { detail: 2 }))")
+    enter = "new KeyboardEvent('keydown', { key: 'Enter', cancelable: true })"
+    page.type("User", "typed")
+    passed = page.run(f"return [{enter}, {enter}].map((it) => arguments[0].dispatchEvent(it))", page.field("User"))
+    assert passed == [True, False]
 
     relay.failing = "/pref/"
     page.click(f"Like {second} for user {user}")
@@ -119,7 +123,7 @@ def test_a_preset_is_previewed_saved_opened_and_deleted(recommend, page):
     rules = "tag=camping&pin=tent&howMany=3"
     show(page.open(recommend.url), "c2")
     page.submit("Rules", "atMost=many")
-    page.sees("#preview .bad", "atMost")
+    assert "Retry" not in page.sees("#preview .bad", "atMost")
     page.submit("Rules", rules)
     page.lists("#preview .link", titles(recommend, f"/recommend/c2?{rules}"))
     assert recommend.json("/presets") == {}
@@ -136,6 +140,7 @@ def test_a_preset_is_previewed_saved_opened_and_deleted(recommend, page):
 def test_an_experiment_is_started_reported_stopped_and_deleted_and_the_console_is_not_in_it(recommend, page):
     page.open(recommend.url).submit("Experiment", "home")
     page.lists("#reports td:first-child", ["popular", "model"])
+    page.lists("#reports td:last-child", ["", ""])
     show(page, "c4")
     arm = requests.get(f"{recommend.url}/recommend/c5").headers["x-gemsbok-arm"]
     page.click("Stop home")

@@ -31,6 +31,9 @@ export async function request(path, options) {
   throw Object.assign(new Error(response.text || `${response.status} ${response.statusText}`), { status: response.status });
 }
 
+/** A malformed request would be refused again. */
+export const mayRetry = (error) => error.status !== 400;
+
 export const send = async (path, options) => (await request(path, options)).text;
 export const get = async (path) => JSON.parse(await send(path));
 

@@ -10,8 +10,9 @@ const INTERVAL_MS = 5000;
 const pathOf = (name) => `/admin/experiments/${segment(name)}`;
 
 function interval(ends) {
-  if (!ends) return "";
-  return ends[1] == null ? `${signed(ends[0])} or more` : ends.map(signed).join(" to ");
+  if (ends?.[1] != null) return ends.map(signed).join(" to ");
+  // Any lift is -100% or more.
+  return ends?.[0] > -1 ? `${signed(ends[0])} or more` : "";
 }
 
 function report({ name, started, stopped, arms, decided, verdict, warnings }) {
@@ -40,11 +41,13 @@ async function possibleArms() {
 
 function designer() {
   const [name, goal] = [field("Experiment", { required: true }), field("Goal", { placeholder: "any event" })];
-  const arms = [["Control", "popular"], ["Against", "model"]].map(([label, value]) => field(label, { value, required: true, suggestions: [] }));
+  // The defaults are placeholders, since a browser suggests only what matches a field's value.
+  const arms = [["Control", "popular"], ["Against", "model"]].map(([label, placeholder]) => field(label, { placeholder, suggestions: [] }));
   const suggest = () => possibleArms().then((all) => arms.forEach((arm) => arm.suggest([...all.keys()])));
   const start = async () => {
     const all = await possibleArms();
-    const arm = ({ input: { value } }) => {
+    const arm = ({ input }) => {
+      const value = input.value || input.placeholder;
       if (!all.has(value)) throw Object.assign(new Error(`An arm is one of ${[...all.keys()].join(", ")}.`), { status: 400 });
       return { name: value, ...all.get(value) };
     };

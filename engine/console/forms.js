@@ -1,19 +1,27 @@
 // Fields, forms and buttons. Each action runs once for a press, and its failure stays until it is dealt with.
 
-import { session } from "./client.js";
+import { mayRetry, session } from "./client.js";
 import { byId, el } from "./dom.js";
 
-let lists = 0;
+/** Enter, pressed again within this time, is like a double click. */
+const DOUBLE_PRESS_MS = 500;
 
-// The first click may be done, and its list redrawn, before the second lands on another item.
-for (const [type, isRepeat] of [["click", (event) => event.detail > 1], ["keydown", (event) => event.repeat && event.key === "Enter"]]) {
-  const ignore = (event) => {
-    if (!isRepeat(event) || !event.target.closest(type === "click" ? "button" : "button, input")) return;
-    event.preventDefault();
-    event.stopPropagation();
-  };
-  document.addEventListener(type, ignore, { capture: true });
+let lists = 0;
+let lastEnter = -Infinity;
+
+function ignore(event) {
+  event.preventDefault();
+  event.stopPropagation();
 }
+
+// The first press may be done, and its list redrawn, before the second lands on the same item or on another.
+addEventListener("click", (event) => event.detail > 1 && event.target.closest("button") && ignore(event), { capture: true });
+addEventListener("keydown", (event) => {
+  const isEnter = event.key === "Enter" && event.target.matches("button, input");
+  if (isEnter && (event.repeat || event.timeStamp - lastEnter < DOUBLE_PRESS_MS)) ignore(event);
+  lastEnter = isEnter ? event.timeStamp : -Infinity;
+}, { capture: true });
+addEventListener("input", () => (lastEnter = -Infinity));
 
 const option = (value) => el("option", { value }, value);
 const permission = (writes) => writes && session.readOnly && { disabled: true, title: "This server is read-only" };
@@ -45,7 +53,7 @@ export function form(fields, action, submit, { writes = false } = {}) {
       note.replaceChildren((await submit()) ?? "");
     } catch (error) {
       const retry = el("button", { type: "button", click: () => node.requestSubmit() }, "Retry");
-      note.replaceChildren(el("span", { class: "bad" }, error.message, " ", error.status !== 400 && retry));
+      note.replaceChildren(el("span", { class: "bad" }, error.message, " ", mayRetry(error) && retry));
     }
   };
   const start = (event) => {
@@ -57,9 +65,9 @@ export function form(fields, action, submit, { writes = false } = {}) {
 }
 
 /** A message at the top of the window, which stays until it is dismissed or retried. */
-function notify(text, retry) {
+function notify(text, { isBad, retry } = {}) {
   const close = (label, next) => el("button", { click: () => (notice.remove(), next?.()) }, label);
-  const notice = el("p", { class: retry && "bad" }, el("span", {}, text), retry && close("Retry", retry), close("Dismiss"));
+  const notice = el("p", { class: isBad && "bad" }, el("span", {}, text), retry && close("Retry", retry), close("Dismiss"));
   byId("notices").append(notice);
 }
 
@@ -73,7 +81,7 @@ export function button(label, act, { name = label, writes = false, prepare } = {
       const remark = await act(prepared);
       if (remark) notify(`${name}: ${remark}`);
     } catch (error) {
-      notify(`${name} failed: ${error.message}`, () => run(prepared));
+      notify(`${name} failed: ${error.message}`, { isBad: true, retry: mayRetry(error) && (() => run(prepared)) });
     }
   };
   const click = () => alone(node, () => run(prepare?.()));

@@ -19,9 +19,9 @@ async function upload(file, path, noun) {
 /** What the command line says of a first file by its flags. */
 function firstFileFields() {
   const fields = {
-    target: field("Column to predict"),
+    target: field("Column to predict", { placeholder: "name, or number from 0" }),
     ignore: field("Columns to leave out", { placeholder: "a, b" }),
-    categorical: field("Columns of categories", { placeholder: "those coded as numbers" }),
+    categorical: field("Columns of categories", { placeholder: "if coded as numbers" }),
   };
   fields.target.hidden = true;
   panelModule.then(({ needsTarget }) => (fields.target.hidden = !needsTarget), () => (fields.target.hidden = false));

@@ -1,12 +1,13 @@
 // Parts of the page that come from the server, and so may be late or fail.
 
+import { mayRetry } from "./client.js";
 import { draw, el } from "./dom.js";
 
 /** By place, the number of its latest load. */
 const loads = new WeakMap();
 
 export const failure = (error, retry) =>
-  el("p", { class: "bad" }, error.message, " ", retry && el("button", { type: "button", click: () => retry() }, "Retry"));
+  el("p", { class: "bad" }, error.message, " ", retry && mayRetry(error) && el("button", { type: "button", click: () => retry() }, "Retry"));
 
 /** Fills `place` with what `render` resolves to, or with its failure and a way to retry. A later call wins. */
 export async function fill(place, render) {

@@ -27,8 +27,8 @@ async function layOut(status) {
   const api = await get("/openapi.json");
   const { title, "x-app": app, "x-read-only": readOnly } = api.info;
   if (page && (app !== page.api.info["x-app"] || readOnly !== session.readOnly)) return location.reload();
-  if (JSON.stringify(api) !== JSON.stringify(page?.api)) showRoutes(api);
   [document.title, session.readOnly] = [title, readOnly];
+  if (JSON.stringify(api) !== JSON.stringify(page?.api)) showRoutes(api);
   byId("app").textContent = app + (readOnly ? ", read-only" : "");
   const sections = page?.sections ?? [showHealth, showDrift, model(), experiments(api), generations()];
   page = { api, sections, showInput: page?.showInput ?? input(api), connection, awaitsFile: status.awaits_file };
