@@ -64,7 +64,9 @@ groups:
 
       # Not `increase`: this count is 0 while a server starts, and then returns to its earlier value.
       - alert: GemsbokRecordsRejected
-        expr: gemsbok_rejected_records_total > gemsbok_rejected_records_total offset 30m
+        expr: >-
+          gemsbok_rejected_records_total > gemsbok_rejected_records_total offset 30m
+          and gemsbok_ready offset 30m == 1
         for: 10m
         labels: { severity: warning }
         annotations:

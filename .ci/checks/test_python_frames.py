@@ -81,6 +81,21 @@ def test_whole_numbers_are_the_same_id_in_every_type(shop):
             server.recommend(missing)
 
 
+def test_a_mistaken_argument_is_refused_and_not_read_as_something_else(shop):
+    server, events = shop
+    for call, error, message in [
+        (lambda: server.recommend(3, exclude=events[["Ref"]]), TypeError, "not a frame"),
+        (lambda: server.recommend_each(pl.from_pandas(events)), TypeError, "not a frame"),
+        (lambda: server.add_event(3, 100, np.nan), ValueError, "strength cannot be empty"),
+        (lambda: server.rank(3, [*range(30), None]), ValueError, "id cannot be empty"),
+        (lambda: server.add_events({"user": [3], "item": [100]}), TypeError, "not a dict"),
+        (lambda: server.add_events(events, ["Client", "Ref"]), TypeError, "by role"),
+        (lambda: start(events, "als"), TypeError, "app comes first"),
+    ]:
+        with pytest.raises(error, match=message):
+            call()
+
+
 def test_lists_in_bulk_are_frames_of_the_callers_kind_with_the_callers_ids(shop):
     server, _ = shop
     kinds = [([3, 4], pl.DataFrame), (pd.Series([3, 4]), pd.DataFrame), (pa.array([3, 4]), pa.Table)]

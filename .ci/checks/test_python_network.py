@@ -8,8 +8,10 @@ from urllib.parse import urlsplit
 
 import gemsbok
 import pytest
+import requests
 import urllib3
-from conftest import GEMSBOK, free_port
+from conftest import GEMSBOK, free_port, until
+from requests.auth import HTTPDigestAuth
 
 pytestmark = pytest.mark.filterwarnings("ignore::gemsbok.ServerWarning")
 KEY = "s3cret/with=signs"
@@ -134,3 +136,33 @@ def test_a_wrong_key_or_address_fails_at_once_and_refusals_are_the_servers(serve
     assert (refusal.value.status, refusal.value.message) == (400, own.data.decode())
     with pytest.raises(gemsbok.NotFound, match="no route /clusters"):
         server.clusters()
+
+
+def test_https_needs_a_trusted_certificate_and_a_server_with_a_password_takes_a_key(site):
+    subject = "-subj /CN=localhost -addext subjectAltName=IP:127.0.0.1"
+    site.shell(f"openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem {subject}".split())
+    certificate = site.folder / "cert.pem"
+    tls = {"certificate-file": str(certificate), "key-file": str(site.folder / "key.pem"), "secure-port": 0}
+    with pytest.raises(gemsbok.StartError, match="TLS"):
+        gemsbok.start("wordcount", settings={f"serving.api.{name}": it for name, it in tls.items()}, binary=GEMSBOK)
+
+    api = tls | {"user-name": "ana", "password": "secret"}
+    settings = " ".join(f"-D oryx.serving.api.{name}={value}" for name, value in api.items())
+    url = site.start(f"wordcount --serve -w 1 {settings}").url
+    with pytest.raises(gemsbok.Unreachable, match="CERTIFICATE_VERIFY_FAILED"):
+        gemsbok.connect(url)
+    with pytest.raises(FileNotFoundError, match="absent.pem"):
+        gemsbok.connect(url, ca_file="absent.pem")
+    with pytest.raises(gemsbok.Refused, match="pass a `key`"):
+        gemsbok.connect(url, ca_file=certificate)
+    ana = HTTPDigestAuth("ana", "secret")
+    made = requests.post(
+        f"{url}/admin/keys/notebook?scope=read&scope=write",
+        auth=ana,
+        verify=certificate,
+        headers={"accept": "application/json"},
+    )
+    with gemsbok.connect(url, made.json()["key"], ca_file=certificate) as client:
+        client.add_line("a b", wait=False)
+        until(client.is_ready)
+        assert until(client.word_counts) == {"a": 1, "b": 1}

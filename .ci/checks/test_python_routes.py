@@ -9,7 +9,7 @@ import gemsbok
 import pandas as pd
 import pytest
 import requests
-from conftest import GEMSBOK, SAMPLES, until
+from conftest import GEMSBOK, ROOT, SAMPLES, until
 
 pytestmark = pytest.mark.filterwarnings("ignore::gemsbok.ServerWarning")
 SECRET = "the-server's-token"
@@ -108,6 +108,8 @@ def use_kmeans(server, app):
     assert server.assign_one(centre) == server.assign_one(cluster["center"]) == cluster["id"]
     assert (server.assign(rows) == cluster["id"]).sum() == cluster["size"] == server.segments(1)[0]["size"]
     assert server.distance_one(centre) == pytest.approx(0, abs=1e-3) and server.percentile_one(centre) == 0
+    with pytest.raises(ValueError, match=f"lacks {rows.columns[0]};"):
+        server.distance_one(rows.iloc[0, 1:])
     first = list(rows.iloc[0])
     nearest = min(math.dist(first, it["center"]) for it in server.clusters())
     assert server.distance_one(first) in (pytest.approx(nearest, rel=1e-3), pytest.approx(nearest**2, rel=1e-3))
@@ -118,6 +120,7 @@ def use_kmeans(server, app):
 
 
 def use_wordcount(server, _):
+    assert server.add_lines(str(ROOT / "LICENSE")) > 100
     server.add_line("x/1 y%2")
     assert server.add_lines(["x/1 z", "z w"]) == 2 and server.word_count("x/1") == server.word_counts()["z"] == 2
 

@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import gemsbok
+import pandas as pd
 import pytest
 from conftest import GEMSBOK, ROOT, until
 
@@ -102,11 +103,15 @@ def test_a_server_with_no_data_starts_and_the_client_follows_a_restart():
 
 
 def test_a_table_may_come_after_the_start():
-    rows = [{"x": x, "y": "high" if x > 50 else "low"} for x in range(100)]
-    with start("rdf", None, target="y") as server:
-        assert not server.is_ready() and server.train(rows, wait=False) == 100
-        until(server.is_ready)
-        assert server.predict([{"x": 3}, {"x": 97}]) == ["low", "high"]
+    rows = pd.DataFrame({"x": x, "zip": x % 2, "a, b": x % 3, "y": "high" if x > 50 else "low"} for x in range(100))
+    with start("rdf", None, target="y", categorical="zip") as server:
+        with pytest.raises(gemsbok.Refused, match='"y"'):
+            server.train(rows.drop(columns="y"))
+        assert not server.is_ready() and server.train(rows.astype({"a, b": "category"})) == 100 and server.is_ready()
+        kinds = [column["kind"] for column in server.summary()["fields"]["schema"]]
+        assert kinds == ["numeric", "categorical", "categorical", "categorical"]
+        assert server.predict(rows.iloc[[3, 97]]).tolist() == ["low", "high"]
+        assert server.train(rows.head(2)) == 2
 
 
 def test_a_killed_kernel_leaves_nothing_but_an_interrupt_or_a_fork_spares_the_server(site, traces):

@@ -31,7 +31,10 @@ class Clusters(Routes):
     def distance_one(self, row: Row) -> float:
         """The distance to the nearest centre. A mapping needs the scope `admin`, to learn the columns' order."""
         if named := by_name(row):
-            row = [named[column["name"]] for column in self._http.get("/admin/summary")["fields"]["schema"]]
+            schema = self._http.get("/admin/summary")["fields"]["schema"]
+            if lacking := [it["name"] for it in schema if it["name"] not in named and it["kind"] != "ignored"]:
+                raise ValueError(f"the row lacks {', '.join(lacking)}; give None for a value that is not known")
+            row = [named.get(column["name"]) for column in schema]
         return float(self._http.get(f"/distanceToNearest/{row_segment(row)}"))
 
     def clusters(self) -> list[dict[str, Any]]:

@@ -5,13 +5,14 @@ from typing import Unpack
 
 from ._frames import Data
 from ._routes import Routes, UploadOptions, WriteOptions
-from ._values import Id, segment, text
+from ._values import Id, required, segment
 
 
 class Events(Routes):
     def add_event(self, user: Id, item: Id, strength: float | str = 1, **options: Unpack[WriteOptions]) -> None:
         """Adds one event. The strength is a number, or an event's name such as "buy"."""
-        self._write("POST", f"/pref/{segment(user)}/{segment(item)}", text(strength).encode(), **options)
+        body = required(strength, "a strength").encode()
+        self._write("POST", f"/pref/{segment(user)}/{segment(item)}", body, **options)
 
     def add_events(
         self, events: Data, columns: Mapping[str, str | int] | None = None, **options: Unpack[UploadOptions]

@@ -48,6 +48,8 @@ def as_table(data: Any) -> Any:
         case "pyarrow", _:
             table = importlib.import_module("pyarrow").table(data)
             return table.select([name for name in table.column_names if not name.startswith("__index_level_")])
+    if isinstance(data, Mapping):
+        raise TypeError("expected many rows, not a dict; put one row in a list, or make a frame of a dict of columns")
     rows = list(data) if isinstance(data, Iterable) else [data]
     if not all(isinstance(row, Mapping) for row in rows):
         kind = type(data).__name__
@@ -111,8 +113,8 @@ def has_empty_row(table: Any) -> bool:
     return False
 
 
-def categorical_columns(table: Any) -> list[str]:
-    """The columns whose type says that they hold categories."""
+def categorical_columns(table: Any) -> dict[str, int]:
+    """The name and number of each column whose type says that it holds categories."""
     match library_of(table):
         case "pandas":
             types = table.dtypes.items()
@@ -122,7 +124,8 @@ def categorical_columns(table: Any) -> list[str]:
             types = zip(table.column_names, table.schema.types, strict=True)
         case _:
             types = []
-    return [name for name, kind in types if str(kind).lower().startswith(("categor", "enum", "dictionary"))]
+    prefixes = ("categor", "enum", "dictionary")
+    return {name: at for at, (name, kind) in enumerate(types) if str(kind).lower().startswith(prefixes)}
 
 
 def make_frame(rows: list[dict[str, Any]], library: Library | None, names: Iterable[str] = ()) -> Any:

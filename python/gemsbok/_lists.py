@@ -9,7 +9,7 @@ from ._frames import library_of, make_frame
 from ._ranking import Ranking
 from ._routes import Routes
 from ._rules import Rules, parameters
-from ._values import Id, Ids, as_list, event_segments, plain, segment, segments, text, to_json
+from ._values import Id, Ids, as_list, event_segments, plain, required, segment, segments, text, to_json
 
 Met: TypeAlias = Ids | Mapping[Any, float | str]
 
@@ -83,7 +83,7 @@ class Lists(Routes):
         path, ids = f"/rank/{segment(user)}", as_list(items)
         if 0 < len(ids) <= MAX_IDS_IN_PATH:
             return self._list(f"{path}/{segments(ids)}", rules)
-        body = to_json([text(item) for item in ids])
+        body = to_json([required(item) for item in ids])
         return Ranking(self._http.send("POST", path, parameters(rules), body), self._frames)
 
     def search(self, words: str, **rules: Unpack[Rules]) -> Ranking:
@@ -132,7 +132,7 @@ class Lists(Routes):
 
     def known_items(self, user: Id, latest: int | None = None) -> list[str]:
         """The items that a user has met, or only so many of the `latest`, with the last first."""
-        query = [] if latest is None else [("latest", str(latest))]
+        query = [] if latest is None else [("latest", text(latest))]
         return list(self._http.get(f"/knownItems/{segment(user)}", query))
 
     def users(self) -> list[str]:

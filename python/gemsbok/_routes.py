@@ -37,12 +37,14 @@ def column_roles(columns: Mapping[str, Any] | str) -> str:
     """Roles as in `user=Client,item=Ref`. A role may have a list of columns."""
     if isinstance(columns, str):
         return columns
+    if not isinstance(columns, Mapping):
+        raise TypeError(f'columns are given by role, as in {{"user": "Client"}}, not as {columns!r}')
     lists = {role: names if isinstance(names, list | tuple) else [names] for role, names in columns.items()}
     return ",".join(f"{role}={text(name)}" for role, names in lists.items() for name in names)
 
 
 @contextlib.contextmanager
-def _body(data: Data) -> Iterator[bytes | IO[bytes]]:
+def body_of(data: Data) -> Iterator[bytes | IO[bytes]]:
     if isinstance(data, str | os.PathLike):
         with open(os.path.expanduser(data), "rb") as file:
             yield file
@@ -81,14 +83,14 @@ class Routes:
     def _upload(
         self, path: str, data: Data, columns: Mapping[str, Any] | str | None = None, **options: Unpack[UploadOptions]
     ) -> int:
-        with _body(data) as body:
+        with body_of(data) as body:
             query = [("columns", column_roles(columns))] if columns else []
             return self._write("POST", path, body, query, is_slow=True, **options)
 
     def _ask_each(self, path: str, data: Data, query: Query = ()) -> list[Any]:
         """One answer for each row. A frame goes in as many requests as the server's limits call for."""
         if isinstance(data, str | os.PathLike):
-            with _body(data) as file:
+            with body_of(data) as file:
                 return list(self._http.send("POST", path, query, file, is_slow=True).json())
         table, size = as_table(data), MAX_QUERY_ROWS
         answers: list[Any] = []

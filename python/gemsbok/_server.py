@@ -3,13 +3,13 @@
 import datetime
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias, Unpack
 
 from ._client import RETRIES, TIMEOUT_SECONDS, Client
 from ._errors import Unreachable
 from ._frames import Data, FilePath, Library, as_table, categorical_columns, encode, library_of
 from ._process import Process, installed_binary
-from ._routes import column_roles
+from ._routes import UploadOptions, body_of, column_roles
 from ._startup import await_address, await_model, repeat_warnings
 from ._transport import Transport
 from ._values import as_list, text, to_json
@@ -22,17 +22,50 @@ Columns: TypeAlias = Column | Sequence[Column]
 TABLE_APPS = ("boost", "rdf", "kmeans")
 
 
+class _Kinds(NamedTuple):
+    """The columns that `start` was told about."""
+
+    categorical: list[Column]
+    ignore: list[Column]
+
+    def categorical_in(self, table: Any) -> list[Column]:
+        """Those that were named, and the others that have a categorical type."""
+        named = {text(name) for name in self.categorical + self.ignore}
+        # The server divides the list at commas, so a name with one goes by its number.
+        typed = [at if "," in name else name for name, at in categorical_columns(table).items() if name not in named]
+        return [*self.categorical, *typed]
+
+
 class Server(Client):
     """A client that owns its server. The server ends with `close`, a `with` block, this object or Python."""
 
-    def __init__(self, process: Process, key: str | None, frames: Library | None) -> None:
+    def __init__(self, process: Process, key: str | None, frames: Library | None, kinds: _Kinds) -> None:
         def locate() -> str:
             if ending := process.ending():
                 raise Unreachable(ending)
             return str(process.url())
 
         super().__init__(Transport(locate, key, TIMEOUT_SECONDS, RETRIES), frames)
-        self._process = process
+        self._process, self._kinds = process, kinds
+        self._may_await_table = True
+
+    def _upload(
+        self, path: str, data: Data, columns: Mapping[str, Any] | str | None = None, **options: Unpack[UploadOptions]
+    ) -> int:
+        """A first table that comes after the start is taken as `start` takes one."""
+        self._may_await_table = self._may_await_table and self.status().get("awaits_file", False)
+        if not self._may_await_table:
+            return super()._upload(path, data, columns, **options)
+        started, wait = datetime.datetime.now(datetime.UTC), options.get("wait", True)
+        data = as_table(data) if library_of(data) else data
+        query = [("categorical", _joined(self._kinds.categorical_in(data)))]
+        options["wait"] = False
+        with body_of(data) as body:
+            stored = self._write("POST", path, body, query, is_slow=True, **options)
+        if wait:
+            await_model(self._process, self._http, True, started)
+            repeat_warnings(self._process)
+        return stored
 
     def log(self) -> str:
         """The server's log so far. It begins with how the columns were understood."""
@@ -97,14 +130,15 @@ def start(
     Raises:
         StartError: With the server's own message.
     """
+    if not isinstance(app, str):
+        raise TypeError('the app comes first, as in start("recommend", events)')
     if sample and (data is not None or directory is not None):
         raise ValueError("the sample goes with neither `data` nor a `directory`")
     command = [os.fspath(binary or installed_binary()), app, "--serve", "--log-format=json"]
     frames, started = frames or library_of(data), datetime.datetime.now(datetime.UTC)
-    categorical, ignore = as_list(categorical), as_list(ignore)
+    kinds = _Kinds(as_list(categorical), as_list(ignore))
     if app in TABLE_APPS and library_of(data):
         data = as_table(data)
-        categorical += [name for name in categorical_columns(data) if name not in [*categorical, *ignore]]
     # Encoding comes before the folder is made, since it may be what runs Python out of memory.
     contents = {"data": _content(data, app), "items": _content(items, None), "settings": _settings(settings, key)}
 
@@ -120,24 +154,28 @@ def start(
             "columns": column_roles(columns or {}),
             "item-columns": column_roles(item_columns or {}),
             "target": target,
-            "ignore": ignore,
+            "ignore": kinds.ignore,
             "include": include,
-            "categorical": categorical,
+            "categorical": kinds.categorical_in(data) if app in TABLE_APPS else kinds.categorical,
             "weight": weight,
             "time": time,
             "encoding": encoding,
         }
-        given = {name: ",".join(map(text, as_list(value))) for name, value in options.items()}
+        given = {name: _joined(value) for name, value in options.items()}
         command += [f"--{name}={value}" for name, value in given.items() if value]
         process.run(command + (["--sample"] if sample else ["--", files["data"]] if files["data"] else []))
         await_address(process)
-        server = Server(process, key, frames)
+        server = Server(process, key, frames, kinds)
         await_model(process, server._http, sample or data is not None, started)
         repeat_warnings(process)
     except BaseException:
         process.stop()
         raise
     return server
+
+
+def _joined(values: Any) -> str:
+    return ",".join(map(text, as_list(values)))
 
 
 def _content(data: Any, app: App | None) -> bytes | str | None:

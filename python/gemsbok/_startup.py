@@ -14,8 +14,10 @@ STORED = re.compile(r": stored \d+ records$")
 
 
 def await_address(process: Process) -> None:
-    while process.url() is None:
+    while (url := process.url()) is None:
         _pause(process)
+    if url.startswith("https:"):
+        raise StartError("`start` cannot use TLS; run the `gemsbok` command, and `connect` to it with a `ca_file`")
 
 
 def await_model(process: Process, http: Transport, has_data: bool, started: datetime.datetime) -> None:
@@ -28,7 +30,13 @@ def await_model(process: Process, http: Transport, has_data: bool, started: date
         except Unreachable:
             _pause(process)
             continue
-        models = [] if status.get("awaits_file") else http.get("/admin/models")
+        if status.get("awaits_file"):
+            if not has_data:
+                return
+            # It has just taken its first file.
+            _pause(process)
+            continue
+        models = http.get("/admin/models")
         if not models and not status.get("records"):
             if has_data:
                 raise StartError("\n".join(_warnings(process)) or "the data holds no records")

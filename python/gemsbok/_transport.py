@@ -1,11 +1,11 @@
 """HTTP: credentials, proxies, retries, and refusals as exceptions."""
 
 import ipaddress
-import os
 import time
 import urllib.request
 import uuid
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import IO, Any, TypeAlias
 from urllib.parse import unquote, urlencode, urlsplit
 
@@ -87,6 +87,8 @@ class Transport:
 def _checked(response: BaseHTTPResponse) -> BaseHTTPResponse:
     if response.status >= 300:
         message = response.data.decode(errors="replace").removesuffix("\n") or str(response.reason)
+        if "Digest " in response.headers.get("WWW-Authenticate", ""):
+            message += "; pass a `key`, since this client cannot send a user name and password"
         raise (NotFound if response.status == 404 else Refused)(response.status, message)
     for warning in response.headers.getlist("X-Gemsbok-Warning"):
         warn(warning)
@@ -96,7 +98,8 @@ def _checked(response: BaseHTTPResponse) -> BaseHTTPResponse:
 def _pool_for(url: str, ca_file: FilePath | None) -> urllib3.PoolManager:
     """Follows HTTP_PROXY, HTTPS_PROXY and NO_PROXY, except that no proxy can reach this machine's loopback."""
     parts = urlsplit(url)
-    options: dict[str, Any] = {"maxsize": 8, "ca_certs": ca_file and os.fspath(ca_file)}
+    trusted = ca_file and str(Path(ca_file).expanduser().resolve(strict=True))
+    options: dict[str, Any] = {"maxsize": 8, "ca_certs": trusted}
     proxy = urllib.request.getproxies().get(parts.scheme)
     if not proxy or _is_loopback(parts.hostname or "") or urllib.request.proxy_bypass(parts.netloc):
         return urllib3.PoolManager(**options)

@@ -64,15 +64,23 @@ def text(value: Any) -> str:
 
 def as_list(values: Any) -> list[Any]:
     """One value or several. Text is one value."""
+    # A loop over a frame would give its columns' names.
+    if hasattr(values, "columns"):
+        raise TypeError("expected one value or several, not a frame; pass one of its columns")
     return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
 
 
-def segment(value: Any) -> str:
-    """An id as one segment of a path."""
-    if not (name := text(value)):
-        raise ValueError(f"an id cannot be empty or missing, but one is {value!r}")
+def required(value: Any, what: str = "an id") -> str:
+    """As `text`, where a missing value would change the meaning of a request."""
+    if not (given := text(value)):
+        raise ValueError(f"{what} cannot be empty or missing, but one is {value!r}")
+    return given
+
+
+def segment(value: Any, what: str = "an id") -> str:
+    """A value as one segment of a path."""
     # HTTP libraries take a literal `.` or `..` for a step in the path.
-    return quote(name, safe="").replace(".", "%2E")
+    return quote(required(value, what), safe="").replace(".", "%2E")
 
 
 def segments(values: Any) -> str:
@@ -84,7 +92,7 @@ def segments(values: Any) -> str:
 def event_segments(items: Any) -> str:
     """Items, or a mapping from each to its strength or its event's name."""
     if isinstance(items, Mapping) and items:
-        return "/".join(f"{segment(item)}={segment(strength)}" for item, strength in items.items())
+        return "/".join(f"{segment(item)}={segment(strength, 'a strength')}" for item, strength in items.items())
     return segments(items)
 
 
@@ -93,4 +101,4 @@ def row_segment(values: Iterable[Any]) -> str:
         raise TypeError("a row is a list of values, or a mapping from columns to values")
     line = io.StringIO()
     csv.writer(line).writerow(map(text, values))
-    return segment(line.getvalue().removesuffix("\r\n"))
+    return segment(line.getvalue().removesuffix("\r\n"), "a row")
