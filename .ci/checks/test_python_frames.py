@@ -208,3 +208,14 @@ def test_columns_may_be_numbers_and_rows_past_a_models_limit_go_in_parts():
         chances = server.probabilities(rows)
         assert chances.shape == (1001, 1001) and chances.prediction.equals(server.predict(rows))
         assert 'route="/predict",status="400"} 1\n' in server.metrics()
+
+
+def test_numbered_columns_match_by_their_numbers():
+    table = pd.DataFrame(np.random.default_rng(4).random((500, 2)) * [1, 100])
+    table[2] = 10 * table[0] + table[1]
+    with start("rdf", table, target=2, settings={"rdf.num-trees": 1, "ml.eval.test-fraction": 0}) as server:
+        rows = table.head(20)
+        expected = server.predict(rows).tolist()
+        assert expected == pytest.approx(rows[2].tolist(), abs=3)
+        for same in (rows[[2, 1, 0]], rows[[1, 0]], rows[[0, 1]].rename_axis("row"), rows.set_axis([1, 2, 3], axis=1)):
+            assert server.predict(same).tolist() == expected, list(same.columns)

@@ -33,7 +33,7 @@ impl Header {
                 !row.iter().any(|it| is_number(it)),
             );
             // A lone row is a header only if it has the columns' names; otherwise it is a bad row.
-            schema.order(row, is_query).is_ok()
+            schema.order(row, is_query, false).is_ok()
                 && (!below.is_empty() || row.iter().all(|it| is_own(&it)))
                 || are_words
                     && !below.is_empty()
@@ -42,7 +42,7 @@ impl Header {
         });
         let Some(names) = names else { return Ok(None) };
         let is_unnamed = is_numbered(schema.own_names()) || is_numbered(&names);
-        match schema.order(&names, is_query) {
+        match schema.order(&names, is_query, true) {
             Ok(order) => Ok(Some(Self { order, names })),
             Err(_) if is_unnamed && names.len() == schema.width => {
                 Ok(Some(Self { order: (0..names.len()).map(Some).collect(), names }))
@@ -103,7 +103,13 @@ fn without_blank_end(row: &[String]) -> &[String] {
 
 impl Schema {
     /// If `row` is a header: where each column stands in it. Otherwise the columns that it lacks.
-    fn order(&self, row: &[String], is_query: bool) -> Result<Vec<Option<usize>>, Vec<String>> {
+    /// Numbers count as names only in a row that `is_known_header`, such as a data frame's.
+    fn order(
+        &self,
+        row: &[String],
+        is_query: bool,
+        is_known_header: bool,
+    ) -> Result<Vec<Option<usize>>, Vec<String>> {
         let names = without_blank_end(row);
         let as_inferred = |(at, name): (usize, &String)| match self.own_names().get(at) {
             Some(own) if name.is_empty() && *own == at.to_string() => plain_name(own),
@@ -132,8 +138,12 @@ impl Schema {
         let found = named.iter().flatten();
         let is_clear = foldhash::HashSet::from_iter(found.clone()).len() == found.clone().count()
             && (plain.len() == names.len() || exact.len() == names.len());
-        let is_by_name =
-            lacking.is_empty() && is_clear && found.clone().any(|&at| is_word(&row[at]));
+        // A number that is left over means another numbering, such as one from 1.
+        let has_own_numbers = is_known_header
+            && (0..names.len()).all(|at| !is_number(&names[at]) || named.contains(&Some(at)));
+        let is_by_name = lacking.is_empty()
+            && is_clear
+            && found.clone().any(|&at| has_own_numbers || is_word(&row[at]));
         if !(is_by_name && found.count() == self.width) && self.is_in_order(row) {
             return Ok((0..row.len()).map(Some).collect());
         }
