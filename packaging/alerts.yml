@@ -17,6 +17,13 @@ groups:
         annotations:
           summary: "The {{ $labels.layer }} layer of {{ $labels.instance }} has stopped reporting."
 
+      # A layer that is restarted at once never counts as down.
+      - alert: GemsbokLayerRestarting
+        expr: increase(gemsbok_layer_restarts_total[15m]) > 2
+        labels: { severity: warning }
+        annotations:
+          summary: "The {{ $labels.layer }} layer of {{ $labels.instance }} keeps restarting."
+
       - alert: GemsbokNotReady
         expr: gemsbok_ready == 0
         for: 30m

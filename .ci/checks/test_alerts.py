@@ -33,6 +33,7 @@ def disk(free):
 CASES = [
     ("ServerDown", {"up": "1 0 1 1 0 0 0 1"}, [5, 6], [1, 2, 4, 7]),
     ("LayerDown", {'layer_healthy{layer="speed"}': "1 0 1 1 0 0 0 1"}, [5, 6], [1, 2, 4, 7]),
+    ("LayerRestarting", {'layer_restarts_total{layer="batch"}': "0x20 1x20 2 3 4x20"}, [45], [25, 62]),
     ("NotReady", {"ready": "0x35 1"}, [35], [25, 36]),
     ("LayerErrors", {'layer_errors{layer="batch"}': "0 1x7 0"}, [7], [0, 3, 9]),
     ("Problems", {"problems": "0 2x20 0"}, [20], [0, 10, 22]),

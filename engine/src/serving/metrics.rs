@@ -112,6 +112,8 @@ impl Families {
             "Lasting errors, such as of a fetch or of storage, that the layer is waiting out.",
             each(|it| it.errors as u64),
         );
+        let restarts = each(|it| it.restarts.restarts);
+        self.counter("layer_restarts_total", "Restarts by the supervisor.", restarts);
         self.gauge("lag_records", "Input that the layer has not taken in.", each(|it| it.lag));
         let sent = each(|it| it.broadcast.bytes_sent);
         self.counter("broadcast_sent_bytes_total", "Bytes of blocks that process 0 sent.", sent);
