@@ -12,6 +12,7 @@ fn each_sample_goes_through_all_layers_and_leaves_nothing_behind() {
     for app in ["recommend", "wordcount", "als", "kmeans", "rdf", "boost"] {
         let output = site.attempt(&format!("{app} --dir mine --profile"));
         assert!(output.code == Some(0) && output.log.contains("bundled"), "{}", output.log);
+        assert!(output.log.contains("does not use --dir; to work on mine"), "{}", output.log);
         assert!(
             ["event to answer", "batch: fit", "worker 0"]
                 .iter()

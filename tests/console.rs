@@ -24,6 +24,9 @@ fn a_table_app_starts_with_no_file_and_learns_its_columns_from_an_upload() {
 
         assert_has(&server.post(&format!("{path}{query}"), "").expect(400), &["the upload"]);
         assert_has(&server.post(&format!("{path}&taget=a"), ANIMALS).expect(400), &["target?"]);
+        if !query.is_empty() {
+            assert_has(&server.post(&path, ANIMALS).expect(400), &["column to predict", "species"]);
+        }
         // It is refused after its columns were inferred, and must leave none behind.
         let target = if query.is_empty() { "" } else { "&target=b" };
         server.post(&format!("{path}{target}"), "a,b\n1,2\n3,4\n5,6\n7,8,9,10\n").expect(400);
@@ -61,6 +64,11 @@ fn with_once_a_file_counts_once_however_it_came() {
     assert_eq!(server.status()["records"], 3);
     assert_eq!(add("", b"c d\n"), "1");
     assert_eq!(server.status()["records"], 4);
+    let mut together = std::thread::scope(|scope| {
+        [(); 4].map(|()| scope.spawn(|| add("&once=true", b"e f\n"))).map(|it| it.join().unwrap())
+    });
+    together.sort();
+    assert_eq!(together, ["0", "0", "0", "1"]);
 }
 
 #[test]
@@ -99,6 +107,7 @@ fn the_status_tells_of_each_restart_and_its_cause() {
     until("a speed layer of this run is killed", || server.kill("speed").then_some(()));
     assert_eq!(restarts(&server, "speed", "SIGKILL"), 1);
     assert_eq!(layer(&server, "batch")["restarts"], 0);
+    assert_has(&server.get("/metrics").expect(200), &["layer_restarts_total{layer=\"speed\"} 1"]);
 
     let next = files(&site.path("d/model/register")).len();
     site.write(&format!("d/model/register/{next:012}.json"), "junk");

@@ -9,7 +9,7 @@ use super::dates::{self, DatePart};
 use super::settings::{
     column_with_role, columns, configured_names, date_parts, earlier_widths, key, listed,
 };
-use crate::delimited::{DateOrder, DecimalMark};
+use crate::delimited::{DateOrder, DecimalMark, name_list};
 
 /// Real data has long tails: KDD Cup's largest byte count is 135 times the next.
 const OUTLIER_FACTOR: f64 = 1000.0;
@@ -129,6 +129,12 @@ impl Schema {
                 return refuse_target("cannot be set for clustering; use --ignore");
             }
             (Task::Prediction, Some(&[target])) if kinds[target] != Kind::Ignored => Some(target),
+            (Task::Prediction, None) => {
+                return Err(ConfigError::new(format!(
+                    "name the column to predict, as the target (--target); the columns are {}",
+                    name_list(&names)
+                )));
+            }
             (Task::Prediction, _) => {
                 return refuse_target(
                     "must be one column that is not ignored; name it with --target",

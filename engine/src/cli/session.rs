@@ -64,6 +64,12 @@ impl Session {
         let program = std::env::current_exe().map_err(Error::io("find this program"))?;
         let is_follower = membership.process > 0;
         let is_sample = args.sample || args.files.is_empty() && !args.serve && !is_follower;
+        if let Some(dir) = options.dir.as_ref().filter(|_| is_sample && !args.sample) {
+            let dir = dir.display();
+            tracing::warn!(
+                "the sample does not use --dir; to work on {dir}, give a FILE or --serve"
+            );
+        }
         let is_temporary = is_sample || is_follower || options.dir.is_none() && !args.serve;
         let temporary = is_temporary.then(temporary_folder).transpose()?;
         let temporary_path = temporary.as_ref().map(|folder| folder.path().to_owned());

@@ -39,6 +39,8 @@ pub(super) struct Serving {
     pub state: State,
     /// Held from checking a change to the state until it is applied.
     pub managing: Mutex<()>,
+    /// Held from looking for a file until it is stored, so that only one upload reports it.
+    storing_once: Mutex<()>,
     pub recorder: Recorder,
     pub reporter: Mutex<Reporter>,
     pub meters: Meters,
@@ -82,6 +84,7 @@ impl Serving {
             served: ServedModel::new(&*plugin),
             plugin,
             intake,
+            storing_once: Mutex::default(),
             throttle: Throttle::new(endpoints.len()),
             meters: Meters::default(),
             waiters: Waiters::default(),
@@ -201,6 +204,7 @@ impl Serving {
         let (spool, _) = self.check(route, Role::Input, request)?;
         let records = spool.accepted();
         let tag = WriteTag::of_file(request.file_digest.borrow().finish(), records);
+        let _alone = self.storing_once.lock();
         if records > 0 && Reader::ledger_now(&self.deployment)?.count(&tag.id) >= records {
             request.warn("this file was already ingested, so it is skipped");
             let end = self.deployment.topic(Role::Input).and_then(|topic| topic.bounds());
