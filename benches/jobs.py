@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import inputs
-from harness import UNSCORED, memory_mb, peer, request, result, run, served
+from harness import NO_GROWTH_BUILDS, UNSCORED, memory_mb, peer, request, result, run, served
 
 Figures = dict[str, Any]
 TIMES = ("load_s", "fit_s", "total_s", "peak_rss_mb")
@@ -150,6 +150,9 @@ class Jobs:
                 self.ask(f"topn.py fit {folder} --peers {name} --queries {60 if name == 'faiss-flat' else 1000}") or {}
             )
             figures |= {f"{name}_{key}": value for key, value in (theirs | theirs.get("quality", {})).items()}
+        if self.peers:
+            forced = peer(Path(__file__).parent, f"exact_search.py {folder}")
+            figures["faiss-avx512_queries_per_s"] = forced["queries_per_s"]
         return figures
 
     def top50(self) -> Figures:
@@ -161,7 +164,7 @@ class Jobs:
     def live(self) -> Figures:
         """Event to answer at 5,000 events a second: while the file moves to history, at rest, and through a build."""
         shutil.rmtree(self.state, ignore_errors=True)
-        with served(f"als {self.pairs()} {ALS} -D oryx.batch.build-on-growth=false", self.state) as (url, _):
+        with served(f"als {self.pairs()} {ALS} {NO_GROWTH_BUILDS}", self.state) as (url, _):
             figures = Figures()
             for phase, seconds in (("archiving", 20), ("resting", 20), ("building", 40)):
                 if phase == "building":
