@@ -144,7 +144,7 @@ impl<B: Code, C: Criterion> Pass<'_, B, C> {
     }
 }
 
-/// Partitions rows by a [`Cut`], without a branch that depends on them.
+/// Partitions rows by a [`Cut`], without a branch for each.
 pub(super) struct Partitioner<T> {
     /// 1 for the codes that pass, while a set is being applied; otherwise all 0.
     members: Vec<u8>,
@@ -184,20 +184,30 @@ impl<T: Copy + Default> Partitioner<T> {
 
 #[inline(never)]
 fn partition_by<T: Copy>(rows: &mut [T], spare: &mut [T], passes: impl Fn(&T) -> bool) -> usize {
-    let mut passed = 0;
-    for start in (0..rows.len()).step_by(RUN) {
-        let run = start..rows.len().min(start + RUN);
-        let verdicts = rows[run.clone()].iter().rev().map(&passes);
-        let mut bits = verdicts.fold(0, |bits, passes| bits << 1 | usize::from(passes));
-        for index in run {
-            let row = rows[index];
-            rows[index - passed] = row;
-            spare[passed] = row;
-            passed += bits & 1;
-            bits >>= 1;
-        }
+    let (mut failed, mut passed) = (0, 0);
+    let whole = rows.len() - rows.len() % 64;
+    for start in (0..whole).step_by(64) {
+        let run: [T; 64] = *rows[start..].first_chunk().expect("the run is whole");
+        let bits = run.iter().rev().fold(0, |bits, row| bits << 1 | u64::from(passes(row)));
+        passed += copy_marked(&run, bits, &mut spare[passed..]);
+        failed += copy_marked(&run, !bits, &mut rows[failed..]);
     }
-    let failed = rows.len() - passed;
+    for index in whole..rows.len() {
+        let (row, has_passed) = (rows[index], passes(&rows[index]));
+        (rows[failed], spare[passed]) = (row, row);
+        (failed, passed) = (failed + usize::from(!has_passed), passed + usize::from(has_passed));
+    }
     rows[failed..].copy_from_slice(&spare[..passed]);
     failed
+}
+
+/// Copies the rows whose bit is set, and returns their number.
+#[inline(always)]
+fn copy_marked<T: Copy>(run: &[T; 64], mut bits: u64, to: &mut [T]) -> usize {
+    let count = bits.count_ones() as usize;
+    for place in &mut to[..count] {
+        *place = run[bits.trailing_zeros() as usize % 64];
+        bits &= bits.wrapping_sub(1);
+    }
+    count
 }

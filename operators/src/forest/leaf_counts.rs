@@ -19,35 +19,73 @@ pub(super) fn count<B: Code, C: Criterion>(
     encoded: &Encoded<B>,
     weights: &[f64],
 ) -> Forest {
-    let (mut reached, mut targets) = (vec![0; encoded.ids.len()], vec![0.0; encoded.ids.len()]);
-    let mut sorted_weights = weights.to_vec();
+    let (mut reached, mut sorted) = (vec![0; encoded.ids.len()], SortedRows::default());
+    let criterion = growth.criterion;
+    let only_cell = |&target: &f64| criterion.only_cell(criterion.label(target, 1.0), 1);
+    let classes: Option<Vec<u16>> =
+        encoded.targets.iter().map(|target| Some(only_cell(target)?.0 as u16)).collect();
     let trees = grown.into_iter().map(|nodes| {
         FlatTree::new(&nodes, growth).descend(encoded.rows(), &mut reached);
-        // A counting sort puts each leaf's targets together; a start becomes an end as it fills.
-        let mut ends = vec![0; nodes.len()];
-        reached.iter().for_each(|&node| ends[node as usize] += 1);
-        ends.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
-        for (row, (&node, &target)) in reached.iter().zip(&encoded.targets).enumerate() {
-            if let Some(&weight) = weights.get(row) {
-                sorted_weights[ends[node as usize]] = weight;
-            }
-            targets[ends[node as usize]] = target;
-            ends[node as usize] += 1;
-        }
         let mut tree = Tree {
             splits: Vec::with_capacity(nodes.len() / 2),
             leaves: Vec::with_capacity(nodes.len() / 2 + 1),
             weight: 1.0,
         };
-        let of_leaf = |node: usize| {
-            let places = node.checked_sub(1).map_or(0, |before| ends[before])..ends[node];
-            let row = |at: usize| (targets[at], sorted_weights.get(at).copied().unwrap_or(1.0));
-            growth.criterion.leaf(places.map(row))
+        let width = criterion.width();
+        match classes.as_ref().filter(|_| nodes.len() * width <= reached.len()) {
+            // A count for each leaf and class is then less work than a sort.
+            Some(classes) => {
+                let mut counts = vec![0_u32; nodes.len() * width];
+                for (&node, &class) in reached.iter().zip(classes) {
+                    counts[node as usize * width + usize::from(class)] += 1;
+                }
+                let of_leaf = |node: usize| {
+                    let counts = (0..).zip(&counts[node * width..][..width]);
+                    criterion.leaf(counts.map(|(class, &count)| (f64::from(class), count.into())))
+                };
+                convert(&nodes, 0, growth, &of_leaf, &mut tree)
+            }
+            None => {
+                sorted.sort(nodes.len(), &reached, &encoded.targets, weights);
+                convert(&nodes, 0, growth, &|node| criterion.leaf(sorted.of(node)), &mut tree)
+            }
         };
-        convert(&nodes, 0, growth, &of_leaf, &mut tree);
         tree
     });
     Forest { trees: trees.collect() }
+}
+
+/// The rows' targets and weights, with those of each node together.
+#[derive(Default)]
+struct SortedRows {
+    ends: Vec<usize>,
+    targets: Vec<f64>,
+    /// Empty if every row weighs 1.
+    weights: Vec<f64>,
+}
+
+impl SortedRows {
+    /// A counting sort by the node that each row `reached`. A start becomes an end as it fills.
+    fn sort(&mut self, nodes: usize, reached: &[u32], targets: &[f64], weights: &[f64]) {
+        self.targets.resize(targets.len(), 0.0);
+        self.weights.resize(weights.len(), 0.0);
+        self.ends = vec![0; nodes];
+        reached.iter().for_each(|&node| self.ends[node as usize] += 1);
+        self.ends.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
+        for (row, (&node, &target)) in reached.iter().zip(targets).enumerate() {
+            let end = &mut self.ends[node as usize];
+            if let Some(&weight) = weights.get(row) {
+                self.weights[*end] = weight;
+            }
+            self.targets[*end] = target;
+            *end += 1;
+        }
+    }
+
+    fn of(&self, node: usize) -> impl Iterator<Item = (f64, f64)> + Clone {
+        let places = node.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[node];
+        places.map(|at| (self.targets[at], self.weights.get(at).copied().unwrap_or(1.0)))
+    }
 }
 
 /// Adds the leaves of `other`, another worker's count of the same trees.

@@ -22,7 +22,7 @@ use crate::simd::Level;
 
 // Together these bound a worker's memory, whatever the number and depth of the trees.
 /// Trees grow side by side while a worker has at most this many rows in all of them.
-const ROWS_IN_PROGRESS: usize = 1 << 19;
+const ROWS_IN_PROGRESS: usize = 1 << 21;
 /// A round takes large nodes until their histograms have this many cells.
 const ROUND_CELLS: usize = 1 << 21;
 /// A round takes small nodes until each worker receives this many bytes of rows.

@@ -75,7 +75,7 @@ pub struct Params {
 impl Params {
     /// 20 trees of depth 8, on at most 100 bins.
     pub fn new(objective: Objective) -> Self {
-        Params { objective, trees: 20, max_depth: 8, max_bins: 100, seed: 0, subtree_rows: 16_384 }
+        Params { objective, trees: 20, max_depth: 8, max_bins: 100, seed: 0, subtree_rows: 32_768 }
     }
 
     pub(super) fn features_per_split(&self, features: usize) -> usize {

@@ -163,17 +163,13 @@ impl<C: Criterion> Search<C> {
         let criterion = self.criterion;
         self.sum(histogram, &order[..least - 1]);
         let (part, whole) = (&mut self.part[..criterion.width()], &self.whole[..criterion.width()]);
-        let (mut best, mut taken) = (f64::NEG_INFINITY, 0);
-        let tie = criterion.tie(whole);
-        for (length, &code) in (1..).zip(order).skip(least - 1) {
-            add_each(part, tally(criterion, histogram, code));
-            let purity = criterion.purity_apart(part, whole);
-            (best, taken) = std::hint::select_unpredictable(
-                purity - tie > best,
-                (purity, length),
-                (best, taken),
-            );
-        }
+        let (cells, tie, rest) = (histogram.cells, criterion.tie(whole), &order[least - 1..]);
+        // With a width that is known, the tallies stay in registers.
+        let (best, more) = match (&*part, whole) {
+            (&[a, b], &[c, d]) => best_prefix(criterion, &mut [a, b], &[c, d], cells, rest),
+            _ => best_prefix(criterion, part, whole, cells, rest),
+        };
+        let taken = least - 1 + more;
         let gain = best - criterion.purity(whole);
         let is_best = self.best.as_ref().is_none_or(|best| gain - penalty - tie > best.gain);
         (gain > criterion.rounding(whole) && is_best).then_some((gain - penalty, taken))
@@ -204,6 +200,24 @@ impl<C: Criterion> Search<C> {
             add_each(&mut self.part, tally(self.criterion, histogram, code));
         }
     }
+}
+
+/// Adds the tallies of `codes` to `part` in turn. Returns the best purity apart, and after how many.
+#[inline(always)]
+fn best_prefix<C: Criterion>(
+    criterion: C,
+    part: &mut [C::Cell],
+    whole: &[C::Cell],
+    cells: &[C::Cell],
+    codes: &[u16],
+) -> (f64, usize) {
+    let (mut best, tie, width) = ((f64::NEG_INFINITY, 0), criterion.tie(whole), whole.len());
+    for (length, &code) in (1..).zip(codes) {
+        add_each(part, &cells[usize::from(code) * width..][..width]);
+        let purity = criterion.purity_apart(part, whole);
+        best = std::hint::select_unpredictable(purity - tie > best.0, (purity, length), best);
+    }
+    best
 }
 
 #[inline(always)]

@@ -162,12 +162,21 @@ fn a_forest_learns_the_rule_and_its_leaves_count_every_row_once() {
     let forest = train(&table, &MIXED, &Params::new(Objective::Gini(3)), 3);
     let right = unseen.iter().filter(|row| class_of(&forest, row, 3) == target(row)).count();
     assert!(right > 850, "{right} of 1000");
-    for tree in &forest.trees {
+    let plain_leaves = |tree: &Tree| {
         let mut leaves = vec![Leaf::Classes(Vec::new()); tree.leaves.len()];
         for row in &table {
             leaves[tree.leaf_of(row)].merge(&Leaf::Classes(vec![(target(row) as u32, 1.0)]));
         }
-        assert!(tree.leaves == leaves && tree.depth() <= 8);
+        leaves
+    };
+    for tree in &forest.trees {
+        assert!(tree.leaves == plain_leaves(tree) && tree.depth() <= 8);
+    }
+    // Such small trees are counted in a table, and the others by a sort.
+    for tree in
+        &train(&table, &MIXED, &Params { max_depth: 3, ..Params::new(Objective::Gini(3)) }, 2).trees
+    {
+        assert!(tree.leaves == plain_leaves(tree));
     }
     let importances = forest.importances(4);
     assert!((importances.iter().sum::<f64>() - 1.0).abs() < 1e-12);
