@@ -51,7 +51,4 @@ class Clusters(Routes):
 
     def add_point(self, row: Row, **options: Unpack[WriteOptions]) -> None:
         """Adds one row to cluster."""
-        if named := by_name(row):
-            self.add_points([named], **options)
-        else:
-            self._write("POST", f"/add/{row_segment(row)}", **options)
+        self._add_row("/add", row, **options)

@@ -84,10 +84,7 @@ class Predictions(Routes):
 
     def train_one(self, row: Row, **options: Unpack[WriteOptions]) -> None:
         """Adds one row with its target."""
-        if named := by_name(row):
-            self.train([named], **options)
-        else:
-            self._write("POST", f"/train/{row_segment(row)}", **options)
+        self._add_row("/train", row, **options)
 
 
 def _class(name: object) -> list[tuple[str, str]]:

@@ -8,8 +8,9 @@ from typing import IO, Any, TypedDict, Unpack
 
 from ._errors import Refused, warn
 from ._frames import Data, Library, as_rows, as_table, encode, has_empty_row
+from ._rows import Row, by_name
 from ._transport import Query, Transport
-from ._values import text
+from ._values import row_segment, text
 
 # The server scores no more rows in one request.
 MAX_QUERY_ROWS = 100_000
@@ -86,6 +87,13 @@ class Routes:
         with body_of(data) as body:
             query = [("columns", column_roles(columns))] if columns else []
             return self._write("POST", path, body, query, is_slow=True, **options)
+
+    def _add_row(self, path: str, row: Row, **options: Unpack[WriteOptions]) -> None:
+        """Only a body can name its columns, so a row with names is uploaded."""
+        if named := by_name(row):
+            self._upload(path, [named], None, **options)
+        else:
+            self._write("POST", f"{path}/{row_segment(row)}", **options)
 
     def _ask_each(self, path: str, data: Data, query: Query = ()) -> list[Any]:
         """One answer for each row. A frame goes in as many requests as the server's limits call for."""
